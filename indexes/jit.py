@@ -1,0 +1,97 @@
+"""How kernels are compiled and cached.
+
+Kernels allocate nothing, so they run without numba's reference counting, whose atomic updates would cost more than
+the matching itself. Callers pass in every output and all working memory.
+"""
+
+import atexit
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+import platformdirs
+from numba.core import caching
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+Flags = NDArray[np.bool_]
+Ids = NDArray[np.uint32]
+Ints = NDArray[np.int64]
+Hashes = NDArray[np.uint64]
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Records = NDArray[Any]
+Record = Any
+"""One element of a structured array. A kernel receives it as a single pointer."""
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_PACKAGE = Path(__file__).parent
+
+
+@cache
+def cache_directory() -> Path:
+    """`LIKEWISE_CACHE_DIR` or the user's cache; a temporary directory when that cannot be written."""
+    path = Path(os.environ.get("LIKEWISE_CACHE_DIR") or platformdirs.user_cache_dir("likewise"))
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path).close()
+    except OSError:
+        path = Path(tempfile.mkdtemp(prefix="likewise-kernels-"))
+        atexit.register(shutil.rmtree, path, ignore_errors=True)
+    return path
+
+
+@cache
+def source_stamp(module: str) -> str:
+    """A hash of one of the engine's modules and of all that it imports from the engine."""
+    source = (_PACKAGE / f"{module.replace('.', '/')}.py").read_text("utf-8")
+    imported = re.findall(r"^from indexes\.([\w.]+) import", source, re.MULTILINE)
+    return hashlib.sha256("".join([source, *map(source_stamp, imported)]).encode()).hexdigest()[:16]
+
+
+class _Locator(caching.UserWideCacheLocator):  # type: ignore[misc]
+    """numba looks only at a kernel's own file, and would keep stale code after a callee elsewhere has changed."""
+
+    def __init__(self, function: Callable[..., Any], file: str) -> None:
+        super().__init__(function, file)
+        self._module = function.__module__.removeprefix("indexes.")
+
+    def get_source_stamp(self) -> str:
+        return source_stamp(self._module)
+
+    def get_cache_path(self) -> str:
+        return str(cache_directory() / f"{self._module}-{self.get_source_stamp()}")
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    class _impl_class(caching.CompileResultCacheImpl):  # type: ignore[misc]
+        _locator_classes = (_Locator,)
+
+
+def _compile(function: Function, **options: object) -> Function:
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False, **options)(function)
+    compiled._cache = _Cache(function)
+    return cast(Function, compiled)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls."""
+    return _compile(function)
+
+
+def inner(function: Function) -> Function:
+    """Compile a function that only other kernels call. Having no Python entry halves the time to compile it."""
+    return _compile(function, no_cpython_wrapper=True)
+
+
+def vectorised(function: Function) -> Function:
+    """Like `inner`, for arithmetic whose sums may be reordered to fit the processor's vectors."""
+    return _compile(function, no_cpython_wrapper=True, fastmath={"reassoc", "contract", "nsz"})
