@@ -1,0 +1,1 @@
+"""Measures Likewise and its peers side by side."""

@@ -1,0 +1,1 @@
+"""Makes the data for the matching model, and trains it."""

@@ -1,0 +1,1 @@
+"""Invents labelled tables of many kinds, sizes and degrees of dirt."""

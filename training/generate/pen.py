@@ -1,0 +1,130 @@
+"""How one source writes things down: its conventions and its mistakes."""
+
+import random
+import re
+import string
+import unicodedata
+from collections.abc import Sequence
+from typing import TypeVar
+
+Option = TypeVar("Option")
+
+
+def pairs(text: str) -> dict[str, str]:
+    return dict(pair.split(":") for pair in text.split())
+
+
+SHORT = pairs(
+    "Street:St Avenue:Ave Road:Rd Drive:Dr Lane:Ln Court:Ct Boulevard:Blvd Place:Pl Circle:Cir Terrace:Ter "
+    "Parkway:Pkwy Highway:Hwy Square:Sq Trail:Trl North:N South:S East:E West:W Northeast:NE Southwest:SW "
+    "Apartment:Apt Suite:Ste Floor:Fl Saint:St Mount:Mt Fort:Ft Company:Co Corporation:Corp Incorporated:Inc "
+    "Limited:Ltd International:Intl National:Natl University:Univ Institute:Inst Department:Dept Association:Assn "
+    "Center:Ctr Hospital:Hosp Services:Svcs Manufacturing:Mfg Management:Mgmt Brothers:Bros Group:Grp and:& "
+    "Technology:Tech Laboratories:Labs Volume:Vol Number:No Part:Pt Edition:Ed Journal:J Proceedings:Proc "
+    "Conference:Conf First:1st Second:2nd Third:3rd Fourth:4th Fifth:5th Black:Blk White:Wht Professional:Pro"
+)
+STOP_WORDS = {"the", "of", "and", "for", "in", "on", "de", "a", "with"}
+PLACEHOLDERS = ["N/A", "n/a", "unknown", "UNKNOWN", "-", "none", "NULL", "?", "0", "not given", "TBD", "xxx"]
+_KEYS = ["qwertyuiop", "asdfghjkl", "zxcvbnm", "йцукенгшщзх", "фывапролджэ", "ячсмитьбю", "1234567890"]
+_NEAR = {key: row[max(at - 1, 0) : at] + row[at + 1 : at + 2] for row in _KEYS for at, key in enumerate(row)}
+_SOUNDS = pairs("ph:f ck:k c:k s:z y:i ie:ei ee:ea ou:o ll:l tt:t nn:n ss:s th:t v:w er:ar on:en ey:y x:ks о:а е:и")
+_SCANS = pairs("m:rn l:1 o:0 e:c h:b i:l d:cl u:v s:5 g:q")
+_SWAPS = [[*table.items(), *((b, a) for a, b in table.items())] for table in (_SOUNDS, _SOUNDS, _SCANS)]
+# Short words and numerals stay whole: with one other character they mean something else.
+_WORD = re.compile(r"(?<!\w)(?![IVX]+\b)(?:[^\W\d]{4,}|[\u3040-\u9fff]{3})(?!\w)")
+_WORD_OR_NUMBER = re.compile(r"\w{3,}")
+
+
+class Pen:
+    """Each source has habits of its own, drawn when first asked for. `dirt` scales every mistake; 1 is typical."""
+
+    def __init__(self, rng: random.Random, dirt: float, like: "Pen | None" = None) -> None:
+        self.rng, self.dirt, self._like = rng, dirt, like
+        self._rates: dict[str, float] = {}
+        self._choices: dict[str, int] = {}
+
+    def does(self, habit: str, rate: float) -> bool:
+        if not self.dirt:
+            return False
+        if habit not in self._rates:
+            self._rates[habit] = self.dirt * self.rng.lognormvariate(0, 0.6) * (self.rng.random() < 0.85)
+        return self.rng.random() < min(rate * self._rates[habit], 0.75)
+
+    def prefers(self, habit: str, options: Sequence[Option]) -> Option:
+        """The source's convention, with lapses. It tends to be that of the source that it is `like`."""
+        if habit not in self._choices:
+            copied = self._like and self.rng.random() < 0.6
+            choice = self._like.prefers(habit, options) if self._like and copied else self.rng.choice(options)
+            self._choices[habit] = options.index(choice)
+        return self.rng.choice(options) if self.does(habit, 0.15) else options[self._choices[habit]]
+
+    def shorten(self, text: str) -> str:
+        """Use the customary abbreviations, if this source does."""
+        mark = self.prefers("abbreviations", (None, None, None, "", "."))
+        if self.does("abbreviate", 0.15):
+            mark = "" if mark is None else None
+        if mark is None:
+            return text
+        return " ".join(SHORT[w] + mark * SHORT[w].isalpha() if w in SHORT else w for w in text.split())
+
+    def reword(self, text: str) -> str:
+        """The liberties that people take with a name of several words."""
+        words, rng = text.split(), self.rng
+        if not self.dirt or len(words) < 2:
+            return text
+        if self.does("stop words", 0.1):
+            words = [word for word in words if word.lower() not in STOP_WORDS] or words
+        elif self.does("article", 0.04):
+            words = [*words[1:-1], words[-1] + ",", "The"] if words[0] == "The" else ["The", *words]
+        at = rng.randrange(len(words))
+        if len(words[at]) > 6 and words[at].isalpha() and self.does("truncate word", 0.08):
+            vowelless = words[at][0] + re.sub("[aeiou]", "", words[at][1:])
+            words[at] = rng.choice([words[at][: rng.randint(3, 5)] + rng.choice(("", "."))] * 3 + [vowelless])
+        elif len(words[at]) > 3 and words[at].isalpha() and self.does("plural", 0.03):
+            words[at] = words[at][:-1] if words[at].endswith("s") else words[at] + rng.choice(("s", "'s"))
+        if self.does("word order", 0.05):
+            words = words[at:] + words[:at]
+        return " ".join(words)
+
+    def typo(self, text: str, numbers: bool) -> str:
+        rng = self.rng
+        spots = [at for word in (_WORD_OR_NUMBER if numbers else _WORD).finditer(text) for at in range(*word.span())]
+        if not spots:
+            return text
+        at = rng.choice(spots)
+        old, before, after = text[at], text[:at], text[at + 1 :]
+        if not old.isdigit() and rng.random() < 0.25:
+            fitting = [(a, b) for a, b in rng.choice(_SWAPS) if text.startswith(a, at)]
+            if fitting:
+                a, b = rng.choice(fitting)
+                return before + b + text[at + len(a) :]
+        alphabet = string.digits if old.isdigit() else string.ascii_lowercase if old.isascii() else text.lower()
+        new = rng.choice(_NEAR.get(old.lower(), alphabet) if rng.random() < 0.5 else alphabet)
+        slips = [new + after, after, rng.choice((old + new, old + old.lower())) + after, after[:1] + old + after[1:]]
+        return before + rng.choice(slips)
+
+    def smudge(self, column: str, text: str, numbers: bool) -> str:
+        """Type a cell. Digits go wrong only with `numbers`."""
+        rng = self.rng
+        if self.dirt and text:
+            rate = 0.2
+            while self.does(f"typo in {column}", rate):
+                text, rate = self.typo(text, numbers), rate / 2.5
+            if self.does("join", 0.04) and (gaps := [gap.start() for gap in re.finditer(r"(?<=\D) (?=\D)", text)]):
+                at = rng.choice(gaps)
+                text = rng.choice(
+                    [text[:at] + glue + text[at + 1 :] for glue in ("", "", "-")] + ["".join(text.split())]
+                )
+            elif self.does("split", 0.025) and (word := _WORD.search(text, rng.randrange(len(text)))):
+                at = rng.randrange(word.start() + 1, word.end())
+                text = f"{text[:at]} {text[at:]}"
+            if self.does("punctuation", 0.1):
+                text = re.sub(r"[.,'()-]", rng.choice(("", " ")), text)
+            if len(text) > 12 and self.does("cut off", 0.015):
+                cut = rng.randint(len(text) * 3 // 4, len(text) - 1)
+                text = text[:cut] if numbers or not re.search(r"\d", text[cut:]) else text
+            if not text.isascii() and self.does("accents", 0.3):
+                text = text.translate(str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue"} if rng.random() < 0.3 else {}))
+                text = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", text))
+        case = self.prefers("case", ("", "", "", "", "upper", "lower"))
+        return " ".join((text.upper() if case == "upper" else text.lower() if case else text).split())

@@ -1,0 +1,146 @@
+"""Puts entities together into labelled sets, and writes these."""
+
+import csv
+import gzip
+import io
+import math
+import random
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from training.generate.items import Codes, Products, Terms, Titles
+from training.generate.kind import Kind, Thing, identity
+from training.generate.organisations import Companies, Institutions
+from training.generate.pen import Pen
+from training.generate.people import People
+from training.generate.places import Addresses, Places
+from training.generate.words import LOCALES, language
+
+KINDS: list[type[Kind]] = [People] * 9 + [Companies] * 5 + [Institutions] * 5 + [Products] * 4 + [Titles] * 3
+KINDS += [Addresses, Addresses, Places, Places, Codes, Terms]
+
+
+def between(rng: random.Random, low: float, high: float) -> float:
+    """As likely in one order of magnitude as in the next."""
+    return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+
+def draw_kind(rng: random.Random, kind: type[Kind], rows: int, lists: Path | None) -> Kind:
+    locale = "en_US" if rows > 200_000 else rng.choices(list(LOCALES), list(LOCALES.values()))[0]
+    return kind(rng, language(locale, lists), rows)
+
+
+def population(kind: Kind, count: int, siblings: float) -> dict[str, Thing]:
+    """Distinct entities by their identity: `count` of them, or fewer if the kind has not so many."""
+    things: dict[str, Thing] = {}
+    thing = kind.new()
+    for _ in range(count * 4):
+        things.setdefault(identity(thing), thing)
+        if len(things) == count:
+            break
+        thing = kind.sibling(thing) if kind.chance(siblings) else kind.new()
+    return things
+
+
+def stub(kind: Kind, thing: Thing, pen: Pen) -> list[str]:
+    """A row that shares a little with an entity, and says too little to be anything."""
+    row, vague = (
+        [""] * len(kind.columns),
+        ("city", "region", "country", "sex", "job", "sector", "brand", "year", "venue"),
+    )
+    if kind.chance(0.5):
+        row = [cell * (column in vague) for column, cell in zip(kind.columns, kind.write(thing, pen), strict=True)]
+    if not any(row):
+        row[0] = pen.smudge(kind.columns[0], kind.fragment(thing), numbers=False)
+    return row
+
+
+def write_lookup(folder: Path, kind: Kind, queries: int, *, siblings: float, dirt: float, unmatched: float) -> None:
+    rng = kind.rng
+    known = population(kind, kind.rows, siblings)
+    things = list(known.values())
+    rng.shuffle(things)
+    keeper = Pen(rng, 0 if kind.rows > 200_000 else rng.choice((0, 0, 0, 0.1, 0.4)) * dirt)
+    asker = Pen(rng, dirt, like=keeper)
+    stubs = round(len(things) * rng.choice((0, 0, 0, 0.01, 0.06))) if kind.rows <= 200_000 else 0
+    reference: list[tuple[list[str], Thing | None]] = [(kind.write(thing, keeper), thing) for thing in things]
+    reference += [(row, None) for _ in range(stubs) if any(row := stub(kind, kind.new(), keeper))]
+    rng.shuffle(reference)
+    listed = [(key, thing) for key, (_, thing) in enumerate(reference, 1) if thing]
+    firsts = {identity({"cell": row[0]}) for row, thing in reference if thing}
+    # A reference with no siblings makes them rarer among the queries, but does not rule them out.
+    hard = rng.uniform(0.25, 0.8) if siblings else rng.choice((0, 0.15, 0.4, 0.6))
+    # What is left after an exact lookup is rarely clean. Queries without a match are picked alike, or dirt would tell.
+    attempts = rng.choice((1, 1, 2, 5))
+
+    def ask(thing: Thing) -> list[str]:
+        clean = "".join(kind.write(thing, keeper)).casefold()
+        for _ in range(attempts):
+            row = kind.write(thing, asker)
+            if "".join(row).casefold() != clean:
+                break
+        return row
+
+    asked: list[list[str]] = []
+    truth = []
+    for _ in range(queries * 3):
+        key, thing = rng.choice(listed)
+        if not kind.chance(unmatched):
+            row = ask(thing)
+        elif kind.chance(0.08 * hard):
+            key, row = 0, stub(kind, thing, asker)
+            if row[0] and identity({"cell": row[0]}) in firsts:
+                continue
+        else:
+            others = (kind.sibling(thing) if kind.chance(hard) else kind.new() for _ in range(10))
+            other = next((other for other in others if identity(other) not in known), None)
+            key, row = 0, ask(other) if other else []
+        if any(row):
+            asked.append(row)
+            truth += [(len(asked), key)] * bool(key)
+        if len(asked) == queries:
+            break
+    order = _column_order(kind)
+    header = ["id", *(kind.columns[at] for at in order)]
+    for name, rows in (("reference", [row for row, _ in reference]), ("queries", asked)):
+        _save(folder / f"{name}.csv.gz", header, ([key, *[row[at] for at in order]] for key, row in enumerate(rows, 1)))
+    _save(folder / "truth.csv.gz", ["query_id", "reference_id"], truth)
+
+
+def write_group(folder: Path, kind: Kind, *, siblings: float, dirt: float) -> None:
+    rng = kind.rng
+    repeated = rng.choice((0.03, 0.15, 0.3, 0.5, 0.8, 1)) if kind.rows > 30 else rng.uniform(0.2, 0.8)
+    largest = min(rng.choice((2, 3, 6, 6, 20, 60, 400)), max(kind.rows // 4, 2))
+    sizes, left = [], kind.rows
+    while left:
+        sizes.append(min(int(between(rng, 2, largest + 1)) if kind.chance(repeated) else 1, left))
+        left -= sizes[-1]
+    keeper = Pen(rng, rng.choice((0, 0.2, 1)) * dirt)
+    pens = [Pen(rng, dirt, like=keeper) for _ in range(rng.randint(1, 4))]
+    copies, stubs = rng.choice((0, 0.1, 0.4)), rng.choice((0, 0, 0.02))
+    clusters = []
+    for thing, size in zip(population(kind, len(sizes), siblings).values(), sizes, strict=False):
+        rows = [kind.write(thing, keeper)]
+        while len(rows) < size:
+            rows.append(rng.choice(rows) if kind.chance(copies) else kind.write(thing, rng.choice(pens)))
+        clusters.append([stub(kind, thing, keeper)] if size == 1 and kind.columns[1:] and kind.chance(stubs) else rows)
+    rng.shuffle(clusters)
+    order = _column_order(kind)
+    records = [[*(row[at] for at in order), str(entity)] for entity, rows in enumerate(clusters, 1) for row in rows]
+    rng.shuffle(records)
+    header = ["id", *(kind.columns[at] for at in order), "entity"]
+    _save(folder / "records.csv.gz", header, ([key, *record] for key, record in enumerate(records, 1)))
+
+
+def _column_order(kind: Kind) -> list[int]:
+    order = list(range(len(kind.columns)))
+    return kind.rng.sample(order, len(order)) if kind.chance(0.3) else order
+
+
+def _save(path: Path, header: list[str], rows: Iterable[Sequence[object]]) -> None:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(header)
+    writer.writerows(rows)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(gzip.compress(text.getvalue().encode(), compresslevel=1, mtime=0))
