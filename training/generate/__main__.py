@@ -7,7 +7,7 @@ from pathlib import Path
 from training.generate.items import Codes, Terms
 from training.generate.organisations import Companies
 from training.generate.people import People
-from training.generate.sets import KINDS, between, draw_kind, write_group, write_lookup
+from training.generate.sets import KINDS, between, draw_conditions, draw_kind, write_group, write_lookup
 
 # The fewest rows, the most rows, and the share of the sets.
 _LOOKUP_SIZES = [(3, 30, 44), (30, 300, 19), (300, 8000, 33), (20_000, 200_000, 4)]
@@ -31,7 +31,7 @@ def make(out: Path, task: str, number: int, seed: int, lists: Path | None) -> No
         write_group(folder, kind, siblings=siblings, dirt=dirt * 0.8)
     else:
         queries = 5000 if rows > 150_000 else 1500 if rows > 8000 else min(40 + rows * 3, rng.randint(300, 1100))
-        write_lookup(folder, kind, queries, siblings=siblings, dirt=dirt, unmatched=rng.uniform(0.1, 0.6))
+        write_lookup(folder, kind, queries, draw_conditions(rng, siblings, dirt))
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ import io
 import math
 import random
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from training.generate.items import Codes, Products, Terms, Titles
@@ -55,27 +56,54 @@ def stub(kind: Kind, thing: Thing, pen: Pen) -> list[str]:
     return row
 
 
-def write_lookup(folder: Path, kind: Kind, queries: int, *, siblings: float, dirt: float, unmatched: float) -> None:
-    rng = kind.rng
-    known = population(kind, kind.rows, siblings)
-    things = list(known.values())
-    rng.shuffle(things)
-    keeper = Pen(rng, 0 if kind.rows > 200_000 else rng.choice((0, 0, 0, 0.1, 0.4)) * dirt)
-    asker = Pen(rng, dirt, like=keeper)
-    stubs = round(len(things) * rng.choice((0, 0, 0, 0.01, 0.06))) if kind.rows <= 200_000 else 0
-    reference: list[tuple[list[str], Thing | None]] = [(kind.write(thing, keeper), thing) for thing in things]
-    reference += [(row, None) for _ in range(stubs) if any(row := stub(kind, kind.new(), keeper))]
+@dataclass
+class Conditions:
+    """How hard a lookup set is."""
+
+    keeper: Pen
+    """Writes the reference."""
+    asker: Pen
+    """Writes the queries."""
+    siblings: float
+    """The share of reference rows that are easily mistaken for another."""
+    unmatched: float
+    """The share of queries without a match."""
+    hard: float
+    """The share of those that are easily mistaken for a reference row."""
+    stubs: float = 0
+    """The share of reference rows that are mostly blank."""
+    attempts: int = 1
+    """How often a query is written until it is not clean, like the rows that an exact lookup leaves over."""
+
+
+def draw_conditions(rng: random.Random, siblings: float, dirt: float) -> Conditions:
+    keeper = Pen(rng, rng.choice((0, 0, 0, 0.1, 0.4)) * dirt)
+    return Conditions(
+        keeper=keeper,
+        asker=Pen(rng, dirt, like=keeper),
+        siblings=siblings,
+        unmatched=rng.uniform(0.1, 0.6),
+        # A reference with no siblings makes them rarer among the queries, but does not rule them out.
+        hard=rng.uniform(0.25, 0.8) if siblings else rng.choice((0, 0.15, 0.4, 0.6)),
+        stubs=rng.choice((0, 0, 0, 0.01, 0.06)),
+        attempts=rng.choice((1, 1, 2, 5)),
+    )
+
+
+def write_lookup(folder: Path, kind: Kind, queries: int, conditions: Conditions) -> None:
+    rng, keeper, asker, hard = kind.rng, conditions.keeper, conditions.asker, conditions.hard
+    known = population(kind, kind.rows, conditions.siblings)
+    reference: list[tuple[list[str], Thing | None]] = [(kind.write(thing, keeper), thing) for thing in known.values()]
+    stubs = (stub(kind, kind.new(), keeper) for _ in range(round(len(known) * conditions.stubs)))
+    reference += [(row, None) for row in stubs if any(row)]
     rng.shuffle(reference)
     listed = [(key, thing) for key, (_, thing) in enumerate(reference, 1) if thing]
     firsts = {identity({"cell": row[0]}) for row, thing in reference if thing}
-    # A reference with no siblings makes them rarer among the queries, but does not rule them out.
-    hard = rng.uniform(0.25, 0.8) if siblings else rng.choice((0, 0.15, 0.4, 0.6))
-    # What is left after an exact lookup is rarely clean. Queries without a match are picked alike, or dirt would tell.
-    attempts = rng.choice((1, 1, 2, 5))
 
     def ask(thing: Thing) -> list[str]:
+        """Serves queries with and without a match alike, or their dirt would give the label away."""
         clean = "".join(kind.write(thing, keeper)).casefold()
-        for _ in range(attempts):
+        for _ in range(conditions.attempts):
             row = kind.write(thing, asker)
             if "".join(row).casefold() != clean:
                 break
@@ -85,7 +113,7 @@ def write_lookup(folder: Path, kind: Kind, queries: int, *, siblings: float, dir
     truth = []
     for _ in range(queries * 3):
         key, thing = rng.choice(listed)
-        if not kind.chance(unmatched):
+        if not kind.chance(conditions.unmatched):
             row = ask(thing)
         elif kind.chance(0.08 * hard):
             key, row = 0, stub(kind, thing, asker)
