@@ -74,6 +74,7 @@ class Conditions:
     """The share of reference rows that are mostly blank."""
     attempts: int = 1
     """How often a query is written until it is not clean, like the rows that an exact lookup leaves over."""
+    any_column_order: bool = False
 
 
 def draw_conditions(rng: random.Random, siblings: float, dirt: float) -> Conditions:
@@ -87,6 +88,7 @@ def draw_conditions(rng: random.Random, siblings: float, dirt: float) -> Conditi
         hard=rng.uniform(0.25, 0.8) if siblings else rng.choice((0, 0.15, 0.4, 0.6)),
         stubs=rng.choice((0, 0, 0, 0.01, 0.06)),
         attempts=rng.choice((1, 1, 2, 5)),
+        any_column_order=True,
     )
 
 
@@ -128,7 +130,7 @@ def write_lookup(folder: Path, kind: Kind, queries: int, conditions: Conditions)
             truth += [(len(asked), key)] * bool(key)
         if len(asked) == queries:
             break
-    order = _column_order(kind)
+    order = _column_order(kind) if conditions.any_column_order else range(len(kind.columns))
     header = ["id", *(kind.columns[at] for at in order)]
     for name, rows in (("reference", [row for row, _ in reference]), ("queries", asked)):
         _save(folder / f"{name}.csv.gz", header, ([key, *[row[at] for at in order]] for key, row in enumerate(rows, 1)))

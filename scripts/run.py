@@ -1,0 +1,80 @@
+#!/usr/bin/env python3
+"""Usage: python3 scripts/run.py TASK [ARGUMENTS]
+
+Sets up .venv when that is needed, then runs a task and passes it the arguments.
+
+  demo       the service, with sample data
+  test       the tests
+  check      lint, formatting and types
+  benchmark  Likewise beside its peers
+"""
+
+# Older Pythons must get as far as the message that names the version.
+from __future__ import annotations
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+TASKS = {
+    "demo": [["app", "serve", "--demo"]],
+    "test": [["pytest"]],
+    "check": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]],
+    "benchmark": [["benchmarks"]],
+}
+
+
+def succeeds(*arguments: str, quiet: bool = False) -> bool:
+    output = subprocess.DEVNULL if quiet else None
+    return subprocess.call([str(PYTHON), "-m", *arguments], cwd=ROOT, stdout=output, stderr=output) == 0
+
+
+def set_up(target: str) -> None:
+    """Install the checkout in place, unless that was done for this pyproject.toml in this folder."""
+    stamp = VENV / "likewise-installed"
+    state = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + os.fsencode(ROOT)).hexdigest()
+    if PYTHON.exists() and stamp.exists() and stamp.read_text() in (state + target, state + ".[dev]"):
+        return
+    print(f"Installing into {VENV}; the first time takes a minute or two.", file=sys.stderr)
+    if not PYTHON.exists():
+        venv.create(VENV, clear=True, symlinks=os.name != "nt")
+    if not succeeds("pip", "--version", quiet=True) and not succeeds("ensurepip", quiet=True):
+        package = f"python3.{sys.version_info.minor}-venv"
+        sys.exit(
+            "This Python cannot put pip into a virtual environment, because it lacks a working ensurepip.\n"
+            f"On Debian or Ubuntu, run `sudo apt install {package}`, then this command again."
+        )
+    if not succeeds("pip", "install", "--quiet", "--disable-pip-version-check", "--editable", target):
+        sys.exit(f"pip could not install the project; its message is above. To start afresh, delete {VENV}.")
+    stamp.write_text(state + target)
+
+
+def main() -> None:
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit(f"Likewise needs Python 3.11 or later, and {sys.executable} is {sys.version.split()[0]}.")
+    task, *arguments = sys.argv[1:] or [""]
+    if task not in TASKS:
+        print(__doc__, file=sys.stderr)
+        sys.exit(0 if task in ("-h", "--help") else 2)
+    set_up("." if task == "demo" else ".[dev]")
+    *earlier, last = TASKS[task]
+    if not all(succeeds(*command) for command in earlier):
+        sys.exit(1)
+    if os.name == "nt":
+        sys.exit(not succeeds(*last, *arguments))
+    # Becoming the task lets signals reach it.
+    os.chdir(ROOT)
+    os.execv(PYTHON, [str(PYTHON), "-m", *last, *arguments])
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit(130)
