@@ -18,12 +18,13 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 import platformdirs
-from numba.core import caching
+from numba.core import caching, types
 from numpy.typing import NDArray
 
 Bytes = NDArray[np.uint8]
 Flags = NDArray[np.bool_]
 Ids = NDArray[np.uint32]
+Smalls = NDArray[np.int32]
 Ints = NDArray[np.int64]
 Hashes = NDArray[np.uint64]
 Floats = NDArray[np.float32]
@@ -31,6 +32,8 @@ Doubles = NDArray[np.float64]
 Records = NDArray[Any]
 Record = Any
 """One element of a structured array. A kernel receives it as a single pointer."""
+Hash = Any
+"""A `np.uint64`. Mixed with a signed number it would become a float, so its constants are `np.uint64` too."""
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parent
@@ -76,9 +79,19 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
         _locator_classes = (_Locator,)
 
 
+def _widened(kind: Any) -> Any:
+    kind = types.unliteral(kind)
+    if isinstance(kind, types.Integer) and kind != types.uint64:
+        return types.int64
+    return types.float64 if isinstance(kind, types.Float) else kind
+
+
 def _compile(function: Function, **options: object) -> Function:
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False, **options)(function)
     compiled._cache = _Cache(function)
+    # Left alone, numba compiles a callee again for each constant and each width of number that it is given.
+    template = compiled.get_call_template
+    compiled.get_call_template = lambda arguments, named: template(tuple(map(_widened, arguments)), named)
     return cast(Function, compiled)
 
 

@@ -1,6 +1,9 @@
 """The answer to a lookup."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from indexes.jit import Bytes, Doubles, Ints
 
@@ -24,3 +27,12 @@ class Matches:
     confidence: Doubles
     column_similarity: Doubles
     """One row for each candidate and one column for each of `columns`; NaN where the input is blank."""
+
+    @classmethod
+    def concat(cls, parts: Sequence["Matches"]) -> "Matches":
+        if len(parts) == 1:
+            return parts[0]
+        offsets = np.cumsum(np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]))
+        arrays = ("decisions", "rows", "similarity", "confidence", "column_similarity")
+        joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays}
+        return cls(columns=parts[0].columns, offsets=offsets, **joined)

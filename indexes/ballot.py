@@ -1,0 +1,101 @@
+"""Counting the votes that an input's terms give to forms, and drawing a shortlist from them."""
+
+import numpy as np
+
+from indexes.bits import ONE, ZERO, lowest_bit, slot_of, u64
+from indexes.definition import MOST_COMPARED_COLUMNS
+from indexes.jit import Hash, Record, Records, inner
+from indexes.parallel import scratch
+
+MOST_PICKED = 64
+"""So many of an input's words are searched by; each has one bit in a mask."""
+MOST_TERMS = 256
+MOST_KEYS = 1024
+MOST_VOTED = 1 << 14
+MOST_CHOSEN = 1 << 12
+_SLOTS = 4 * MOST_VOTED
+
+_BALLOT = np.dtype(
+    [
+        ("picked", "i8"),
+        ("word", "i4", MOST_PICKED),
+        ("worth", "f4", MOST_PICKED),
+        # A term is a word to search by: one that was typed, or one that may have been meant.
+        ("terms", "i8"),
+        ("term", "u8", MOST_TERMS),
+        ("term_mask", "u8", MOST_TERMS),  # the picked words that it stands for
+        ("term_trust", "f4", MOST_TERMS),
+        ("keys", "u8", MOST_KEYS),
+        ("key_mask", "u8", MOST_KEYS),
+        ("key_trust", "f4", MOST_KEYS),
+        ("lists", "i8", (MOST_KEYS, 3)),  # start, stop and key
+        ("blocked", "i8"),
+        ("block", "i8", (MOST_COMPARED_COLUMNS, 2)),  # which exact column, and the value that it must have
+        ("voted", "i8"),
+        ("item", "i4", MOST_VOTED),
+        ("slot", "i4", MOST_VOTED),
+        ("mask", "u8", MOST_VOTED),
+        ("votes", "f4", MOST_VOTED),
+        ("taken", "u1", MOST_VOTED),
+        ("slots", "i2", _SLOTS),  # a hash table of the voted items, counted from 1
+        ("chosen", "i8"),
+        ("choice", "i4", MOST_CHOSEN),
+        ("rank", "f4", MOST_CHOSEN),
+    ],
+    align=True,
+)
+
+
+def ballots() -> Records:
+    """One for forms, and one for words of the vocabulary."""
+    return scratch("ballots", _BALLOT, 2)
+
+
+@inner
+def clear(ballot: Record) -> None:
+    for at in range(ballot.voted):
+        ballot.slots[ballot.slot[at]] = 0
+    ballot.voted = ballot.chosen = 0
+
+
+@inner
+def place(ballot: Record, item: int, room: int) -> int:
+    """Where an item's votes are kept; -1 for a new one when `room` items have some."""
+    slot = slot_of(u64(item), _SLOTS)
+    while ballot.slots[slot]:
+        if ballot.item[ballot.slots[slot] - 1] == item:
+            return int(ballot.slots[slot] - 1)
+        slot = (slot + 1) & (_SLOTS - 1)
+    at = int(ballot.voted)
+    if at >= room:
+        return -1
+    ballot.slots[slot] = ballot.voted = at + 1
+    ballot.item[at], ballot.slot[at], ballot.mask[at], ballot.votes[at], ballot.taken[at] = item, slot, ZERO, 0, False
+    return at
+
+
+@inner
+def vote(ballot: Record, item: int, mask: Hash, trust: float) -> None:
+    """Each picked word votes once for an item."""
+    at = place(ballot, item, MOST_VOTED - MOST_CHOSEN)
+    if at >= 0:
+        new = mask & ~ballot.mask[at]
+        ballot.mask[at] |= new
+        while new:
+            ballot.votes[at] += ballot.worth[lowest_bit(new)] * trust
+            new &= new - ONE
+
+
+@inner
+def choose(ballot: Record, item: int, rank: float, most: int) -> None:
+    """Keep the `most` items of highest rank, in order."""
+    at = ballot.chosen
+    if at == most:
+        if not most or rank <= ballot.rank[at - 1]:
+            return
+        at -= 1
+    ballot.chosen = at + 1
+    while at and ballot.rank[at - 1] < rank:
+        ballot.choice[at], ballot.rank[at] = ballot.choice[at - 1], ballot.rank[at - 1]
+        at -= 1
+    ballot.choice[at], ballot.rank[at] = item, rank

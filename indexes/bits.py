@@ -1,0 +1,67 @@
+"""Hashes, and the processor's instructions that numba has no word for."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
+
+from indexes.jit import Hash, Records, inner, kernel
+
+u64 = cast(Callable[[Any], Hash], np.uint64)
+i64 = cast(Callable[[Any], int], np.int64)
+lowest_bit = cast(Callable[[Hash], int], trailing_zeros)
+
+ZERO, ONE = u64(0), u64(1)
+BASE = u64(0x9E3779B97F4A7C15)
+"""Text is hashed as a polynomial, so the hash of two words joined, or of one less a letter, follows from theirs."""
+INVERSE_BASE = u64(pow(int(BASE), -1, 2**64))
+
+
+@inner
+def extend(text: Hash, character: int) -> Hash:
+    return text * BASE + u64(character + 1)
+
+
+@inner
+def join(left: Hash, right: Hash, right_length: int) -> Hash:
+    power = BASE
+    while right_length:
+        if right_length & 1:
+            left *= power
+        power *= power
+        right_length >>= 1
+    return left + right
+
+
+@inner
+def mix(value: Hash) -> Hash:
+    """Spread every bit over all others (SplitMix64's finaliser)."""
+    value = (value ^ (value >> u64(30))) * u64(0xBF58476D1CE4E5B9)
+    value = (value ^ (value >> u64(27))) * u64(0x94D049BB133111EB)
+    return value ^ (value >> u64(31))
+
+
+@kernel
+def slot_of(key: Hash, size: int) -> int:
+    """Where to start looking in a table whose size is a power of two."""
+    return i64((key * BASE) >> u64(40)) & (size - 1)
+
+
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64), emit
+
+
+prefetch = cast(Callable[[Records, int], None], intrinsic(_prefetch))
+"""Ask for an element ahead of its use, so that the waits for many of them overlap."""

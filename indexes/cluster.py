@@ -1,0 +1,94 @@
+"""From judged pairs to clusters. A cluster is named by one of its members; nothing depends on the order of the pairs."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from indexes.jit import Doubles, Floats, Ints, Smalls, inner, kernel
+
+_EXPECTED_LINKS = 3
+"""A search keeps few neighbours, so in a large cluster most true pairs are never seen; this many for a row should be."""
+
+
+class Graph(NamedTuple):
+    """Node `i`'s edges run from starts[i] to starts[i + 1]. Each edge is there in both directions."""
+
+    starts: Ints
+    sources: Smalls
+    targets: Smalls
+    strengths: Floats
+
+    @classmethod
+    def of(cls, size: int, left: Smalls, right: Smalls, strengths: Floats | Doubles) -> "Graph":
+        """A pair that comes in both directions gets the mean of its strengths."""
+        codes = np.concatenate([left.astype(np.int64) << 32 | right, right.astype(np.int64) << 32 | left])
+        order = np.argsort(codes)
+        codes = codes[order]
+        firsts = np.flatnonzero(np.diff(codes, prepend=-1))
+        lasts = np.append(firsts[1:], len(codes))[: len(firsts)] - 1
+        mean = (
+            (strengths[order[firsts] % len(left)] + strengths[order[lasts] % len(left)]) / 2 if len(left) else strengths
+        )
+        sources, targets = (codes[firsts] >> 32).astype(np.int32), codes[firsts].astype(np.int32)
+        return cls(np.searchsorted(sources, np.arange(size + 1)), sources, targets, mean.astype(np.float32))
+
+
+def average_linkage(graph: Graph, least: float) -> Ints:
+    """Join clusters along the strongest edges first, while the mean over their pairs is at least `least`.
+
+    One good pair is not enough, so A, B and C do not chain when A is unlike C.
+    """
+    size = len(graph.starts) - 1
+    edges = np.flatnonzero((graph.sources < graph.targets) & (graph.strengths >= least))
+    edges = edges[np.argsort(-graph.strengths[edges], kind="stable")]
+    labels = np.arange(size)
+    _link(graph, edges, least, labels, np.arange(size), np.ones(size, np.int64), np.full((size, 2), -1, np.int64))
+    return labels
+
+
+def stars(graph: Graph, order: Ints) -> Ints:
+    """In this order, each node joins the most similar centre among its neighbours, or becomes a centre."""
+    labels = np.full(len(order), -1, np.int64)
+    _stars(graph, order, labels)
+    return labels
+
+
+@inner
+def _mean_strength(graph: Graph, small: int, large: int, labels: Ints, following: Ints, sizes: Ints) -> float:
+    total, known, node = 0.0, 0, small
+    for _ in range(sizes[small]):
+        for edge in range(graph.starts[node], graph.starts[node + 1]):
+            if labels[graph.targets[edge]] == large:
+                total, known = total + graph.strengths[edge], known + 1
+        node = following[node]
+    return float(total / max(known, sizes[small] * min(sizes[large], _EXPECTED_LINKS)))
+
+
+@kernel
+def _link(graph: Graph, edges: Ints, least: float, labels: Ints, following: Ints, sizes: Ints, refused: Ints) -> None:
+    """`following` holds each cluster as a ring; `refused` the last cluster that one failed to join, and their size."""
+    for edge in edges:
+        small, large = labels[graph.sources[edge]], labels[graph.targets[edge]]
+        if sizes[small] > sizes[large] or (sizes[small] == sizes[large] and small > large):
+            small, large = large, small
+        together = sizes[small] + sizes[large]
+        if small == large or (refused[small, 0] == large and refused[small, 1] == together):
+            continue
+        if least > 0 and _mean_strength(graph, small, large, labels, following, sizes) < least:
+            refused[small, 0], refused[small, 1] = large, together
+            continue
+        node = small
+        for _ in range(sizes[small]):
+            labels[node], node = large, following[node]
+        following[small], following[large], sizes[large] = following[large], following[small], together
+
+
+@kernel
+def _stars(graph: Graph, order: Ints, labels: Ints) -> None:
+    for node in order:
+        centre, best = node, -1.0
+        for edge in range(graph.starts[node], graph.starts[node + 1]):
+            target = graph.targets[edge]
+            if labels[target] == target and graph.strengths[edge] > best:
+                centre, best = target, graph.strengths[edge]
+        labels[node] = centre

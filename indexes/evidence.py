@@ -1,0 +1,261 @@
+"""What speaks for and against two aligned rows being one thing, as numbers that name no domain."""
+
+import math
+from enum import IntEnum, auto
+
+import numpy as np
+
+from indexes.align import GRAM_SLOTS
+from indexes.bits import ONE, i64, u64
+from indexes.jit import Doubles, Floats, Record, Records, inner
+from indexes.lexicon import ABBREVIATION, ACRONYM, INITIAL, JOINED, MOVED, NICKNAME, OTHER_NUMBER, SYNONYM, TYPO
+from indexes.plan import AUTO
+from indexes.words import AFTER_BREAK, AFTER_SPACE, AFTER_SYMBOL, FILLER, GIVEN_NAME, MARKER, NUMERIC, length
+
+
+class Side(IntEnum):
+    """What is known of each of the two cells. Weights are shares of the weight of a word that one row has."""
+
+    UNPAIRED_SHARE = 0
+    UNPAIRED_WEIGHT = auto()
+    RAREST_UNPAIRED = auto()
+    UNPAIRED_NUMBER = auto()
+    UNPAIRED_MARKER = auto()
+    UNPAIRED_GIVEN_NAME = auto()
+    UNPAIRED_LETTER = auto()
+    UNPAIRED_FILLER = auto()
+    UNPAIRED_KNOWN = auto()
+    """How many other rows have an unpaired word: it is then less likely to be a garbled one."""
+    UNPAIRED_HEAD = auto()
+    """The unpaired share of what stands before the first comma or bracket."""
+    FIRST_SCORE = auto()
+    LAST_SCORE = auto()
+    MOVED_SHARE = auto()
+    TYPO_KNOWN = auto()
+    """How many other rows have a word that was paired as a misspelling: it may then be a word of its own."""
+    GRAMS_HERE = auto()
+    GRAMS_ANYWHERE = auto()
+    BEST_CODE = auto()
+    WORST_CODE = auto()
+    WORDS = auto()
+
+
+SIDE = len(Side)
+
+
+class Cell(IntEnum):
+    """What is known of the pair. The input's `Side` and the reference's stand before these."""
+
+    COMPARED = 2 * SIDE
+    INPUT_BLANK = auto()
+    REFERENCE_BLANK = auto()
+    EQUAL = auto()
+    SIMILARITY = auto()
+    EDIT_SHARE = auto()
+    EDITS = auto()
+    CHARACTERS = auto()
+    AGREED = auto()
+    SAME_WEIGHT = auto()
+    RAREST_SAME = auto()
+    TYPOS = auto()
+    WORST_TYPO = auto()
+    TYPO_OF_NAMES = auto()
+    SYNONYMS = auto()
+    NICKNAMES = auto()
+    ACRONYMS = auto()
+    ABBREVIATIONS = auto()
+    INITIALS = auto()
+    NUMBERS_AGREE = auto()
+    NUMBER_TYPOS = auto()
+    WORST_NUMBER_TYPO = auto()
+    NUMBER_CONFLICT = auto()
+    MARKER_CONFLICT = auto()
+    WORD_CONFLICT = auto()
+    REORDERED = auto()
+
+
+EVIDENCE = 2 * SIDE + len(Cell)
+
+
+@inner
+def mark_grams(row: Record, columns: int, side: int, work: Record) -> None:
+    """Note which columns have each q-gram. Grams run through symbols, so that a code is found however it is parted."""
+    for column in range(columns):
+        stop = row.first[column + 1]
+        for word in range(row.first[column], stop):
+            start, end = i64(row.start[word]), i64(row.start[word + 1])
+            before = i64(row.chars[start - 1]) if row.gap[word] < AFTER_SPACE else 0
+            last = i64(row.chars[end]) if word + 1 < stop and row.gap[word + 1] < AFTER_SPACE else 0
+            for at in range(start, end):
+                here, after = i64(row.chars[u64(at)]), i64(row.chars[u64(at + 1)]) if at + 1 < end else last
+                gram = u64((before * 40_503_011 + here * 2_654_435_761 + after * 97_531_423) >> 12 & (GRAM_SLOTS - 1))
+                row.gram[u64(at)], before = gram, here
+                work.grams[side, gram] |= ONE << u64(column)
+
+
+@inner
+def clear_grams(row: Record, columns: int, side: int, work: Record) -> None:
+    for at in range(row.start[row.first[columns]]):
+        work.grams[side, row.gram[u64(at)]] = 0
+
+
+@inner
+def _describe_grams(row: Record, column: int, other_side: int, work: Record, out: Floats) -> None:
+    stop, total, here, anywhere = row.first[column + 1], 0.0, 0.0, 0.0
+    size = found = digits = 0
+    for word in range(row.first[column], stop):
+        in_column = in_row = 0
+        for at in range(row.start[word], row.start[word + 1]):
+            columns = work.grams[other_side, row.gram[u64(at)]]
+            in_column, in_row = in_column + i64(columns >> u64(column) & ONE), in_row + (columns != 0)
+        letters, weight = length(row, word), row.weight[word]
+        total, here, anywhere = total + weight * letters, here + weight * in_column, anywhere + weight * in_row
+        size, found, digits = size + letters, found + in_row, digits + (row.traits[word] & NUMERIC)
+        if word + 1 == stop or row.gap[word + 1] >= AFTER_SPACE:
+            if digits and size >= 4:
+                share, worth = found / size, min(size, 8) / 8
+                out[Side.BEST_CODE.value] = max(out[Side.BEST_CODE.value], share * share * worth)
+                out[Side.WORST_CODE.value] = max(out[Side.WORST_CODE.value], (1 - share) * worth)
+            size = found = digits = 0
+    out[Side.GRAMS_HERE.value], out[Side.GRAMS_ANYWHERE.value] = here / total, anywhere / total
+
+
+@inner
+def _squash(amount: float) -> float:
+    """0 stays 0 and 1 becomes a half; no amount reaches 1."""
+    return amount / (amount + 1)
+
+
+@inner
+def _describe_side(row: Record, column: int, own_rows: int, numbers: bool, scale: float, out: Floats) -> None:
+    first, stop = row.first[column], row.first[column + 1]
+    total = unpaired = moved = head = head_unpaired = rarest = 0.0
+    in_head, known, typo_known = True, 0, 0
+    for word in range(first, stop):
+        weight, traits, link = row.weight[word] * scale, row.traits[word], row.link[word]
+        in_head &= word == first or row.gap[word] != AFTER_BREAK
+        total, head = total + weight, head + weight * in_head
+        if link == MOVED:
+            moved += weight
+        elif link in (TYPO, ABBREVIATION, OTHER_NUMBER):
+            typo_known = max(typo_known, row.rows[word] - own_rows)
+        elif not link:
+            unpaired, head_unpaired = unpaired + weight, head_unpaired + weight * in_head
+            if traits & FILLER:
+                out[Side.UNPAIRED_FILLER.value] = 1
+                continue
+            rarest, known = max(rarest, weight), max(known, row.rows[word] - own_rows)
+            if traits & NUMERIC and numbers:
+                out[Side.UNPAIRED_NUMBER.value] = 1
+            if traits & MARKER:
+                out[Side.UNPAIRED_MARKER.value] = 1
+            if traits & GIVEN_NAME:
+                out[Side.UNPAIRED_GIVEN_NAME.value] = 1
+            if length(row, word) == 1 and not traits & NUMERIC:
+                out[Side.UNPAIRED_LETTER.value] = 1
+    out[Side.UNPAIRED_SHARE.value], out[Side.UNPAIRED_WEIGHT.value] = unpaired / total, _squash(unpaired)
+    out[Side.RAREST_UNPAIRED.value], out[Side.UNPAIRED_HEAD.value] = rarest, head_unpaired / head
+    out[Side.UNPAIRED_KNOWN.value], out[Side.TYPO_KNOWN.value] = (
+        _squash(math.sqrt(known) / 2),
+        _squash(math.sqrt(typo_known) / 2),
+    )
+    out[Side.FIRST_SCORE.value] = row.score[first] if row.link[first] else 0
+    out[Side.LAST_SCORE.value] = row.score[stop - 1] if row.link[stop - 1] else 0
+    out[Side.MOVED_SHARE.value], out[Side.WORDS.value] = moved / total, _squash((stop - first - 1) / 4)
+
+
+@inner
+def _describe_pairs(query: Record, row: Record, column: int, numbers: bool, scale: float, out: Floats) -> None:
+    first, same, typos, number_typos, previous = row.first[column], 0.0, 0, 0, -1
+    for word in range(first, row.first[column + 1]):
+        link, partner, doubt = row.link[word], i64(row.partner[word]), 2 * (1 - row.score[word])
+        if not link or link == MOVED:
+            continue
+        numeric = numbers and row.traits[word] & NUMERIC != 0
+        if partner < previous:
+            out[Cell.REORDERED.value] = 1
+            # Words may come in any order, but 1.5 is not 5.1.
+            if numeric and row.gap[word] == AFTER_SYMBOL and row.traits[word - 1] & NUMERIC:
+                number_typos += 1
+        if link <= JOINED:
+            same += row.weight[word] * scale
+            out[Cell.RAREST_SAME.value] = max(out[Cell.RAREST_SAME.value], row.weight[word] * scale)
+            out[Cell.NUMBERS_AGREE.value] = max(out[Cell.NUMBERS_AGREE.value], numeric)
+        elif link == OTHER_NUMBER and numbers:
+            number_typos += partner != previous
+            out[Cell.WORST_NUMBER_TYPO.value] = max(out[Cell.WORST_NUMBER_TYPO.value], doubt)
+        elif link in (TYPO, OTHER_NUMBER):
+            typos += partner != previous
+            out[Cell.WORST_TYPO.value] = max(out[Cell.WORST_TYPO.value], doubt)
+            if row.traits[word] & query.traits[partner] & GIVEN_NAME:
+                out[Cell.TYPO_OF_NAMES.value] = 1
+        else:
+            kind = (
+                Cell.SYNONYMS.value if link == SYNONYM
+                else Cell.NICKNAMES.value if link == NICKNAME
+                else Cell.ACRONYMS.value if link == ACRONYM
+                else Cell.INITIALS.value if link == INITIAL
+                else Cell.ABBREVIATIONS.value
+            )  # fmt: skip
+            out[kind] = max(out[kind], 0.3 + doubt)
+        previous = partner
+    out[Cell.SAME_WEIGHT.value] = _squash(same / 2)
+    out[Cell.TYPOS.value], out[Cell.NUMBER_TYPOS.value] = _squash(typos), _squash(number_typos)
+
+
+@inner
+def describe(
+    query: Record,
+    row: Record,
+    settings: Records,
+    similarities: Doubles,
+    top: float,
+    own_rows: int,
+    work: Record,
+    evidence: Floats,
+) -> None:
+    """Write one row of evidence for each column of two rows that were just aligned.
+
+    The input's grams must be marked. `own_rows` is 1 when the input is itself among the indexed rows.
+    """
+    columns, scale = len(settings), 1 / top
+    mark_grams(row, columns, 1, work)
+    for column in range(columns):
+        out = evidence[column]
+        for at in range(EVIDENCE):
+            out[at] = 0
+        if np.isnan(similarities[column]) or query.placeholder[column]:
+            out[Cell.INPUT_BLANK.value] = 1
+            continue
+        numbers, theirs = settings[column].numerals == AUTO, out[SIDE:]
+        _describe_side(query, column, own_rows, numbers, scale, out)
+        if row.first[column] == row.first[column + 1] or (row.placeholder[column] and similarities[column] < 1):
+            for at in range(Side.MOVED_SHARE.value):
+                out[at] = 0
+            out[Side.TYPO_KNOWN.value], out[Cell.REFERENCE_BLANK.value] = 0, 1
+            continue
+        _describe_side(row, column, 1, numbers, scale, theirs)
+        _describe_pairs(query, row, column, numbers, scale, out)
+        characters = max(
+            query.start[query.first[column + 1]] - query.start[query.first[column]],
+            row.start[row.first[column + 1]] - row.start[row.first[column]],
+        )
+        if characters:
+            _describe_grams(query, column, 1, work, out)
+            _describe_grams(row, column, 0, work, theirs)
+        else:
+            for at in (Side.GRAMS_HERE.value, Side.GRAMS_ANYWHERE.value):
+                out[at] = theirs[at] = 1
+            characters = 6
+        edits = work.edits[column] if work.edits[column] >= 0 else characters * (1 - similarities[column])
+        out[Cell.COMPARED.value], out[Cell.EQUAL.value] = 1, similarities[column] == 1
+        out[Cell.SIMILARITY.value], out[Cell.AGREED.value] = (
+            similarities[column],
+            _squash(work.agreed[column] * scale / 2),
+        )
+        out[Cell.EDIT_SHARE.value], out[Cell.EDITS.value] = edits / characters, _squash(edits / 2)
+        out[Cell.CHARACTERS.value] = _squash(characters / 10)
+        out[Cell.NUMBER_CONFLICT.value] = min(out[Side.UNPAIRED_NUMBER.value], theirs[Side.UNPAIRED_NUMBER.value])
+        out[Cell.MARKER_CONFLICT.value] = min(out[Side.UNPAIRED_MARKER.value], theirs[Side.UNPAIRED_MARKER.value])
+        out[Cell.WORD_CONFLICT.value] = min(out[Side.RAREST_UNPAIRED.value], theirs[Side.RAREST_UNPAIRED.value])
+    clear_grams(row, columns, 1, work)

@@ -1,0 +1,68 @@
+"""The searchable part of a segment: its distinct rows as words, and the postings that lead to them.
+
+A *form* stands for all rows that read the same. Forms are ordered by a hash of their content, so nothing that is
+computed from them depends on the order of the rows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from indexes.bits import i64
+from indexes.jit import Hash, Ids, Record, Records, Smalls, inner
+from indexes.postings import find, item
+
+WORD = np.dtype(
+    [("hash", "u8"), ("start", "i8"), ("size", "i4"), ("rows", "i4"), ("weight", "f4"), ("traits", "u1")], align=True
+)
+PLACEHOLDER_BIT, WORD_SHIFT = 4, 3
+"""A token is a word's number above a bit for a cell that is a placeholder, and two for the gap before the word."""
+
+
+class Forms(NamedTuple):
+    starts: Ids
+    """A cell's tokens run from starts[form * columns + column] to the next start."""
+    tokens: Ids
+    words: Records
+    """The vocabulary, commonest first. Counts and weights are those of the index's main segment."""
+    chars: Smalls
+    by_key: Ids
+    """Postings from words, pairs of words, cells and acronyms to forms."""
+    by_spelling: Ids
+    """Postings from words, their deletions and their q-grams to words."""
+    masses: Records
+    """The sum of each form's saliences."""
+    blocks: Ids
+    """For each form and exact column, the low bits of the value's hash."""
+    alive: Smalls
+    """How many of a form's rows have not been replaced or deleted."""
+
+
+@inner
+def find_word(by_spelling: Ids, words: Records, text: Hash) -> int:
+    start, stop = find(by_spelling, text)
+    for at in range(start, stop):
+        if words[item(by_spelling, at)].hash == text:
+            return item(by_spelling, at)
+    return -1
+
+
+@inner
+def load_form(starts: Ids, tokens: Ids, words: Records, chars: Smalls, form: int, columns: int, row: Record) -> None:
+    base, size = i64(starts[form * columns]), 0
+    for column in range(columns):
+        first, stop = i64(starts[form * columns + column]), i64(starts[form * columns + column + 1])
+        row.first[column] = first - base
+        row.placeholder[column] = tokens[first] & PLACEHOLDER_BIT if first < stop else 0
+    row.first[columns] = count = i64(starts[(form + 1) * columns]) - base
+    for at in range(count):
+        token = i64(tokens[base + at])
+        word = words[token >> WORD_SHIFT]
+        row.start[at], row.hash[at], row.gap[at], row.traits[at] = size, word.hash, token & 3, word.traits
+        row.rows[at], row.weight[at] = word.rows, word.weight
+        # Words are short, and as a `while` loop this is spared the set-up of a vector copy.
+        letter, end = word.start, word.start + word.size
+        while letter < end:
+            row.chars[size] = chars[letter]
+            letter, size = letter + 1, size + 1
+    row.start[count] = size

@@ -1,0 +1,125 @@
+"""The fuzzy lookup: search, judge, decide."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from indexes.confidence import Judge, shipped_weights
+from indexes.decide import RIVAL, Answers, Holder, Rules, decide
+from indexes.definition import FuzzyOptions
+from indexes.effort import effort_for
+from indexes.errors import UnknownColumn
+from indexes.index import Index
+from indexes.jit import Ints
+from indexes.matches import Matches
+from indexes.parallel import Progress, in_parts, scratch
+from indexes.retrieve import LEVEL_BITS
+from indexes.search import SEEDED_RIVALS, Request, Rivals, search
+from indexes.table import Table
+from indexes.textbook import best_items, rescore
+from indexes.words import Reader
+
+_MOST_MEASURED = 5_000
+"""In an index of up to so many rows, a textbook measure is computed for all of them."""
+_LEAST_FURTHER = 24
+_MOST_PREPARED = 16
+_NO_SEEDS, _NO_ENTITIES = np.empty((0, 0), np.int64), np.empty(0, np.uint64)
+
+
+class _Lookup:
+    """An index, prepared for comparing some of its columns."""
+
+    def __init__(self, index: Index, on: tuple[str, ...] | None) -> None:
+        plan = index.plan
+        for name in on or ():
+            if name not in plan.names:
+                raise UnknownColumn(name, plan.names, "For fuzzy lookups, the index")
+        compared = np.array([not on or name in on for name in plan.names])
+        fuzzy = np.flatnonzero(compared & ~plan.columns["exact"]).tolist()
+        self.columns = tuple(name for name in plan.names if not on or name in on)
+        self.textbook = any(column in plan.textbook for column in fuzzy)
+        self.by_similarity = self.textbook and all(column in plan.textbook for column in fuzzy)
+        self.judge = Judge.of(shipped_weights("lookup"), index.profile, plan.columns["weight"] * compared)
+        self.effort = effort_for(len(index.segments[0].forms.alive), self.textbook)
+        self.forms = tuple(segment.forms for segment in index.segments)
+        self.holders = tuple(
+            Holder(segment.members, segment.bounds, segment.forms.alive, segment.live, base)
+            for segment, base in zip(index.segments, index.bases, strict=False)
+        )
+
+
+def fuzzy_lookup(index: Index, queries: Table, options: FuzzyOptions, progress: Progress | None = None) -> Matches:
+    lookup = index.derived.get(options.on)
+    if lookup is None:
+        lookup = _Lookup(index, options.on)
+        if len(index.derived) < _MOST_PREPARED:
+            index.derived[options.on] = lookup
+    reader, accept, review = index.plan.reader(queries, options.on), options.accept, options.review
+    limit = min(options.limit, max(index.bases[-1], 1))
+    rules = Rules(
+        limit,
+        lookup.by_similarity,
+        *map(
+            float, (options.min_similarity, accept.similarity, accept.confidence, review.similarity, review.confidence)
+        ),
+    )
+    further = 0 if limit == 1 else max(_LEAST_FURTHER, limit * 3 // 2)
+
+    def answer(start: int, stop: int) -> Matches:
+        seeds = _NO_SEEDS
+        if lookup.textbook and (options.exhaustive or index.bases[-1] <= _MOST_MEASURED):
+            # Reading first refuses a long cell by its row in the whole input.
+            index.plan.check_lengths(queries, start, stop)
+            seeds = best_items(
+                index.plan, index.segments, queries.slice(start, stop), options.on, max(SEEDED_RIVALS, further)
+            )
+        request = Request(lookup.effort, options.exhaustive, further, seeds)
+        runs = search(index.plan, lookup.forms, reader, request, start, stop)
+        return Matches.concat(list(_decided(index, lookup, queries, reader, rules, runs)))
+
+    most = max(2_000_000 // max(index.bases[-1], 1_000), 1) if options.exhaustive else max(2_000 // limit, 20)
+    return Matches.concat(in_parts(answer, len(queries), min(100, most), most, progress))
+
+
+def _decided(
+    index: Index, lookup: _Lookup, queries: Table, reader: Reader, rules: Rules, runs: Iterator[tuple[int, Rivals]]
+) -> Iterator[Matches]:
+    for start, found in runs:
+        size, entities = len(found.scored), _NO_ENTITIES
+        if index.definition.entity:
+            entities = np.zeros(len(found.items), np.uint64)
+            for level, segment in enumerate(index.segments):
+                own = found.items % (1 << LEVEL_BITS) == level
+                entities[own] = segment.entities[segment.firsts[found.items[own] >> LEVEL_BITS]]
+        odds = lookup.judge.log_odds(found, entities)
+        if lookup.textbook:
+            inputs, rows = np.repeat(np.arange(size), np.diff(found.offsets)), _rows_of(index, found.items)
+            rescore(
+                index.plan,
+                queries.slice(start, start + size),
+                inputs,
+                index.take(rows, index.plan.names),
+                found.similarities,
+            )
+        room = size * rules.limit
+        out = Answers(
+            np.empty(size, np.uint8),
+            np.empty(size + 1, np.int64),
+            np.empty(room, np.int64),
+            np.empty(room),
+            np.empty(room),
+            np.empty((room, len(lookup.columns))),
+        )
+        rivals = scratch("rivals", RIVAL, len(found.items))
+        decide(found, odds, entities, lookup.holders, reader.columns, reader.positions, rules, rivals, out)
+        used = out.offsets[size]
+        yield Matches(lookup.columns, out.decisions, out.offsets, *(array[:used] for array in out[2:]))
+
+
+def _rows_of(index: Index, items: Ints) -> Ints:
+    """A row that reads as each item's form does."""
+    rows = np.empty(len(items), np.int64)
+    for level, segment in enumerate(index.segments):
+        own = items % (1 << LEVEL_BITS) == level
+        rows[own] = index.bases[level] + segment.firsts[items[own] >> LEVEL_BITS]
+    return rows

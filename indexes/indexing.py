@@ -1,0 +1,291 @@
+"""Turning rows into forms."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from indexes.bits import ZERO, i64, mix, u64
+from indexes.errors import InvalidInput
+from indexes.forms import PLACEHOLDER_BIT, WORD, WORD_SHIFT, Forms, find_word, load_form
+from indexes.jit import Bytes, Floats, Hashes, Ids, Ints, Records, Smalls, kernel
+from indexes.lexicon import add_traits
+from indexes.parallel import in_parts, untouched
+from indexes.plan import Plan
+from indexes.postings import Builder, entry
+from indexes.table import Table
+from indexes.terms import (
+    KEY_WORDS,
+    LONGEST_CORRECTED,
+    MOST_GRAMS,
+    cell_key,
+    gram_keys,
+    near_keys,
+    pair_key,
+    pick_words,
+    salience,
+    top_weight,
+    word_weight,
+)
+from indexes.words import NUMERIC, WHOLE, Reader, initials, read_row, two_rows
+
+_LEAST, _MOST = 2_000, 50_000
+_ACRONYM_WORDS = 3, 8
+
+
+class Collapsed(NamedTuple):
+    forms: Forms
+    members: Smalls
+    """Row numbers, form after form."""
+    bounds: Smalls
+    """A form's members run from bounds[form] to bounds[form + 1]."""
+
+
+def index_rows(
+    plan: Plan, table: Table, order: Sequence[str], entities: Hashes | None, main: Forms | None
+) -> Collapsed:
+    """Rows that read the same and have one entity share a form, and stand in it sorted by the columns in `order`.
+
+    With `main`, words take their rarity from there, so that scores do not drift between rebuilds.
+    """
+    reader, width = plan.reader(table), len(plan.names)
+    contents, sizes = np.empty(len(table), np.uint64), np.empty((len(table), width), np.int32)
+    for row, column in in_parts(
+        lambda a, b: _survey(reader, a, b, two_rows(), contents, sizes), len(table), _LEAST, _MOST
+    ):
+        if row >= 0:
+            raise plan.too_long(row, column)
+    members, bounds = _collapse(contents if entities is None else contents ^ entities, table, order)
+    firsts = members[bounds[:-1]]
+    sizes = sizes[firsts]
+    if sizes.sum(dtype=np.int64) >= 1 << 29:
+        raise InvalidInput("The table has too many words for one index. Compare fewer or shorter columns.")
+    starts = np.zeros(sizes.size + 1, np.uint32)
+    np.cumsum(sizes, out=starts[1:], dtype=np.uint32)
+    tokens, words, chars = _read_words(plan, reader, firsts, starts)
+    forms = Forms(
+        starts,
+        tokens,
+        words,
+        chars,
+        by_key=np.empty(0, np.uint32),
+        by_spelling=_file_spellings(words, chars),
+        masses=np.empty(len(firsts), np.float32),
+        blocks=np.zeros((len(firsts), np.count_nonzero(plan.columns["exact"])), np.uint32),
+        alive=np.diff(bounds),
+    )
+    _weigh(words, main or forms, main is not None)
+    return Collapsed(forms._replace(by_key=_file_forms(forms, plan.columns, sizes)), members, bounds)
+
+
+def _collapse(contents: Hashes, table: Table, order: Sequence[str]) -> tuple[Smalls, Smalls]:
+    members = np.argsort(contents).astype(np.int32)
+    contents = contents[members]
+    new = np.ones(len(members) + 1, np.bool_)
+    new[1:-1] = contents[1:] != contents[:-1]
+    shared = np.flatnonzero(~(new[:-1] & new[1:]))
+    if len(shared):
+        rows = members[shared]
+        # Shorter first, so that numbers sort as numbers.
+        values = [by for column in table.take(rows, order).to_arrow() for by in (pc.binary_length(column), column)]
+        sortable = pa.table({str(at): column for at, column in enumerate([contents[shared], *values, rows])})
+        members[shared] = rows[pc.sort_indices(sortable, [(name, "ascending") for name in sortable.column_names])]
+    return members, np.flatnonzero(new).astype(np.int32)
+
+
+def _read_words(plan: Plan, reader: Reader, firsts: Smalls, starts: Ids) -> tuple[Ids, Records, Smalls]:
+    hashes, marks = np.empty(starts[-1], np.uint64), np.empty(starts[-1], np.uint8)
+    entries = plan.lexicon.entries
+    sizes = in_parts(
+        lambda a, b: _hash_words(reader, entries, firsts, a, b, two_rows(), starts, hashes, marks),
+        len(firsts),
+        _LEAST,
+        _MOST,
+    )
+    encoded = pa.array(hashes).dictionary_encode()
+    numbers = encoded.indices.to_numpy().astype(np.uint32)
+    words, chars = np.zeros(len(encoded.dictionary), WORD), untouched(np.dtype(np.int32), sum(sizes))
+    latest = np.full(len(words), -1, np.int32)
+    used = _collect_words(reader, entries, firsts, two_rows(), starts, numbers, latest, words, chars)
+    commonest = np.argsort(-words["rows"], kind="stable")
+    ranks = np.empty(len(words), np.uint32)
+    ranks[commonest] = np.arange(len(words), dtype=np.uint32) << WORD_SHIFT
+    return ranks[numbers] | marks, words[commonest], chars[:used].copy()
+
+
+def _file_spellings(words: Records, chars: Smalls) -> Ids:
+    room = (
+        2 * len(words)
+        + np.minimum(words["size"], LONGEST_CORRECTED).sum()
+        + np.minimum(words["size"], MOST_GRAMS).sum()
+    )
+    builder = Builder(int(room), len(words))
+    _spelling_entries(words, chars, np.empty(MOST_GRAMS, np.uint64), builder.head, builder.entries)
+    return builder.finish()
+
+
+def _file_forms(forms: Forms, columns: Records, sizes: Smalls) -> Ids:
+    words = sizes.sum(axis=1, dtype=np.int64)
+    paired = np.minimum(words, KEY_WORDS)
+    acronyms = np.count_nonzero((sizes >= _ACRONYM_WORDS[0]) & (sizes <= _ACRONYM_WORDS[1]), axis=1)
+    places = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(words + paired * (paired - 1) // 2 + len(columns) + 2 * acronyms, out=places[1:])
+    builder = Builder(int(places[-1]), len(sizes))
+
+    def file(start: int, stop: int) -> None:
+        picked, worths = np.empty(KEY_WORDS, np.int32), np.empty(KEY_WORDS, np.float32)
+        entries = builder.entries[places[start] : places[stop]]
+        _form_entries(forms, columns, start, stop, two_rows(), picked, worths, builder.head, entries)
+
+    in_parts(file, len(sizes), _LEAST, _MOST)
+    return builder.finish()
+
+
+@kernel
+def _survey(reader: Reader, start: int, stop: int, rows: Records, contents: Hashes, sizes: Smalls) -> tuple[int, int]:
+    """Hash each row and count its words. Gives the row and column of a cell that is too long, or -1."""
+    row = rows[0]
+    for number in range(start, stop):
+        column = read_row(reader, number, row)
+        if column >= 0:
+            return number, column
+        content = ZERO
+        for column in range(len(reader.columns)):
+            sizes[number, column] = row.first[column + 1] - row.first[column]
+            content = mix(content + u64(column + 1))
+            for word in range(row.first[column], row.first[column + 1]):
+                content = mix(content + row.hash[word]) + u64(row.gap[word])
+        contents[number] = content
+    return -1, -1
+
+
+@kernel
+def _hash_words(
+    reader: Reader,
+    entries: Records,
+    firsts: Smalls,
+    start: int,
+    stop: int,
+    rows: Records,
+    starts: Ids,
+    hashes: Hashes,
+    marks: Bytes,
+) -> int:
+    """Write each word's hash and the low bits of its token. Gives the number of characters."""
+    row, columns, size = rows[0], len(reader.columns), 0
+    for form in range(start, stop):
+        read_row(reader, firsts[form], row)
+        add_traits(entries, row, columns)
+        base = i64(starts[form * columns])
+        for column in range(columns):
+            for word in range(row.first[column], row.first[column + 1]):
+                hashes[base + word] = row.hash[word]
+                marks[base + word] = row.gap[word] | (PLACEHOLDER_BIT if row.placeholder[column] else 0)
+        size += row.start[row.first[columns]]
+    return size
+
+
+@kernel
+def _collect_words(
+    reader: Reader,
+    entries: Records,
+    firsts: Smalls,
+    rows: Records,
+    starts: Ids,
+    numbers: Ids,
+    latest: Smalls,
+    words: Records,
+    chars: Smalls,
+) -> int:
+    """Count the forms that have each word, and spell it from the first of them. Gives the number of characters."""
+    row, columns, size, read = rows[0], len(reader.columns), 0, -1
+    for form in range(len(firsts)):
+        base = i64(starts[form * columns])
+        for at in range(i64(starts[(form + 1) * columns]) - base):
+            word = words[numbers[base + at]]
+            if not word.rows:
+                if read != form:
+                    read_row(reader, firsts[form], row)
+                    add_traits(entries, row, columns)
+                    read = form
+                word.hash, word.traits, word.start = row.hash[at], row.traits[at], size
+                word.size = row.start[at + 1] - row.start[at]
+                for letter in range(row.start[at], row.start[at + 1]):
+                    chars[size] = row.chars[letter]
+                    size += 1
+            word.rows += latest[numbers[base + at]] != form
+            latest[numbers[base + at]] = form
+    return size
+
+
+@kernel
+def _weigh(words: Records, main: Forms, borrowed: bool) -> None:
+    top = top_weight(len(main.alive))
+    for at in range(len(words)):
+        word = words[at]
+        if borrowed:
+            known = find_word(main.by_spelling, main.words, word.hash)
+            word.rows = main.words[known].rows if known >= 0 else 0
+        word.weight = word_weight(top, word.rows, word.traits, word.size)
+
+
+@kernel
+def _spelling_entries(words: Records, chars: Smalls, keys: Hashes, head: Ids, entries: Hashes) -> None:
+    size = 0
+    for number in range(len(words)):
+        word = words[number]
+        entries[size] = entry(head, word.hash, number)
+        size += 1
+        if word.traits & WHOLE:
+            continue
+        for at in range(near_keys(chars, word.start, word.start + word.size, word.hash, keys)):
+            entries[size] = entry(head, keys[at], number)
+            size += 1
+        if not word.traits & NUMERIC:
+            for at in range(gram_keys(chars, word.start, word.start + word.size, keys)):
+                entries[size] = entry(head, keys[at], number)
+                size += 1
+
+
+@kernel
+def _form_entries(
+    forms: Forms,
+    settings: Records,
+    start: int,
+    stop: int,
+    rows: Records,
+    picked: Smalls,
+    worths: Floats,
+    head: Ids,
+    entries: Hashes,
+) -> None:
+    """Write the forms' postings, masses and blocks."""
+    row, columns, size = rows[0], len(settings), 0
+    for form in range(start, stop):
+        load_form(forms.starts, forms.tokens, forms.words, forms.chars, form, columns, row)
+        mass, block = 0.0, 0
+        for column in range(columns):
+            first, last = row.first[column], row.first[column + 1]
+            for word in range(first, last):
+                entries[size] = entry(head, row.hash[word], form)
+                size += 1
+                mass += salience(row, column, word)
+            if first < last:
+                entries[size] = entry(head, cell_key(row, column), form)
+                size += 1
+            if settings[column].exact:
+                forms.blocks[form, block] = row.hash[first] if first < last else ZERO
+                block += 1
+            if _ACRONYM_WORDS[0] <= last - first <= _ACRONYM_WORDS[1]:
+                for with_fillers in (False, True):
+                    acronym, letters = initials(row, first, last, with_fillers)
+                    if letters >= _ACRONYM_WORDS[0]:
+                        entries[size] = entry(head, acronym, form)
+                        size += 1
+        forms.masses[form] = mass
+        for left in range(pick_words(row, columns, KEY_WORDS, picked, worths)):
+            for right in range(left):
+                entries[size] = entry(head, pair_key(row.hash[picked[left]], row.hash[picked[right]]), form)
+                size += 1

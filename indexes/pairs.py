@@ -1,0 +1,75 @@
+"""A batch of rows looked up in itself: the pairs that grouping decides on."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from indexes.confidence import Judge, shipped_weights
+from indexes.decide import pass_all
+from indexes.definition import Comparison
+from indexes.effort import grouping_effort
+from indexes.evidence import Cell
+from indexes.indexing import index_rows
+from indexes.jit import Doubles, Flags, Floats, Ints, Smalls
+from indexes.parallel import Progress, in_parts
+from indexes.plan import plan_for
+from indexes.profile import alone, measure
+from indexes.retrieve import LEVEL_BITS
+from indexes.search import Request, Rivals, search
+from indexes.table import Table
+from indexes.textbook import rescore
+
+_NO_ENTITIES = np.empty(0, np.uint64)
+
+
+class Pairs(NamedTuple):
+    """Each pair is of two forms, the left one taken as the input. Pairs that a rule forbids are left out."""
+
+    left: Smalls
+    right: Smalls
+    chance: Floats
+    similarity: Doubles
+    held: Flags
+    """Whether the thresholds hold."""
+    compared: Floats
+    """The share of the columns' weight in which both have a value."""
+
+
+class Batch:
+    def __init__(self, rows: Table, comparison: Comparison) -> None:
+        self.plan = plan_for(comparison)
+        self.forms, self.members, self.bounds = index_rows(self.plan, rows, rows.names, None, None)
+        self.size = len(self.forms.alive)
+        self.table = rows.take(self.members[self.bounds[:-1]], self.plan.names)
+        """One row for each form."""
+        self.profile = measure(self.plan, self.table, self.forms, np.arange(self.size, dtype=np.int32), _NO_ENTITIES)
+        self._reader, self._effort = self.plan.reader(self.table), grouping_effort(self.size)
+
+    def rivals(self, start: int, stop: int, partners: Ints | None = None) -> Iterator[tuple[int, Rivals]]:
+        """Search for some forms' neighbours, or compare each only with its partner, where that is not -1."""
+        seeds = np.empty((0, 0), np.int64) if partners is None else partners[start:stop, None] << LEVEL_BITS
+        request = Request(self._effort, False, 0, seeds, True, partners is not None)
+        return search(self.plan, alone(self.forms), self._reader, request, start, stop)
+
+    def pairs(self, least: float, partners: Ints | None = None, progress: Progress | None = None) -> Pairs:
+        """The pairs of `rivals` for all forms, with `least` as the threshold for their similarity."""
+        judge = Judge.of(shipped_weights("group"), self.profile, self.plan.columns["weight"])
+
+        def judged(start: int, found: Rivals) -> Pairs:
+            inputs, right = np.repeat(np.arange(len(found.scored)), found.scored), found.items >> LEVEL_BITS
+            chance = 1 / (1 + np.exp(-np.clip(judge.log_odds(found, _NO_ENTITIES), -30, 30)))
+            if self.plan.textbook:
+                queries = self.table.slice(start, start + len(found.scored))
+                rescore(self.plan, queries, inputs, self.table.take(right), found.similarities)
+            similarity, held = np.empty(len(right)), np.empty(len(right), np.bool_)
+            pass_all(self.plan.columns, found.similarities, least, similarity, held)
+            compared = (found.evidence[:, :, Cell.COMPARED] * judge.shares).mean(axis=1)
+            left = (start + inputs).astype(np.int32)
+            return Pairs(left, right.astype(np.int32), chance.astype(np.float32), similarity, held, compared)
+
+        def part(start: int, stop: int) -> list[Pairs]:
+            return [judged(*run) for run in self.rivals(start, stop, partners)]
+
+        parts = [pairs for runs in in_parts(part, self.size, 100, 2_000, progress) for pairs in runs]
+        return Pairs(*map(np.concatenate, zip(*parts, strict=True)))

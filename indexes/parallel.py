@@ -1,0 +1,69 @@
+"""Running kernels on every core, and their working memory."""
+
+import mmap
+import os
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+
+from indexes.jit import Records
+
+Progress = Callable[[int, int], None]
+"""Told how many of how many rows are done. What it raises stops the work."""
+Part = TypeVar("Part")
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_pool = ThreadPoolExecutor(CORES, "likewise-kernel")
+_thread = threading.local()
+
+
+def in_parts(
+    work: Callable[[int, int], Part], size: int, least: int, most: int, progress: Progress | None = None
+) -> list[Part]:
+    """Call `work(start, stop)` on ranges of `least` to `most` rows, and give the results in order."""
+    step = min(max(size // (4 * CORES), least), most)
+    if size <= step:
+        results = [work(0, size)]
+        if progress:
+            progress(size, size)
+        return results
+    results = []
+    # Only a few parts wait at a time, so that a huge batch does not stand in front of everyone else's.
+    running: deque[Future[Part]] = deque()
+    starts = deque(range(0, size, step))
+    try:
+        while starts or running:
+            while starts and len(running) < 2 * CORES:
+                start = starts.popleft()
+                running.append(_pool.submit(work, start, min(start + step, size)))
+            results.append(running.popleft().result())
+            if progress:
+                progress(min(len(results) * step, size), size)
+    finally:
+        for future in running:
+            future.cancel()
+    return results
+
+
+def untouched(dtype: np.dtype[Any], count: int) -> Records:
+    """Zeros that take up memory only where they are used, so that room for the worst case is free."""
+    size = dtype.itemsize * count
+    if not hasattr(mmap, "MADV_NOHUGEPAGE"):
+        return np.zeros(count, dtype)
+    memory = mmap.mmap(-1, max(size, 1), flags=mmap.MAP_PRIVATE)
+    if size > 1 << 21 and os.access("/sys/kernel/mm/transparent_hugepage", os.F_OK):
+        memory.madvise(mmap.MADV_NOHUGEPAGE)
+    return np.frombuffer(memory, dtype, count)
+
+
+def scratch(name: str, dtype: np.dtype[Any], count: int = 1) -> Records:
+    """This thread's working memory of that name, with at least `count` elements."""
+    held: Records | None = getattr(_thread, name, None)
+    if held is None or len(held) < count:
+        held = untouched(dtype, count)
+        setattr(_thread, name, held)
+    return held

@@ -1,0 +1,100 @@
+"""A read-only map from 64-bit keys to sorted lists of small numbers, at about five bytes an entry.
+
+It is one array: the number of bits in a bucket and in an item, each bucket's start, and the entries. An entry is an
+item below as many further bits of its key as fit. The rest of a key is not kept, so a list can hold strangers: about
+one key in a thousand gets some at a million items. Callers verify what they find.
+"""
+
+import numpy as np
+
+from indexes.bits import i64, mix, prefetch, u64
+from indexes.errors import InvalidInput
+from indexes.jit import Hash, Hashes, Ids, inner, kernel
+
+UNUSED = u64(2**64 - 1)
+_HEAD = 2
+
+
+class Builder:
+    """Room for so many entries. Kernels fill `entries` through `entry`, with `head`, and may leave some `UNUSED`."""
+
+    def __init__(self, room: int, items: int) -> None:
+        if room >= 3 << 30:
+            raise InvalidInput("The table has too many words for one index. Compare fewer or shorter columns.")
+        item_bits = max(items.bit_length(), 1)
+        # With many items few bits are left to tell a bucket's keys apart, so buckets have to be smaller.
+        self.head: Ids = np.array([max(room.bit_length() - (4 if item_bits <= 21 else 2), 1), item_bits], np.uint32)
+        self.entries: Hashes = np.full(room, UNUSED)
+
+    def finish(self) -> Ids:
+        self.entries.sort()
+        used = self.entries[: np.searchsorted(self.entries, UNUSED)]
+        postings = np.empty(_HEAD + (1 << int(self.head[0])) + 1 + len(used), np.uint32)
+        postings[:_HEAD] = self.head
+        return postings[: _pack(used, postings)]
+
+
+@inner
+def entry(head: Ids, key: Hash, item: int) -> Hash:
+    key = mix(key)
+    low = (key & u64(0xFFFFFFFF)) >> u64(head[1]) << u64(head[1])
+    return key >> u64(64 - i64(head[0])) << u64(32) | low | u64(item)
+
+
+@kernel
+def _pack(entries: Hashes, postings: Ids) -> int:
+    buckets, at = 1 << i64(postings[0]), 0
+    size = _HEAD + buckets + 1
+    for bucket in range(buckets):
+        postings[_HEAD + bucket] = size
+        while at < len(entries) and i64(entries[at] >> u64(32)) == bucket:
+            if at == 0 or entries[at] != entries[at - 1]:
+                postings[size] = entries[at] & u64(0xFFFFFFFF)
+                size += 1
+            at += 1
+    postings[_HEAD + buckets] = size
+    return size
+
+
+@inner
+def first_at_least(postings: Ids, start: int, stop: int, value: int) -> int:
+    while stop - start > 8:
+        middle = (start + stop) >> 1
+        if postings[u64(middle)] < value:
+            start = middle + 1
+        else:
+            stop = middle
+    smaller = 0
+    while start < stop:
+        stop -= 1
+        smaller += postings[u64(stop)] < value
+    return start + smaller
+
+
+@inner
+def find(postings: Ids, key: Hash) -> tuple[int, int]:
+    """Where a key's list starts and stops. `item` reads it."""
+    packed = entry(postings, key, 0)
+    bucket, low = _HEAD + i64(packed >> u64(32)), i64(packed & u64(0xFFFFFFFF))
+    start, stop = i64(postings[bucket]), i64(postings[bucket + 1])
+    start, high = first_at_least(postings, start, stop, low), low + (1 << i64(postings[1]))
+    if start == stop or postings[start] >= high:
+        return start, start
+    return start, first_at_least(postings, start + 1, stop, high)
+
+
+@inner
+def item(postings: Ids, at: int) -> int:
+    return i64(postings[u64(at)]) & ((1 << i64(postings[1])) - 1)
+
+
+@inner
+def prepare(postings: Ids, keys: Hashes, count: int) -> None:
+    """Start loading what `find` will read for these keys. Each key costs two waits for memory, and these overlap."""
+    if len(postings) < 1 << 17:
+        return
+    shift = u64(64 - i64(postings[0]))
+    for at in range(count):
+        prefetch(postings, _HEAD + i64(mix(keys[at]) >> shift))
+    for at in range(count):
+        prefetch(postings, postings[_HEAD + i64(mix(keys[at]) >> shift)])

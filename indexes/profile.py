@@ -1,0 +1,117 @@
+"""What a table tells about itself without labels: what each column is like, and how crowded its rows are."""
+
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from indexes.effort import PROFILING
+from indexes.evidence import Cell
+from indexes.forms import WORD_SHIFT, Forms
+from indexes.jit import Doubles, Floats, Hashes, Smalls
+from indexes.plan import Plan
+from indexes.retrieve import LEVEL_BITS
+from indexes.search import Request, search
+from indexes.table import Table
+from indexes.terms import top_weight
+from indexes.words import GIVEN_NAME, NUMERIC
+
+_SAMPLE = 1000
+_PRIOR_ROWS = 10
+"""A share is taken as if so many more rows had shown nothing, so that three rows prove little."""
+
+
+class Trait(IntEnum):
+    """Of a column."""
+
+    FILLED = 0
+    WORDS = auto()
+    RAREST_WORD = auto()
+    WEIGHT = auto()
+    NUMBERS = auto()
+    GIVEN_NAMES = auto()
+    SIBLINGS = auto()
+    """How often a row has a neighbour that differs mainly here, as relatives at one address do in their names."""
+    NEAR_SIBLINGS = auto()
+    """The same for a neighbour that differs a little here, as the next house does."""
+    NEIGHBOURS_EQUAL = auto()
+    NEIGHBOURS_DIFFER = auto()
+
+
+class Profile(NamedTuple):
+    traits: Floats
+    """One row for each column."""
+    crowding: Floats
+    """The table's size, the mean similarity of a row's nearest neighbour, and how often that passes 0.7 and 0.9."""
+
+
+CROWDING = 4
+
+
+def measure(plan: Plan, table: Table, forms: Forms, firsts: Smalls, entities: Hashes) -> Profile:
+    """`firsts` has a row of each form. Forms are in the order of a hash, so the first ones are a fair sample."""
+    size = min(len(firsts), _SAMPLE)
+    traits = np.zeros((len(plan.names), len(Trait)), np.float32)
+    _measure_words(forms, size, traits)
+    inputs, similarities = _neighbours(plan, table, forms, firsts, entities, size)
+    compared = ~np.isnan(similarities)
+    known, counts = np.nan_to_num(similarities), compared.sum(axis=1)
+    overall = known.sum(axis=1) / np.maximum(counts, 1)
+    others = (known.sum(axis=1, keepdims=True) - known) / np.maximum(counts - 1, 1)[:, None]
+    alike = compared & (counts > 1)[:, None] & (others >= 0.85)
+    for trait, shown in ((Trait.SIBLINGS, known < 0.7), (Trait.NEAR_SIBLINGS, (known >= 0.7) & (known < 1))):
+        rows = np.zeros((size, len(plan.names)), np.bool_)
+        np.logical_or.at(rows, inputs, alike & shown)
+        traits[:, trait] = np.sqrt(rows.sum(axis=0) / (size + _PRIOR_ROWS))
+    nearest = np.zeros(size)
+    np.maximum.at(nearest, inputs, overall)
+    near = compared & ((overall == nearest[inputs]) & (overall >= 0.6))[:, None]
+    for trait, shown in ((Trait.NEIGHBOURS_EQUAL, known == 1), (Trait.NEIGHBOURS_DIFFER, known < 0.7)):
+        traits[:, trait] = (near & shown).sum(axis=0) / (near.sum(axis=0) + _PRIOR_ROWS)
+    shares = np.array([nearest.sum(), (nearest >= 0.7).sum(), (nearest >= 0.9).sum()]) / (size + _PRIOR_ROWS)
+    return Profile(traits, np.array([top_weight(len(firsts)) / 10, *shares], np.float32))
+
+
+def _measure_words(forms: Forms, size: int, traits: Floats) -> None:
+    columns = len(traits)
+    counts = np.diff(forms.starts[: size * columns + 1]).astype(np.int64)
+    cells = np.repeat(np.arange(size * columns), counts)
+    words = forms.words[forms.tokens[: len(cells)] >> WORD_SHIFT]
+    weights = words["weight"] / top_weight(len(forms.alive))
+    filled = np.count_nonzero(counts.reshape(size, columns), axis=0)
+    rarest = np.zeros(size * columns)
+    np.maximum.at(rarest, cells, weights)
+
+    def mean(values: Doubles) -> Doubles:
+        return np.bincount(cells % columns, values, columns) / np.maximum(filled, 1)
+
+    length = mean(np.ones(len(cells)))
+    traits[:, Trait.FILLED] = filled / max(size, 1)
+    traits[:, Trait.WORDS] = length / (length + 4)
+    traits[:, Trait.RAREST_WORD] = rarest.reshape(size, columns).sum(axis=0) / np.maximum(filled, 1)
+    traits[:, Trait.WEIGHT] = mean(weights) / (mean(weights) + 2)
+    traits[:, Trait.NUMBERS] = mean(words["traits"] & NUMERIC != 0) / np.maximum(length, 1)
+    traits[:, Trait.GIVEN_NAMES] = np.minimum(mean(words["traits"] & GIVEN_NAME != 0), 1)
+
+
+def _neighbours(
+    plan: Plan, table: Table, forms: Forms, firsts: Smalls, entities: Hashes, size: int
+) -> tuple[Smalls, Doubles]:
+    """Look each sampled row up with itself left out. Gives each pair's input and its columns' similarities."""
+    request = Request(PROFILING, False, 0, np.empty((0, 0), np.int64), own=True)
+    inputs, similarities = [np.empty(0, np.int32)], [np.empty((0, len(plan.names)))]
+    for start, found in search(plan, alone(forms), plan.reader(table.take(firsts[:size])), request, 0, size):
+        asked = np.repeat(np.arange(start, start + len(found.scored), dtype=np.int32), found.scored)
+        rivals = np.ones(len(asked), np.bool_)
+        if len(entities):
+            mine = entities[firsts[asked]]
+            rivals = (mine == 0) | (mine != entities[firsts[found.items >> LEVEL_BITS]])
+        inputs.append(asked[rivals])
+        similarities.append(np.where(found.evidence[:, :, Cell.COMPARED] > 0, found.similarities, np.nan)[rivals])
+    return np.concatenate(inputs), np.concatenate(similarities)
+
+
+def alone(forms: Forms) -> tuple[Forms, ...]:
+    """A segment by itself, in the shape that the search kernel is compiled for."""
+    empty = forms._replace(alive=forms.alive[:0])
+    return forms, empty, empty

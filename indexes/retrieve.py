@@ -1,0 +1,109 @@
+"""Reading postings: the forms that share whole cells, pairs of words or single words with an input."""
+
+from indexes.ballot import MOST_KEYS, vote
+from indexes.bits import i64
+from indexes.jit import Hash, Ids, Record, inner
+from indexes.postings import find, first_at_least, item, prepare
+from indexes.terms import pair_key
+
+LEVEL_BITS = 2
+"""An item on the ballot is a form's number above its segment's."""
+_MOST_COMMON = 24
+"""So many forms that have all the keys are enough to show a tie."""
+
+
+@inner
+def add_key(ballot: Record, count: int, key: Hash, mask: Hash, trust: float) -> int:
+    if count == MOST_KEYS:
+        return count
+    ballot.keys[count], ballot.key_mask[count], ballot.key_trust[count] = key, mask, trust
+    return count + 1
+
+
+@inner
+def pair_keys(ballot: Record, old: int, terms: int) -> int:
+    """The pairs among the first `terms` terms, but for those among the first `old`."""
+    count = 0
+    for left in range(old, terms):
+        for right in range(left):
+            if not ballot.term_mask[left] & ballot.term_mask[right]:
+                key, mask = (
+                    pair_key(ballot.term[left], ballot.term[right]),
+                    ballot.term_mask[left] | ballot.term_mask[right],
+                )
+                count = add_key(ballot, count, key, mask, (ballot.term_trust[left] + ballot.term_trust[right]) / 2)
+    return count
+
+
+@inner
+def in_block(blocks: Ids, form: int, ballot: Record) -> bool:
+    at = 0
+    while at < ballot.blocked and blocks[form, ballot.block[at, 0]] == ballot.block[at, 1]:
+        at += 1
+    return bool(at == ballot.blocked)
+
+
+@inner
+def _find_lists(by_key: Ids, keys: int, ballot: Record) -> int:
+    """Look the keys up, and order their lists by length. Gives how many are not empty."""
+    prepare(by_key, ballot.keys, keys)
+    lists, count = ballot.lists, 0
+    for key in range(keys):
+        start, stop = find(by_key, ballot.keys[key])
+        if start < stop:
+            at, count = count, count + 1
+            while at and lists[at - 1, 1] - lists[at - 1, 0] > stop - start:
+                for part in range(3):
+                    lists[at, part] = lists[at - 1, part]
+                at -= 1
+            lists[at, 0], lists[at, 1], lists[at, 2] = start, stop, key
+    return count
+
+
+@inner
+def vote_any(by_key: Ids, blocks: Ids, level: int, keys: int, budget: int, partly: bool, ballot: Record) -> int:
+    """Vote for the forms under each key, shortest list first, until the budget is spent. Gives the lists left out.
+
+    With `partly`, the start of a long list is read rather than none at all.
+    """
+    count = _find_lists(by_key, keys, ballot)
+    for at in range(count):
+        start, stop, key = ballot.lists[at, 0], ballot.lists[at, 1], ballot.lists[at, 2]
+        if stop - start > budget and not partly:
+            return count - at
+        for posting in range(start, min(stop, start + budget)):
+            form = item(by_key, posting)
+            if in_block(blocks, form, ballot):
+                vote(ballot, form << LEVEL_BITS | level, ballot.key_mask[key], ballot.key_trust[key])
+        budget -= stop - start
+        if budget < 0:
+            return count - at
+    return 0
+
+
+@inner
+def vote_all(by_key: Ids, blocks: Ids, alive: Ids, level: int, keys: int, ballot: Record) -> int:
+    """Vote for live forms that are under every key, however long the lists are. Gives how many there were."""
+    if not keys or _find_lists(by_key, keys, ballot) < keys:
+        return 0
+    lists, found = ballot.lists, 0
+    for posting in range(lists[0, 0], lists[0, 1]):
+        form, at = item(by_key, posting), 1
+        while at < keys:
+            start, stop = lists[at, 0], lists[at, 1]
+            wanted, step = i64(by_key[stop - 1]) - item(by_key, stop - 1) + form, 4
+            while start + step < stop and by_key[start + step] < wanted:
+                start, step = start + step, 2 * step
+            lists[at, 0] = start = first_at_least(by_key, start, min(start + step, stop), wanted)
+            if start == stop:
+                return found
+            if by_key[start] != wanted:
+                break
+            at += 1
+        if at == keys and alive[form] and in_block(blocks, form, ballot):
+            for key in range(keys):
+                vote(ballot, form << LEVEL_BITS | level, ballot.key_mask[key], ballot.key_trust[key])
+            found += 1
+            if found == _MOST_COMMON:
+                break
+    return found

@@ -1,0 +1,36 @@
+"""Compiling every kernel ahead of the first request."""
+
+from pathlib import Path
+
+import numba
+import pyarrow as pa
+
+from indexes.compare import compare
+from indexes.definition import Column, Definition, ExactOptions, FuzzyOptions
+from indexes.exact import exact_lookup
+from indexes.fuzzy import fuzzy_lookup
+from indexes.group import group
+from indexes.index import Index
+from indexes.jit import cache_directory, source_stamp
+from indexes.table import Table
+
+
+def _marker() -> Path:
+    return cache_directory() / f"compiled-{source_stamp('warm')}-{numba.__version__}"
+
+
+def is_compiled() -> bool:
+    return _marker().exists()
+
+
+def warm_up() -> None:
+    """Run each operation once, which compiles its kernels or loads them from the cache."""
+    rows = Table.from_arrow(pa.table({"id": [1, 2], "name": ["Ada Byron", "Ada Biron"]}))
+    for scorer in ("auto", "jaro"):
+        definition = Definition(key=("id",), columns=(Column(name="name", scorer=scorer),))
+        index = Index.build(definition, rows).changed(rows.slice(0, 1))
+        fuzzy_lookup(index, rows, FuzzyOptions())
+    exact_lookup(index, rows, ExactOptions())
+    group(rows, definition, 0.5)
+    compare(rows, "auto")
+    _marker().touch()

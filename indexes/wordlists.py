@@ -1,0 +1,53 @@
+"""Built-in knowledge of words. In each list, commas part the groups and slashes part a group's equivalents."""
+
+from collections.abc import Iterator
+
+LEGAL_FORMS = """
+incorporated/inc, corporation/corp, company/co/cie, limited/ltd/ltda, llc/limited liability company,
+llp/limited liability partnership, lp/limited partnership, plc/public limited company, proprietary/pty, private/pvt/pte,
+gmbh/gesellschaft mit beschränkter haftung, ag/aktiengesellschaft, kg/kommanditgesellschaft, kgaa, ohg, mbh,
+sa/société anonyme/sociedad anónima, sarl, sas, srl, spa, sl, bv/besloten vennootschap, nv/naamloze vennootschap,
+ab/aktiebolag, oy, oyj, aps, asa, kk/kabushiki kaisha, bhd/berhad, sdn, pllc, ооо, оао, зао, пао, ао
+"""
+
+STREET_TYPES = """
+street/st/str, avenue/ave/av, road/rd, drive/dr, lane/ln, boulevard/blvd/bd, court/ct, place/pl, circle/cir,
+terrace/ter/terr/tce, highway/hwy, parkway/pkwy/pky, square/sq, trail/trl, crescent/cres, close/cl, way/wy, alley/aly,
+expressway/expy, freeway/fwy, turnpike/tpke, route/rte/rt, plaza/plz, crossing/xing, circuit/cct, parade/pde,
+straße/str, apartment/apt, suite/ste, floor/fl, building/bldg, room/rm, unit, number/no/nr/num
+"""
+
+SMALL_WORDS = """
+the, of, and, for, in, on, at, to, with, by, an, de, du, des, del, la, le, les, el, los, las, der, die, das, und, et,
+van, von, di, da, mr/mister, mrs, ms, miss, dr/doctor, prof/professor, sir, nd, rd, th
+"""
+
+ABBREVIATIONS = """
+saint/st, sainte/ste, mount/mt, mountain/mtn, fort/ft, point/pt, heights/hts, center/centre/ctr, junction/jct,
+creek/crk, lake/lk, ridge/rdg, valley/vly, village/vlg, springs/spgs, station/stn/sta, gardens/gdns, harbor/harbour/hbr,
+grove/grv, cove/cv, view/vw, hill/hl, park/pk, island/is/isl, university/univ/uni, institute/inst, department/dept,
+association/assn/assoc, international/intl, national/natl, manufacturing/mfg, management/mgmt, services/svcs,
+service/svc, brothers/bros, government/govt, hospital/hosp, laboratories/labs, laboratory/lab, technology/tech,
+technologies/tech, group/grp, holdings/hldgs, systems/sys, volume/vol, chapter/ch/chap, edition/ed, part/pt,
+versus/vs, theater/theatre, po box/post office box, united states/us/usa/united states of america, united kingdom/uk
+"""
+
+MARKERS = """
+north/n, south/s, east/e, west/w, northeast/ne, northwest/nw, southeast/se, southwest/sw, junior/jr/jnr, senior/sr/snr,
+upper, lower, left, right, men/mens, women/womens, male/m, female/f,
+one/1/i, two/2/ii, three/3/iii, four/4/iv, five/5/v, six/6/vi, seven/7/vii, eight/8/viii, nine/9/ix, ten/10/x,
+eleven/11/xi, twelve/12/xii, 13/xiii, 14/xiv, 15/xv, 16/xvi, 17/xvii, 18/xviii, 19/xix, twenty/20/xx,
+first/1st, second/2nd, third/3rd, fourth/4th, fifth/5th, sixth/6th, seventh/7th, eighth/8th, ninth/9th, tenth/10th
+"""
+"""Words that, like numbers, tell one thing from its neighbour: a near spelling is another word, not a typo."""
+
+PLACEHOLDERS = """
+unknown, unk, n.a, none, null, nil, nan, missing, not available, not applicable, not known, not provided, not given,
+not specified, not stated, unspecified, undefined, no name, no data, no address, no phone, no email, tbd, tba, blank,
+empty, xxx, xxxx, xxxxx, xxxxxx, 00000, 99999, unbekannt, inconnu, desconocido
+"""
+
+
+def parse(text: str) -> Iterator[list[str]]:
+    for group in text.split(","):
+        yield group.strip().split("/")

@@ -1,0 +1,165 @@
+"""Splitting a row into normalised words."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from indexes.alphabet import (
+    ALONE,
+    BREAK,
+    DIGIT,
+    DROPPED,
+    LETTER,
+    ORDER_SHIFT,
+    ROLE_SHIFT,
+    SEVERAL,
+    SPACE,
+    SYMBOL,
+    decode,
+)
+from indexes.bits import ZERO, extend, i64, join, mix, u64
+from indexes.definition import MOST_COMPARED_COLUMNS
+from indexes.jit import Hash, Ints, Record, Records, inner
+from indexes.parallel import scratch
+from indexes.table import Cells
+from indexes.values import span
+
+MOST_CHARACTERS = 8192
+"""In one cell of a fuzzy column."""
+
+ROOM = MOST_COMPARED_COLUMNS * MOST_CHARACTERS + 1104
+"""The odd end keeps the arrays of a `ROW` from sharing cache sets."""
+
+GLUED, AFTER_SYMBOL, AFTER_SPACE, AFTER_BREAK = range(4)
+"""What stood before a word. Letters and digits are always parted, so that KX450 and KX-450 are the same words."""
+
+NUMERIC, WHOLE, FILLER, GIVEN_NAME, MARKER, PLACEHOLDER, LINKED = (1 << bit for bit in range(7))
+"""A word's traits. WHOLE is the value of an exact column; the later ones come from the lexicon."""
+
+MISSING, NOT_COMPARED = -1, -2
+"""In place of a column's position in the input."""
+
+_PER_COLUMN = MOST_COMPARED_COLUMNS + 1
+ROW = np.dtype(
+    [
+        ("first", "i4", _PER_COLUMN),  # a column's words run from first[column] to first[column + 1]
+        ("placeholder", "u1", _PER_COLUMN),
+        ("chars", "i4", ROOM),  # all words, with nothing between them
+        ("start", "i4", ROOM),  # a word's characters run from start[word] to start[word + 1]
+        ("hash", "u8", ROOM),
+        ("gap", "u1", ROOM),
+        ("traits", "u1", ROOM),
+        ("rows", "i4", ROOM),  # how many reference rows have the word
+        ("weight", "f4", ROOM),
+        ("link", "u1", ROOM),  # how the word was paired in the latest comparison, or 0
+        ("score", "f4", ROOM),  # how alike the pair is
+        ("partner", "i4", ROOM),
+        ("gram", "u2", ROOM),  # for each character, a hash of it and its neighbours
+    ],
+    align=True,
+)
+"""One row, laid out for comparison."""
+
+
+class Reader(NamedTuple):
+    """A table, and how to read its compared columns."""
+
+    cells: Cells
+    positions: Ints
+    columns: Records
+    alphabets: Ints
+
+
+def two_rows() -> Records:
+    return scratch("rows", ROW, 2)
+
+
+@inner
+def _read_cell(cells: Cells, cell: int, alphabets: Ints, alphabet: int, whole: bool, row: Record, words: int) -> int:
+    """Append a cell's words. Gives their new count, or -1 when the cell is too long."""
+    at, end = span(cells, cell)
+    size, gap, before, read, last_order = i64(row.start[words]), AFTER_SPACE, SPACE, 0, 0
+    while at < end:
+        point, at = decode(cells.data, at)
+        entry, parts = alphabets[alphabet, point], 1
+        if entry >> ROLE_SHIFT & 0xFF == SEVERAL:
+            point, parts = entry & 0xFFFFFF, entry >> ORDER_SHIFT
+        read += 1
+        if (read > MOST_CHARACTERS and not whole) or max(size, words) + parts >= ROOM - _PER_COLUMN:
+            return -1
+        for part in range(point, point + parts):
+            entry = alphabets[alphabet, part]
+            role, order = entry >> ROLE_SHIFT & 0xFF, entry >> ORDER_SHIFT
+            if role == DROPPED:
+                continue
+            if role < LETTER:
+                parting = role == BREAK or (role == SYMBOL and before == SPACE and read > 1)
+                gap = max(gap, AFTER_BREAK if parting else AFTER_SPACE if role == SPACE else AFTER_SYMBOL)
+            else:
+                if role != before or role == ALONE:
+                    row.start[words], row.gap[words] = size, gap
+                    row.traits[words] = NUMERIC if role == DIGIT else 0
+                    words += 1
+                    gap, last_order = GLUED, 0
+                row.chars[size] = entry & 0xFFFFFF
+                # Two marks on one letter may come in either order.
+                if 0 < order < last_order:
+                    row.chars[size], row.chars[size - 1] = row.chars[size - 1], row.chars[size]
+                else:
+                    last_order = order
+                size += 1
+            before = role
+    row.start[words] = size
+    return words
+
+
+@inner
+def read_row(reader: Reader, number: int, row: Record) -> int:
+    """Fill in a row's words. Gives the column whose cell is too long, or -1."""
+    row.start[0] = words = 0
+    for column in range(len(reader.columns)):
+        row.first[column] = first = words
+        if reader.positions[column] < 0:
+            continue
+        settings, cell = reader.columns[column], number * reader.cells.width + reader.positions[column]
+        words = _read_cell(reader.cells, cell, reader.alphabets, settings.alphabet, settings.exact, row, words)
+        if words < 0:
+            return column
+        for word in range(first, words):
+            text = ZERO
+            for at in range(row.start[word], row.start[word + 1]):
+                text = extend(mix(text) if settings.exact else text, row.chars[at])
+            row.hash[word] = text
+        if settings.exact and words > first:
+            # An exact value is one word with no letters, which equals no word of another column.
+            row.hash[first] = mix(row.hash[first]) + u64(column)
+            row.traits[first], row.start[words] = WHOLE, row.start[first]
+    row.first[len(reader.columns)] = words
+    return -1
+
+
+@inner
+def length(row: Record, word: int) -> int:
+    return i64(row.start[word + 1] - row.start[word])
+
+
+@inner
+def joined(row: Record, first: int, stop: int) -> Hash:
+    """The hash of some words written as one."""
+    text = ZERO
+    for word in range(first, stop):
+        text = join(text, row.hash[word], length(row, word))
+    return text
+
+
+@inner
+def initials(row: Record, first: int, stop: int, with_fillers: bool) -> tuple[Hash, int]:
+    """The hash of the acronym of some words, and its length; 0 when a number is among them."""
+    text, count = ZERO, 0
+    for word in range(first, stop):
+        if row.traits[word] & (NUMERIC | WHOLE):
+            return ZERO, 0
+        if with_fillers or not (row.traits[word] & FILLER and length(row, word) <= 3):
+            text = extend(text, row.chars[row.start[word]])
+            count += 1
+    return text, count
