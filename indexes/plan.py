@@ -13,7 +13,7 @@ from indexes.errors import InvalidInput
 from indexes.jit import Hashes, Ints, Records, Smalls, kernel
 from indexes.lexicon import Phrase, build_lexicon
 from indexes.table import Table
-from indexes.words import GLUED, MISSING, MOST_CHARACTERS, NOT_COMPARED, Reader, joined, read_row, two_rows
+from indexes.words import GLUED, MISSING, MOST_CHARACTERS, MOST_ROW_CHARACTERS, NOT_COMPARED, Reader, joined, read_row, two_rows
 
 AUTO, LEADING, TRAILING, BOTH, NEITHER = range(5)
 """`Numerals`, in order."""
@@ -54,7 +54,8 @@ class Plan:
     def too_long(self, row: int, column: int) -> InvalidInput:
         return InvalidInput(
             f"Row {row + 1} is too long to compare in column {self.names[column]!r}: the limit is "
-            f"{MOST_CHARACTERS:,} characters in a fuzzy column. Shorten the value, or leave the column out."
+            f"{MOST_CHARACTERS:,} characters in a fuzzy column, and {MOST_ROW_CHARACTERS:,} in a row. "
+            "Shorten the value, or leave the column out."
         )
 
     def check_lengths(self, table: Table, start: int, stop: int) -> None:

@@ -24,10 +24,12 @@ from indexes.parallel import scratch
 from indexes.table import Cells
 from indexes.values import span
 
-MOST_CHARACTERS = 8192
-"""In one cell of a fuzzy column."""
+MOST_CHARACTERS = 32_768
+"""In one cell of a fuzzy column: whatever fits in a spreadsheet's cell. Real product descriptions reach 20,000."""
+MOST_ROW_CHARACTERS = 524_288
+"""In all compared cells of a row, once normalised."""
 
-ROOM = MOST_COMPARED_COLUMNS * MOST_CHARACTERS + 1104
+ROOM = MOST_ROW_CHARACTERS + 1104
 """The odd end keeps the arrays of a `ROW` from sharing cache sets."""
 
 GLUED, AFTER_SYMBOL, AFTER_SPACE, AFTER_BREAK = range(4)
@@ -85,7 +87,7 @@ def _read_cell(cells: Cells, cell: int, alphabets: Ints, alphabet: int, whole: b
         if entry >> ROLE_SHIFT & 0xFF == SEVERAL:
             point, parts = entry & 0xFFFFFF, entry >> ORDER_SHIFT
         read += 1
-        if (read > MOST_CHARACTERS and not whole) or max(size, words) + parts >= ROOM - _PER_COLUMN:
+        if (read > MOST_CHARACTERS and not whole) or max(size, words) + parts > MOST_ROW_CHARACTERS:
             return -1
         for part in range(point, point + parts):
             entry = alphabets[alphabet, part]
