@@ -17,11 +17,18 @@ _SLOTS = 4 * MOST_VOTED
 
 _BALLOT = np.dtype(
     [
+        ("own_rows", "i8"),  # 1 when the input is itself among the indexed rows
+        ("varied", "i8"),  # the latest tier whose terms have been added
+        ("best", "i8"),
+        ("best_similarity", "f8"),
+        ("sure", "?"),
         ("picked", "i8"),
+        ("originals", "i8"),  # how many of the picked words are the input's own, not halves of them
         ("word", "i4", MOST_PICKED),
         ("worth", "f4", MOST_PICKED),
         # A term is a word to search by: one that was typed, or one that may have been meant.
         ("terms", "i8"),
+        ("typed", "i8"),  # how many of the terms are words as typed; these come first
         ("term", "u8", MOST_TERMS),
         ("term_mask", "u8", MOST_TERMS),  # the picked words that it stands for
         ("term_trust", "f4", MOST_TERMS),

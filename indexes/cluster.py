@@ -1,4 +1,4 @@
-"""From judged pairs to clusters. A cluster is named by one of its members; nothing depends on the order of the pairs."""
+"""From judged pairs to clusters. A cluster is named by one of its members."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ import numpy as np
 from indexes.jit import Doubles, Floats, Ints, Smalls, inner, kernel
 
 _EXPECTED_LINKS = 3
-"""A search keeps few neighbours, so in a large cluster most true pairs are never seen; this many for a row should be."""
+"""A search keeps few neighbours, so in a large cluster most pairs are never seen. So many for each row should be."""
 
 
 class Graph(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from indexes.align import row_similarity
 from indexes.jit import Bytes, Doubles, Flags, Hashes, Ints, Records, Smalls, inner, kernel
 from indexes.matches import MATCH, NO_MATCH, REVIEW
-from indexes.retrieve import LEVEL_BITS
+from indexes.retrieve import LEVEL_BITS, LEVEL_MASK
 from indexes.search import Rivals
 from indexes.words import NOT_COMPARED
 
@@ -18,7 +18,6 @@ RIVAL = np.dtype(
 )
 """Working memory. A form's rows are rivals of each other, its copies, unless they are aliases of one entity."""
 
-_LEVELS = (1 << LEVEL_BITS) - 1
 _EQUAL_LEAD = 7.0
 """The log odds by which a row that is equal in every column beats "none of these" and every row that is not."""
 
@@ -186,7 +185,7 @@ def decide(
             rival = rivals[at]
             rival.similarity, rival.listed = passes(settings, similarities[at], rules.min_similarity)
             aliases = len(entities) > 0 and entities[at] != 0
-            rival.copies = 1 if aliases else holders[items[at] & _LEVELS].alive[items[at] >> LEVEL_BITS]
+            rival.copies = 1 if aliases else holders[items[at] & LEVEL_MASK].alive[items[at] >> LEVEL_BITS]
             rival.confidence = 0
         _adjust_odds(positions, similarities, rivals, odds)
         _drop_aliases(entities, odds, rules.by_similarity, rivals)
@@ -203,7 +202,7 @@ def decide(
                 out.decisions[query] = REVIEW
         end = size + rules.limit
         while at >= 0:
-            rival, holder, form = rivals[at], holders[items[at] & _LEVELS], items[at] >> LEVEL_BITS
+            rival, holder, form = rivals[at], holders[items[at] & LEVEL_MASK], items[at] >> LEVEL_BITS
             for member in range(holder.bounds[form], holder.bounds[form + 1]):
                 if size == end or not rival.copies:
                     break

@@ -22,13 +22,18 @@ class Column(Model):
     """How one column is compared."""
 
     name: Name
-    match: Literal["fuzzy", "exact"] = Field("fuzzy", description="With `exact`, a candidate must be equal here.")
-    weight: float = Field(1.0, gt=0, le=1e6, description="The column's share of the score.")
-    min_similarity: Share = Field(0.0, description="Drop candidates that are less similar in this column.")
-    scorer: Scorer = Field("auto", description="`auto`, or a textbook measure with no synonyms or rules on top.")
-    numerals: Numerals = Field("auto", description="Which numbers must agree.")
+    match: Literal["fuzzy", "exact"] = Field(
+        default="fuzzy", description="With `exact`, a candidate must be equal here."
+    )
+    weight: float = Field(default=1.0, gt=0, le=1e6, description="The column's share of the score.")
+    min_similarity: Share = Field(default=0.0, description="Drop candidates that are less similar in this column.")
+    scorer: Scorer = Field(
+        default="auto", description="`auto`, or a textbook measure with no synonyms or rules on top."
+    )
+    numerals: Numerals = Field(default="auto", description="Which numbers must agree.")
     ignore: tuple[Ignorable, ...] | None = Field(
-        None, description="Differences that do not count. Default: all five; in an exact column, all but `symbols`."
+        default=None,
+        description="Differences that do not count. Default: all five; in an exact column, all but `symbols`.",
     )
 
     @property
@@ -47,10 +52,10 @@ class Comparison(Model):
         min_length=1, max_length=MOST_COMPARED_COLUMNS, description="What is matched. A bare name means fuzzy."
     )
     delimiters: str | None = Field(
-        None, description="The characters that split words, in place of white space and punctuation."
+        default=None, description="The characters that split words, in place of white space and punctuation."
     )
     synonyms: tuple[Annotated[tuple[Name, ...], Field(min_length=2)], ...] = Field(
-        (), description="Lists of equivalent words or phrases, on top of the built-in ones."
+        default=(), description="Lists of equivalent words or phrases, on top of the built-in ones."
     )
 
     @field_validator("columns", mode="before", json_schema_input_type=list[str | Column])
@@ -95,17 +100,17 @@ class Review(Model):
 
 class LookupOptions(Model):
     on: tuple[Name, ...] | None = Field(
-        None, min_length=1, description="The columns to compare. Default: the index's `columns`."
+        default=None, min_length=1, description="The columns to compare. Default: the index's `columns`."
     )
-    limit: int = Field(1, ge=1, description="At most this many candidates for each row.")
+    limit: int = Field(default=1, ge=1, description="At most this many candidates for each row.")
 
 
 class ExactOptions(LookupOptions):
-    ignore_case: bool = Field(False, description="Let a row that differs only in case be a `match`.")
+    ignore_case: bool = Field(default=False, description="Let a row that differs only in case be a `match`.")
 
 
 class FuzzyOptions(LookupOptions):
-    min_similarity: Share = Field(0.0, description="Drop candidates below this similarity.")
+    min_similarity: Share = Field(default=0.0, description="Drop candidates below this similarity.")
     accept: Accept = Accept()
     review: Review = Review()
-    exhaustive: bool = Field(False, description="Compare with every reference row.")
+    exhaustive: bool = Field(default=False, description="Compare with every reference row.")

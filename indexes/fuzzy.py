@@ -13,8 +13,8 @@ from indexes.index import Index
 from indexes.jit import Ints
 from indexes.matches import Matches
 from indexes.parallel import Progress, in_parts, scratch
-from indexes.retrieve import LEVEL_BITS
-from indexes.search import SEEDED_RIVALS, Request, Rivals, search
+from indexes.retrieve import LEVEL_BITS, LEVEL_MASK
+from indexes.search import NO_SEEDS, SEEDED_RIVALS, Request, Rivals, search
 from indexes.table import Table
 from indexes.textbook import best_items, rescore
 from indexes.words import Reader
@@ -23,7 +23,7 @@ _MOST_MEASURED = 5_000
 """In an index of up to so many rows, a textbook measure is computed for all of them."""
 _LEAST_FURTHER = 24
 _MOST_PREPARED = 16
-_NO_SEEDS, _NO_ENTITIES = np.empty((0, 0), np.int64), np.empty(0, np.uint64)
+_NO_ENTITIES = np.empty(0, np.uint64)
 
 
 class _Lookup:
@@ -66,7 +66,7 @@ def fuzzy_lookup(index: Index, queries: Table, options: FuzzyOptions, progress: 
     further = 0 if limit == 1 else max(_LEAST_FURTHER, limit * 3 // 2)
 
     def answer(start: int, stop: int) -> Matches:
-        seeds = _NO_SEEDS
+        seeds = NO_SEEDS
         if lookup.textbook and (options.exhaustive or index.bases[-1] <= _MOST_MEASURED):
             # Reading first refuses a long cell by its row in the whole input.
             index.plan.check_lengths(queries, start, stop)
@@ -89,7 +89,7 @@ def _decided(
         if index.definition.entity:
             entities = np.zeros(len(found.items), np.uint64)
             for level, segment in enumerate(index.segments):
-                own = found.items % (1 << LEVEL_BITS) == level
+                own = found.items & LEVEL_MASK == level
                 entities[own] = segment.entities[segment.firsts[found.items[own] >> LEVEL_BITS]]
         odds = lookup.judge.log_odds(found, entities)
         if lookup.textbook:
@@ -113,13 +113,14 @@ def _decided(
         rivals = scratch("rivals", RIVAL, len(found.items))
         decide(found, odds, entities, lookup.holders, reader.columns, reader.positions, rules, rivals, out)
         used = out.offsets[size]
-        yield Matches(lookup.columns, out.decisions, out.offsets, *(array[:used] for array in out[2:]))
+        scores = out.similarity[:used], out.confidence[:used], out.column_similarity[:used]
+        yield Matches(lookup.columns, out.decisions, out.offsets, out.rows[:used], *scores)
 
 
 def _rows_of(index: Index, items: Ints) -> Ints:
     """A row that reads as each item's form does."""
     rows = np.empty(len(items), np.int64)
     for level, segment in enumerate(index.segments):
-        own = items % (1 << LEVEL_BITS) == level
+        own = items & LEVEL_MASK == level
         rows[own] = index.bases[level] + segment.firsts[items[own] >> LEVEL_BITS]
     return rows

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from indexes.bits import ZERO, i64, mix, u64
 from indexes.errors import InvalidInput
 from indexes.forms import PLACEHOLDER_BIT, WORD, WORD_SHIFT, Forms, find_word, load_form
-from indexes.jit import Bytes, Floats, Hashes, Ids, Ints, Records, Smalls, kernel
+from indexes.jit import Bytes, Floats, Hashes, Ids, Records, Smalls, kernel
 from indexes.lexicon import add_traits
 from indexes.parallel import in_parts, untouched
 from indexes.plan import Plan

@@ -19,6 +19,7 @@ import numba
 import numpy as np
 import platformdirs
 from numba.core import caching, types
+from numba.core.types.misc import unliteral
 from numpy.typing import NDArray
 
 Bytes = NDArray[np.uint8]
@@ -80,7 +81,7 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
 
 
 def _widened(kind: Any) -> Any:
-    kind = types.unliteral(kind)
+    kind = unliteral(kind)
     if isinstance(kind, types.Integer) and kind != types.uint64:
         return types.int64
     return types.float64 if isinstance(kind, types.Float) else kind

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import nicknames
 import numpy as np
 
-from indexes.wordlists import ABBREVIATIONS, LEGAL_FORMS, MARKERS, PLACEHOLDERS, SMALL_WORDS, STREET_TYPES, parse
 from indexes.bits import slot_of, u64
 from indexes.jit import Hash, Record, Records, inner
+from indexes.wordlists import ABBREVIATIONS, LEGAL_FORMS, MARKERS, PLACEHOLDERS, SMALL_WORDS, STREET_TYPES, parse
 from indexes.words import FILLER, GIVEN_NAME, LINKED, MARKER, NUMERIC, PLACEHOLDER, WHOLE, joined, length
 
 SAME, JOINED, SYNONYM, NICKNAME, ACRONYM, TYPO, ABBREVIATION, INITIAL, OTHER_NUMBER, MOVED = range(1, 11)

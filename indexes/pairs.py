@@ -16,7 +16,7 @@ from indexes.parallel import Progress, in_parts
 from indexes.plan import plan_for
 from indexes.profile import alone, measure
 from indexes.retrieve import LEVEL_BITS
-from indexes.search import Request, Rivals, search
+from indexes.search import NO_SEEDS, Request, Rivals, search
 from indexes.table import Table
 from indexes.textbook import rescore
 
@@ -48,8 +48,8 @@ class Batch:
 
     def rivals(self, start: int, stop: int, partners: Ints | None = None) -> Iterator[tuple[int, Rivals]]:
         """Search for some forms' neighbours, or compare each only with its partner, where that is not -1."""
-        seeds = np.empty((0, 0), np.int64) if partners is None else partners[start:stop, None] << LEVEL_BITS
-        request = Request(self._effort, False, 0, seeds, True, partners is not None)
+        seeds = NO_SEEDS if partners is None else partners[start:stop, None] << LEVEL_BITS
+        request = Request(self._effort, seeds=seeds, own=True, only_seeds=partners is not None)
         return search(self.plan, alone(self.forms), self._reader, request, start, stop)
 
     def pairs(self, least: float, partners: Ints | None = None, progress: Progress | None = None) -> Pairs:

@@ -13,7 +13,17 @@ from indexes.errors import InvalidInput
 from indexes.jit import Hashes, Ints, Records, Smalls, kernel
 from indexes.lexicon import Phrase, build_lexicon
 from indexes.table import Table
-from indexes.words import GLUED, MISSING, MOST_CHARACTERS, MOST_ROW_CHARACTERS, NOT_COMPARED, Reader, joined, read_row, two_rows
+from indexes.words import (
+    GLUED,
+    MISSING,
+    MOST_CHARACTERS,
+    MOST_ROW_CHARACTERS,
+    NOT_COMPARED,
+    Reader,
+    joined,
+    read_row,
+    two_rows,
+)
 
 AUTO, LEADING, TRAILING, BOTH, NEITHER = range(5)
 """`Numerals`, in order."""

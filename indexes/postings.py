@@ -67,7 +67,7 @@ def first_at_least(postings: Ids, start: int, stop: int, value: int) -> int:
     smaller = 0
     while start < stop:
         stop -= 1
-        smaller += postings[u64(stop)] < value
+        smaller += i64(postings[u64(stop)]) < value
     return start + smaller
 
 

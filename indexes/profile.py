@@ -83,7 +83,7 @@ def _measure_words(forms: Forms, size: int, traits: Floats) -> None:
     np.maximum.at(rarest, cells, weights)
 
     def mean(values: Doubles) -> Doubles:
-        return np.bincount(cells % columns, values, columns) / np.maximum(filled, 1)
+        return np.asarray(np.bincount(cells % columns, values, columns) / np.maximum(filled, 1))
 
     length = mean(np.ones(len(cells)))
     traits[:, Trait.FILLED] = filled / max(size, 1)
@@ -98,7 +98,7 @@ def _neighbours(
     plan: Plan, table: Table, forms: Forms, firsts: Smalls, entities: Hashes, size: int
 ) -> tuple[Smalls, Doubles]:
     """Look each sampled row up with itself left out. Gives each pair's input and its columns' similarities."""
-    request = Request(PROFILING, False, 0, np.empty((0, 0), np.int64), own=True)
+    request = Request(PROFILING, own=True)
     inputs, similarities = [np.empty(0, np.int32)], [np.empty((0, len(plan.names)))]
     for start, found in search(plan, alone(forms), plan.reader(table.take(firsts[:size])), request, 0, size):
         asked = np.repeat(np.arange(start, start + len(found.scored), dtype=np.int32), found.scored)

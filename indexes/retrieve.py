@@ -1,13 +1,16 @@
 """Reading postings: the forms that share whole cells, pairs of words or single words with an input."""
 
-from indexes.ballot import MOST_KEYS, vote
+import numpy as np
+
+from indexes.ballot import MOST_CHOSEN, MOST_KEYS, choose, place, vote
 from indexes.bits import i64
-from indexes.jit import Hash, Ids, Record, inner
+from indexes.jit import Hash, Ids, Record, Smalls, inner
 from indexes.postings import find, first_at_least, item, prepare
 from indexes.terms import pair_key
 
 LEVEL_BITS = 2
 """An item on the ballot is a form's number above its segment's."""
+LEVEL_MASK = (1 << LEVEL_BITS) - 1
 _MOST_COMMON = 24
 """So many forms that have all the keys are enough to show a tie."""
 
@@ -21,10 +24,10 @@ def add_key(ballot: Record, count: int, key: Hash, mask: Hash, trust: float) -> 
 
 
 @inner
-def pair_keys(ballot: Record, old: int, terms: int) -> int:
-    """The pairs among the first `terms` terms, but for those among the first `old`."""
+def pair_keys(ballot: Record, terms: int) -> int:
+    """The pairs among the first `terms` terms."""
     count = 0
-    for left in range(old, terms):
+    for left in range(terms):
         for right in range(left):
             if not ballot.term_mask[left] & ballot.term_mask[right]:
                 key, mask = (
@@ -82,8 +85,11 @@ def vote_any(by_key: Ids, blocks: Ids, level: int, keys: int, budget: int, partl
 
 
 @inner
-def vote_all(by_key: Ids, blocks: Ids, alive: Ids, level: int, keys: int, ballot: Record) -> int:
-    """Vote for live forms that are under every key, however long the lists are. Gives how many there were."""
+def vote_all(by_key: Ids, blocks: Ids, alive: Smalls, level: int, keys: int, chosen: int, ballot: Record) -> int:
+    """Vote for live forms that are under every key, however long the lists are. Gives how many there were.
+
+    Up to `chosen` of them that have not been compared go straight onto the shortlist.
+    """
     if not keys or _find_lists(by_key, keys, ballot) < keys:
         return 0
     lists, found = ballot.lists, 0
@@ -101,8 +107,13 @@ def vote_all(by_key: Ids, blocks: Ids, alive: Ids, level: int, keys: int, ballot
                 break
             at += 1
         if at == keys and alive[form] and in_block(blocks, form, ballot):
+            voted = form << LEVEL_BITS | level
             for key in range(keys):
-                vote(ballot, form << LEVEL_BITS | level, ballot.key_mask[key], ballot.key_trust[key])
+                vote(ballot, voted, ballot.key_mask[key], ballot.key_trust[key])
+            known = place(ballot, voted, 0)
+            if chosen and (known < 0 or not ballot.taken[known]):
+                choose(ballot, voted, np.inf, MOST_CHOSEN)
+                chosen -= 1
             found += 1
             if found == _MOST_COMMON:
                 break

@@ -33,7 +33,9 @@ class Segment:
     def build(cls, definition: Definition, table: Table, main: "Segment | None" = None) -> "Segment":
         keys = check_keys(table, definition.key)
         entities = hash_rows(table, [definition.entity]) if definition.entity else None
-        forms, members, bounds = index_rows(plan_for(definition), table, definition.key, entities, main and main.forms)
+        forms, members, bounds = index_rows(
+            plan_for(definition), table, definition.key, entities, main.forms if main else None
+        )
         form_of = np.empty(len(table), np.int32)
         form_of[members] = np.repeat(np.arange(len(forms.alive), dtype=np.int32), forms.alive)
         entities = np.empty(0, np.uint64) if entities is None else entities

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from indexes.jit import Bytes, Ints, inner, kernel
+from indexes.jit import Bytes, Ints, Smalls, inner, kernel
 
 NULL, TEXT, NUMBER, JSON = range(4)
 """A cell's kind. Every value is held as UTF-8 text; the kind says how to give it back. JSON is anything else."""
@@ -145,7 +145,7 @@ class Table:
         """These columns in this order. One that the table lacks is null."""
         return self if tuple(names) == self.names else self.take(np.arange(self.size), names)
 
-    def take(self, rows: Ints, names: Sequence[str] | None = None) -> "Table":
+    def take(self, rows: Ints | Smalls, names: Sequence[str] | None = None) -> "Table":
         """These rows, and of them these columns. A negative row is all null."""
         names = self.names if names is None else tuple(names)
         rows, columns = np.ascontiguousarray(rows, np.int64), self.positions(names)

@@ -26,7 +26,7 @@ _CELLS = 1 << 20
 
 def pair_scores(scorer: Scorer, left: Sequence[str], right: Sequence[str]) -> Doubles:
     measure, scale = _MEASURES[scorer]
-    return np.asarray(process.cpdist(left, right, scorer=measure, dtype=np.float64)) / scale
+    return np.asarray(process.cpdist(left, right, scorer=measure, dtype=np.float64) / scale)
 
 
 def rescore(plan: Plan, queries: Table, inputs: Ints, rows: Table, similarities: Doubles) -> None:

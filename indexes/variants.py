@@ -162,22 +162,16 @@ def add_variants(
     lexicon: Lexicon,
     effort: Record,
     far: bool,
-    own_rows: int,
     work: Record,
     ballots: Records,
 ) -> None:
     """Add what the most salient words may have meant. `far` looks further, and at words that the reference knows."""
     ballot = ballots[0]
-    count = 0
-    while count < min(ballot.picked, effort.varied_words) and (
-        not count or ballot.word[count] != ballot.word[count - 1]
-    ):
-        count += 1
     for known in (False, True):
-        for bit in range(count):
+        for bit in range(min(ballot.originals, effort.varied_words)):
             word = ballot.word[bit]
             traits = query.traits[word]
-            if traits & WHOLE or known != (query.rows[word] > own_rows) or length(query, word) < 2:
+            if traits & WHOLE or known != (query.rows[word] > ballot.own_rows) or length(query, word) < 2:
                 continue
             if traits & NUMERIC and not (far and length(query, word) >= 4):
                 continue

@@ -1,0 +1,59 @@
+"""Getting an input row ready for a search."""
+
+from indexes.ballot import MOST_PICKED
+from indexes.bits import ONE, u64
+from indexes.forms import Forms, find_word
+from indexes.jit import Record, inner
+from indexes.postings import prepare
+from indexes.terms import pick_words, top_weight, word_weight
+from indexes.variants import add_term
+from indexes.words import NOT_COMPARED, Reader, length
+
+_SPARE_BITS = 16
+"""For the halves of words that turn out to be two."""
+
+
+@inner
+def can_match(query: Record, reader: Reader, ballot: Record) -> bool:
+    """Note the values of the exact columns. A blank one matches nothing, and nor does a row with no fuzzy value."""
+    ballot.blocked = exact = fuzzy = filled = telling = 0
+    for column in range(len(reader.columns)):
+        blank, compared = query.first[column] == query.first[column + 1], reader.positions[column] != NOT_COMPARED
+        if compared and reader.columns[column].exact:
+            if blank:
+                return False
+            ballot.block[ballot.blocked, 0] = exact
+            ballot.block[ballot.blocked, 1] = query.hash[query.first[column]] & u64(0xFFFFFFFF)
+            ballot.blocked += 1
+        elif compared:
+            fuzzy, filled = fuzzy + 1, filled + (not blank)
+            telling += not blank and not query.placeholder[column]
+        exact += reader.columns[column].exact
+    if fuzzy and not (telling if ballot.own_rows else filled):
+        return False
+    if not telling:
+        # With nothing else to go by, Unknown is looked up like any value: dimensions have such a member.
+        for column in range(len(reader.columns)):
+            query.placeholder[column] = False
+    return True
+
+
+@inner
+def pick_terms(query: Record, columns: int, segments: tuple[Forms, ...], ballot: Record) -> None:
+    """Weigh the input's words, pick those to search by, and make terms of the ones that the index has."""
+    main, top = segments[0], top_weight(len(segments[0].alive))
+    prepare(main.by_spelling, query.hash, query.first[columns])
+    for word in range(query.first[columns]):
+        number = find_word(main.by_spelling, main.words, query.hash[word])
+        query.rows[word] = main.words[number].rows if number >= 0 else 0
+        query.weight[word] = word_weight(top, query.rows[word], query.traits[word], length(query, word))
+    ballot.picked = ballot.originals = pick_words(query, columns, MOST_PICKED - _SPARE_BITS, ballot.word, ballot.worth)
+    ballot.terms = 0
+    for bit in range(ballot.picked):
+        text, known = query.hash[ballot.word[bit]], query.rows[ballot.word[bit]] > ballot.own_rows
+        for level in range(1, len(segments)):
+            if not known and len(segments[level].alive):
+                known = find_word(segments[level].by_spelling, segments[level].words, text) >= 0
+        if known:
+            add_term(ballot, text, ONE << u64(bit), 1.0)
+    ballot.typed = ballot.terms

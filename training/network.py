@@ -1,0 +1,125 @@
+"""The network of `indexes.confidence` on whole batches, with its gradients and the loop that fits it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from indexes.confidence import STANDING, WEIGHTS, WIDTH
+from indexes.jit import Floats, Ints, Records
+from indexes.profile import CROWDING
+from training.examples import Examples
+
+Parameters = dict[str, Floats]
+_LISTS = 192
+_RATE, _DECAY = 4e-3, 0.05
+_SETTING_NOISE = 0.07
+"""A table's profile is one point for all its rows; without noise the network would learn tables by it."""
+
+
+class Batch(NamedTuple):
+    """Lists from sets with one number of columns. `settings` has one entry for each rival."""
+
+    sizes: Ints
+    evidence: Floats
+    settings: Floats
+    standing: Floats
+    copies: Floats
+    targets: Floats
+
+
+def forward(parameters: Parameters, batch: Batch) -> tuple[Floats, Callable[[Floats], Parameters]]:
+    """The rivals' log odds, and a function from the loss's slope in them to its slope in the parameters."""
+    p, (rivals, columns, _) = parameters, batch.evidence.shape
+    evidence, settings = batch.evidence.reshape(rivals * columns, -1), batch.settings.reshape(rivals * columns, -1)
+    first = np.maximum(evidence @ p["evidence"] + settings @ p["setting"] + p["first_bias"], 0)
+    second = np.maximum(first @ p["second"] + p["second_bias"], 0).reshape(rivals, columns, WIDTH)
+    most = second.max(axis=1)
+    pooled = np.hstack([second.sum(axis=1), most, batch.standing, batch.settings[:, 0, -CROWDING:]])
+    head = np.maximum(pooled @ p["head"] + p["head_bias"], 0)
+
+    def backward(slope: Floats) -> Parameters:
+        at_head = slope[:, None] * p["out"] * (head > 0)
+        at_pooled = at_head @ p["head"][: -STANDING - CROWDING].T
+        at_second = (at_pooled[:, None, :WIDTH] + at_pooled[:, None, WIDTH:] * (second == most[:, None])) * (second > 0)
+        at_second = at_second.reshape(-1, WIDTH)
+        at_first = at_second @ p["second"].T * (first > 0)
+        return {
+            "evidence": evidence.T @ at_first,
+            "setting": settings.T @ at_first,
+            "first_bias": at_first.sum(axis=0),
+            "second": first.T @ at_second,
+            "second_bias": at_second.sum(axis=0),
+            "head": pooled.T @ at_head,
+            "head_bias": at_head.sum(axis=0),
+            "out": slope @ head,
+            "out_bias": slope.sum(keepdims=True),
+        }
+
+    return head @ p["out"] + p["out_bias"], backward
+
+
+def loss_and_slope(odds: Floats, batch: Batch) -> tuple[float, Floats]:
+    """The cross-entropy of a softmax over each list and "none of these", whose log odds are 0."""
+    starts = np.cumsum(batch.sizes) - batch.sizes
+    odds = odds + np.log(batch.copies)
+    lead = np.maximum(np.maximum.reduceat(odds, starts), 0)
+    log_total = lead + np.log(np.add.reduceat(np.exp(odds - np.repeat(lead, batch.sizes)), starts) + np.exp(-lead))
+    chances = np.exp(odds - np.repeat(log_total, batch.sizes))
+    return float(log_total.sum() - odds @ batch.targets) / len(starts), (chances - batch.targets) / len(starts)
+
+
+def _batches(sets: Sequence[Examples], shares: Sequence[float], rng: np.random.Generator) -> Iterator[Batch]:
+    """Draw lists without end, from each set by its share."""
+    widths = defaultdict(list)
+    for at, examples in enumerate(sets):
+        widths[len(examples.settings)].append(at)
+    groups = list(widths.values())
+    totals = np.array([sum(shares[at] for at in group) for group in groups])
+    within = [np.array([shares[at] for at in group]) / total for group, total in zip(groups, totals, strict=True)]
+    starts = [np.cumsum(examples.sizes) - examples.sizes for examples in sets]
+    while True:
+        width, parts = rng.choice(len(groups), p=totals / totals.sum()), []
+        for at in rng.choice(groups[width], 12, p=within[width]):
+            examples = sets[at]
+            lists = rng.integers(len(examples.sizes), size=_LISTS // 24)
+            sizes = examples.sizes[lists]
+            rivals = np.repeat(starts[at][lists] - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
+            noise = rng.standard_normal(examples.settings.shape, np.float32) * np.float32(_SETTING_NOISE)
+            noise[:, -CROWDING:] = noise[0, -CROWDING:]
+            settings = np.broadcast_to(examples.settings + noise, (len(rivals), *noise.shape))
+            rest = (array[rivals] for array in (examples.standing, examples.copies, examples.targets))
+            parts.append((sizes, examples.evidence[rivals].astype(np.float32), settings, *rest))
+        yield Batch(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def fit(
+    sets: Sequence[Examples], shares: Sequence[float], steps: int, seed: int, report: Callable[[str], None]
+) -> Records:
+    """AdamW, with a rate that falls to nothing."""
+    rng, weights = np.random.default_rng(seed), np.zeros(1, WEIGHTS)
+    parameters: Parameters = {name: weights[name][0] for name in WEIGHTS.names or ()}
+    for name, values in parameters.items():
+        if not name.endswith("bias"):
+            values[:] = rng.normal(0, np.sqrt(1 / len(values)), values.shape)
+    means, squares = ({name: np.zeros_like(values) for name, values in parameters.items()} for _ in range(2))
+    batches, losses = _batches(sets, shares, rng), []
+    for step in range(1, steps + 1):
+        slopes = []
+        # Two batches, since each has only tables of one width.
+        for batch in (next(batches), next(batches)):
+            odds, backward = forward(parameters, batch)
+            loss, slope = loss_and_slope(odds, batch)
+            slopes.append(backward(slope))
+            losses.append(loss)
+        rate = _RATE * min(step / 200, 1 - step / steps)
+        for name, values in parameters.items():
+            slope = (slopes[0][name] + slopes[1][name]) / 2
+            means[name] += 0.1 * (slope - means[name])
+            squares[name] += 0.01 * (slope * slope - squares[name])
+            values -= rate * (means[name] / (np.sqrt(squares[name] / (1 - 0.99**step)) + 1e-6) + _DECAY * values)
+        if step % max(steps // 5, 1) == 0:
+            report(f"step {step}: loss {np.mean(losses):.4f}")
+            losses.clear()
+    return weights
