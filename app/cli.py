@@ -1,0 +1,121 @@
+"""The command line. Nothing heavy is imported until a command runs, so that `--help` is instant."""
+
+import argparse
+import gc
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from app import __version__
+from indexes.errors import LikewiseError
+
+_Flags = Sequence[tuple[str, str | None, str]]
+"""An option of the HTTP API, what its value looks like (None for a switch), and what it does."""
+
+_COMPARISON: _Flags = (
+    ("delimiters", "CHARACTERS", "what splits words, in place of white space and punctuation"),
+    ("synonyms", "JSON", 'lists of equivalents, as [["St", "Saint"]]'),
+)
+_MATCH: _Flags = (
+    ("key", "NAMES", "the reference's unique column or columns (default: its row number)"),
+    ("map", "JSON", 'input names to reference names, as {"customer": "name"}'),
+    ("limit", "N", "candidates for each row (default: 1)"),
+    ("only", "DECISIONS", "keep only some of match,review,no_match"),
+    ("min_similarity", "0..1", "drop candidates that are less similar"),
+    ("accept", "JSON", 'what a match needs (default: {"similarity": 0, "confidence": 0.9})'),
+    ("review", "JSON", 'what a review needs (default: {"similarity": 0, "confidence": 0.3})'),
+    ("exhaustive", None, "compare with every reference row"),
+    ("entity", "NAME", "a column whose equal values mark reference rows as aliases"),
+    ("include", "NAMES", "the further reference columns to return (default: all)"),
+)
+_GROUP: _Flags = (
+    ("key", "NAMES", "the unique column or columns (default: the row number)"),
+    ("min_similarity", "0..1", "how similar every member is to its representative, at least"),
+)
+_FILES: _Flags = (
+    ("encoding", "NAME", "the input's character encoding (default: utf-8)"),
+    ("delimiter", "CHARACTER", "between the input's cells, or 'tab' (default: found from the header)"),
+    ("output_prefix", "TEXT", "goes before the name of every added column"),
+    ("rename", "JSON", 'other names for added columns, as {"_Key": "customer_id"}'),
+    ("raw", None, "put no apostrophe before cells that look like formulas"),
+)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("likewise", description="Exact lookups, fuzzy lookups and grouping.")
+    parser.add_argument("--version", action="version", version=f"likewise {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+
+    serve = command("serve", "run the HTTP service")
+    serve.add_argument("--host", help="the address to listen on (default: 127.0.0.1; others need LIKEWISE_API_KEY)")
+    serve.add_argument("--port", type=int, help="default: 8000; 0 takes a free one")
+    serve.add_argument("--data-dir", type=Path, metavar="DIR", help="where indexes are kept (default: the user's data)")
+    serve.add_argument("--workers", type=int, metavar="1", help="processes; the one uses every core")
+    serve.add_argument("--demo", action="store_true", default=None, help="serve invented data from a temporary place")
+
+    match = command("match", "find each row of a CSV file in a reference file")
+    match.add_argument("reference", type=Path, metavar="REFERENCE", help="the CSV file to look in, gzipped or not")
+    group = command("group", "group the rows of a CSV file that stand for the same thing")
+    for batch, flags in ((match, _MATCH), (group, _GROUP)):
+        batch.add_argument("input", type=Path, metavar="INPUT", help="a CSV file, gzipped or not; - for standard input")
+        batch.add_argument("--columns", required=True, metavar="NAMES", help="what to compare: name,city or JSON")
+        batch.add_argument("-o", "--output", type=Path, metavar="OUT", help=".csv, .csv.gz or .json (default: print)")
+        for name, value, text in (*flags, *_COMPARISON, *_FILES):
+            flag = "--" + name.replace("_", "-")
+            if value:
+                batch.add_argument(flag, metavar=value, help=text)
+            else:
+                batch.add_argument(flag, action="store_const", const="true", help=text)
+    for each in (serve, match, group):
+        each.add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings")
+    return parser
+
+
+def main() -> None:
+    arguments = vars(build_parser().parse_args())
+    # As an exception, a stop removes temporary files on its way out.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(0 if arguments["command"] == "serve" else 128 + number))
+    try:
+        _run(**arguments)
+    except LikewiseError as error:
+        sys.exit(f"likewise: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        # The reader, such as `head`, has gone. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+
+
+def _run(command: str, config: Path | None, **arguments: Any) -> None:
+    # Starting makes many objects and no garbage. The service collects again once it is ready.
+    gc.disable()
+    gc.set_threshold(20_000)
+    # Arrow's own allocator holds on to what other threads have freed, and BLAS threads would only start and idle.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+    from app.settings import load_settings
+
+    settings = load_settings(config, arguments if command == "serve" else {})
+    if settings.cache_dir:
+        os.environ["LIKEWISE_CACHE_DIR"] = str(settings.cache_dir)
+    if command == "serve":
+        from app.server import serve
+
+        serve(settings)
+        return
+
+    from app import commands
+
+    texts = [(name, value) for name, value in arguments.items() if isinstance(value, str)]
+    if command == "match":
+        commands.match(arguments["reference"], arguments["input"], arguments["output"], texts, settings.limits)
+    else:
+        commands.group(arguments["input"], arguments["output"], texts, settings.limits)

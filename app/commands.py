@@ -1,0 +1,160 @@
+"""`likewise match` and `likewise group`: the service's operations on local files."""
+
+import gc
+import os
+import shutil
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from app.formats.answers import group_answer, lookup_answer
+from app.formats.compression import compress_pieces
+from app.formats.csv_reader import CsvFile
+from app.limits import Limits
+from app.operations import about, group_rows, index_reference, look_up
+from app.options import FileInput, FileOutput, Grouping, Match, parse_options, refuse_file_options
+from indexes.errors import InvalidInput
+from indexes.matches import DECISIONS
+from indexes.parallel import Progress
+from indexes.warm import is_compiled, warm_up
+
+Texts = Sequence[tuple[str, str]]
+
+_STANDARD = Path("-")
+_OTHER_FORMATS = (".arrow", ".feather", ".jsonl", ".ndjson", ".ods", ".parquet", ".tsv", ".xls", ".xlsx", ".zip")
+
+
+def match(reference: Path, rows: Path, output: Path | None, texts: Texts, limits: Limits) -> None:
+    options = parse_options(Match, texts)
+    flat = _is_flat(output, options)
+    with _writing(output, [reference, rows]) as write:
+        uploads = [_open(path, options, limits) for path in (reference, rows)]
+        _compile()
+        with _progress("Indexing"), about(_label(reference)):
+            index = index_reference(uploads[0], options, limits)
+        with _progress("Matching") as progress, about(_label(rows)):
+            found = look_up(index, uploads[1], options, limits, flat, progress)
+        write(lookup_answer(found, options, flat))
+    counts = np.bincount(found.matches.decisions, minlength=len(DECISIONS))
+    decisions = ", ".join(f"{count:,} {name}" for name, count in zip(DECISIONS, counts, strict=True))
+    print(f"{_counted(len(found.rows), 'row')}: {decisions}", file=sys.stderr)
+
+
+def group(rows: Path, output: Path | None, texts: Texts, limits: Limits) -> None:
+    options = parse_options(Grouping, texts)
+    flat = _is_flat(output, options)
+    with _writing(output, [rows]) as write:
+        upload = _open(rows, options, limits)
+        _compile()
+        with _progress("Grouping") as progress, about(_label(rows)):
+            grouped = group_rows(upload, options, limits, flat, progress)
+        write(group_answer(grouped, options, flat))
+    print(f"{_counted(len(grouped.rows), 'row')} in {_counted(grouped.count, 'group')}", file=sys.stderr)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _label(path: Path) -> str:
+    return "standard input" if path == _STANDARD else str(path)
+
+
+def _compile() -> None:
+    gc.freeze()
+    gc.enable()
+    if not is_compiled():
+        print("Compiling the matching kernels. This happens once, and takes a minute or two.", file=sys.stderr)
+        warm_up()
+
+
+def _open(path: Path, options: FileInput, limits: Limits) -> CsvFile:
+    with about(_label(path)):
+        try:
+            with sys.stdin.buffer if path == _STANDARD else path.open("rb") as file:
+                limits.check("file_bytes", os.fstat(file.fileno()).st_size)
+                data = bytearray()
+                while piece := file.read(1 << 24):
+                    limits.check("file_bytes", len(data) + len(piece))
+                    data += piece
+        except (OSError, ValueError) as error:
+            raise InvalidInput(f"It cannot be read: {getattr(error, 'strerror', 'it is used twice')}.") from None
+    return CsvFile(data, limits, options.encoding, options.delimiter)
+
+
+def _is_flat(output: Path | None, options: FileOutput) -> bool:
+    suffix = Path(output.name.lower().removesuffix(".gz")).suffix if output else ""
+    if suffix in _OTHER_FORMATS:
+        raise InvalidInput(f"Likewise does not write {suffix} files. Name the output .csv, .csv.gz or .json.")
+    if suffix == ".json":
+        refuse_file_options(options, "Name the output .csv")
+    return suffix != ".json"
+
+
+@contextmanager
+def _writing(output: Path | None, inputs: Sequence[Path]) -> Iterator[Callable[[Iterable[bytes]], None]]:
+    """The output is opened before the work, so that a wrong path does not waste it."""
+    if output is None or output == _STANDARD:
+        output = None
+    elif output.is_file() and any(path.exists() and path.samefile(output) for path in inputs):
+        raise InvalidInput(f"The output {output} is also an input. Give it another name.")
+    gzipped = output is not None and output.suffix.lower() == ".gz"
+    try:
+        with _whole_file(output) as file:
+            yield lambda pieces: file.writelines(compress_pieces(pieces) if gzipped else pieces)
+            file.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InvalidInput(f"{output or 'Standard output'} cannot be written: {error.strerror}.") from None
+
+
+@contextmanager
+def _whole_file(output: Path | None) -> Iterator[BinaryIO]:
+    """A file appears by a rename, whole or not at all. A pipe or a device is written as it is."""
+    if output is None:
+        yield sys.stdout.buffer
+    elif output.exists() and not output.is_file():
+        with output.open("wb") as file:
+            yield file
+    else:
+        target = output.resolve()
+        partial = target.with_name(f".likewise-{os.urandom(6).hex()}.partial")
+        try:
+            with partial.open("xb") as file:
+                if target.exists():
+                    shutil.copymode(target, partial)
+                yield file
+                os.fsync(file.fileno())
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def _progress(activity: str) -> Iterator[Progress | None]:
+    """One line on a terminal, which is rewritten in place and then cleared."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    shown = 0.0
+
+    def show(text: str) -> None:
+        print(f"\r{text:<40}\r", end="", file=sys.stderr, flush=True)
+
+    def report(done: int, total: int) -> None:
+        nonlocal shown
+        if total and time.monotonic() - shown > 0.1:
+            shown = time.monotonic()
+            show(f"{activity} {'#' * (20 * done // total):.<20} {done / total:4.0%}")
+
+    show(activity)
+    try:
+        yield report
+    finally:
+        show("")

@@ -1,0 +1,1 @@
+"""Bytes to tables and back, for HTTP and the command line alike."""

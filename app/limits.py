@@ -1,0 +1,40 @@
+"""How much one request or index may hold, and the refusals past that."""
+
+from pydantic import ByteSize, Field
+
+from app.errors import TooLarge
+from indexes.definition import MOST_COMPARED_COLUMNS, Model
+from indexes.errors import InvalidInput
+
+_CELL_OVERHEAD = 9
+"""What a table spends on a cell beside its text, even on a null one."""
+
+
+class Limits(Model):
+    json_bytes: ByteSize = Field(default=ByteSize(512 << 20), gt=0, description="bytes in a JSON body")
+    file_bytes: ByteSize = Field(default=ByteSize(2 << 30), gt=0, description="bytes in a file")
+    decoded_bytes: ByteSize = Field(default=ByteSize(4 << 30), gt=0, description="bytes once decoded")
+    index_rows: int = Field(default=20_000_000, gt=0, description="rows in an index")
+    request_rows: int = Field(default=10_000_000, gt=0, description="rows in a request")
+    stored_columns: int = Field(default=2000, gt=0, description="columns")
+    compared_columns: int = Field(
+        default=MOST_COMPARED_COLUMNS, gt=0, le=MOST_COMPARED_COLUMNS, description="compared columns"
+    )
+    cell_bytes: ByteSize = Field(default=ByteSize(4 << 20), gt=0, description="bytes in a cell")
+    compared_characters: int = Field(default=32_768, gt=0, le=32_768, description="characters in a fuzzy cell")
+    candidates: int = Field(default=1000, gt=0, description="candidates for a row (the option `limit`)")
+    exhaustive_pairs: int = Field(default=10**9, gt=0, description="pairs in an exhaustive lookup")
+
+    def check(self, name: str, amount: int, place: str = "") -> None:
+        """Refuse an amount past the named limit."""
+        most = getattr(self, name)
+        if amount > most:
+            error = TooLarge if name in ("json_bytes", "file_bytes", "decoded_bytes") else InvalidInput
+            what = Limits.model_fields[name].description
+            raise error(f"{place}The limit is {most:,} {what}. Stay within it, or change the setting limits.{name}.")
+
+    def check_shape(self, rows: int, columns: int) -> None:
+        """Call this before making a table: a few wide rows among many narrow ones would fill the memory with nulls."""
+        self.check("request_rows", rows)
+        self.check("stored_columns", columns)
+        self.check("decoded_bytes", rows * columns * _CELL_OVERHEAD)

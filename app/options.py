@@ -1,0 +1,180 @@
+"""What each call takes beside its rows, whether from JSON, a query string, a form or the command line."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, TypeVar
+
+import msgspec
+from pydantic import Field, ValidationError, field_serializer, field_validator
+
+from app.errors import explain
+from indexes.definition import Comparison, Definition, ExactOptions, FuzzyOptions, Model, Name, Scorer, Share
+from indexes.errors import InvalidInput
+
+GENERATED_KEY = "_key"
+
+Decision = Literal["match", "review", "no_match"]
+Options = TypeVar("Options", bound=Model)
+
+
+class NoOptions(Model):
+    pass
+
+
+class Keyed(Comparison):
+    key: tuple[Name, ...] | None = Field(
+        None, min_length=1, description="The unique column, or a list of them. Default: a number for each row."
+    )
+
+    @field_validator("key", mode="before", json_schema_input_type=str | list[str] | None)
+    @classmethod
+    def _list_key(cls, key: object) -> object:
+        return [key] if isinstance(key, str) else key
+
+    @field_validator("key")
+    @classmethod
+    def _refuse_repeated_key(cls, key: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        if key and len(set(key)) < len(key):
+            raise ValueError("a column is listed twice")
+        return key
+
+    @field_serializer("key")
+    def _bare_key(self, key: tuple[str, ...] | None) -> str | tuple[str, ...] | None:
+        return key[0] if key and len(key) == 1 else key
+
+
+class IndexDefinition(Keyed):
+    """What an index stores and how it compares."""
+
+    entity: Name | None = Field(None, description="A column whose equal values mark rows as aliases of one thing.")
+    include: tuple[Name, ...] | None = Field(
+        None, description="Further columns to store, return and look up exactly. Default: all."
+    )
+
+    @property
+    def key_names(self) -> tuple[str, ...]:
+        return self.key or (GENERATED_KEY,)
+
+    @property
+    def generates_keys(self) -> bool:
+        return self.key_names == (GENERATED_KEY,)
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        """Every column that the definition speaks of."""
+        entity = [self.entity] if self.entity else []
+        return tuple(dict.fromkeys([*self.key_names, *self.names, *entity, *(self.include or ())]))
+
+    def for_engine(self) -> Definition:
+        comparison = {name: getattr(self, name) for name in Comparison.model_fields}
+        return Definition(key=self.key_names, entity=self.entity, **comparison)
+
+
+class FileInput(Model):
+    encoding: str | None = Field(None, description="A file's character encoding. Default: UTF-8.")
+    delimiter: str | None = Field(
+        None, description="The character between a file's cells, or `tab`. Default: found from the header."
+    )
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, delimiter: str | None) -> str | None:
+        if delimiter in ("tab", r"\t"):
+            return "\t"
+        if delimiter is not None and (len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0'):
+            raise ValueError("give one ASCII character other than a quote or a line break, or `tab`")
+        return delimiter
+
+
+class FileOutput(Model):
+    output_prefix: str = Field("", description="In a file, goes before the name of every added column.")
+    rename: dict[str, Name] | None = Field(None, description="In a file, other names for single added columns.")
+    raw: bool = Field(False, description="In CSV, put no apostrophe before cells that look like formulas.")
+
+
+class Mapped(FileInput):
+    map: dict[str, Name] | None = Field(None, description="Input column name to reference column name.")
+
+
+class Lookup(FileOutput, Mapped):
+    fresh: bool = Field(False, description="First catch up with every committed write. Pushed rows always have.")
+    only: tuple[Decision, ...] | None = Field(
+        None, min_length=1, description="In a file, keep the rows with these decisions."
+    )
+
+
+class ExactLookup(Lookup, ExactOptions):
+    """The options of an exact lookup."""
+
+
+class FuzzyLookup(Lookup, FuzzyOptions):
+    """The options of a fuzzy lookup."""
+
+
+class Match(FuzzyLookup, IndexDefinition):
+    """An index's definition and a fuzzy lookup's options at once."""
+
+
+class Grouping(FileOutput, FileInput, Keyed):
+    """How rows are grouped."""
+
+    min_similarity: Share | None = Field(
+        None, description="Every member is at least this similar to its representative. Default: the service decides."
+    )
+
+
+class Compare(Model):
+    """How pairs are compared."""
+
+    scorer: Scorer = Field("auto", description="`auto`, or a textbook measure.")
+
+
+class Upsert(Mapped):
+    """How rows are read."""
+
+
+class Replace(Mapped):
+    """How rows are read."""
+
+    force: bool = Field(False, description="Allow replacing all rows by none.")
+
+
+class Refresh(Model):
+    force: bool = Field(False, description="Changes nothing for pushed rows.")
+
+
+LISTS = frozenset(("columns", "include", "key", "on", "only"))
+OBJECTS = frozenset(("accept", "map", "rename", "review", "synonyms"))
+
+
+def parse_options(
+    model: type[Options], texts: Iterable[tuple[str, str]] = (), values: Mapping[str, Any] | None = None
+) -> Options:
+    """`values` come from JSON. In `texts`, lists are separated by commas and objects are JSON."""
+    given = dict(values or ())
+    for name, text in texts:
+        if name in given:
+            raise InvalidInput(f"The option {name!r} is given twice. Give it once, with commas between a list's items.")
+        given[name] = _from_text(name, text)
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        raise InvalidInput(explain(error, "option", sorted(model.model_fields))) from None
+
+
+def _from_text(name: str, text: str) -> object:
+    if name in OBJECTS or (name in LISTS and text.lstrip().startswith("[")):
+        try:
+            return msgspec.json.decode(text)
+        except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+            raise InvalidInput(f"The option {name!r} must be written as JSON: {error}.") from None
+    if name in LISTS:
+        return [item.strip() for item in text.split(",")] if text else []
+    return text
+
+
+def refuse_file_options(options: FileOutput, way_out: str) -> None:
+    """JSON has one result for each row and no added columns, and an option must never be dropped silently."""
+    if options.model_fields_set:
+        for name in ("only", "output_prefix", "rename"):
+            if name in options.model_fields_set and getattr(options, name):
+                raise InvalidInput(f"The option {name!r} applies only to a CSV answer. {way_out}, or leave it out.")

@@ -1,0 +1,108 @@
+"""Calls that bring all their data with them, and save nothing."""
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from app.formats.answers import group_answer, lookup_answer
+from app.formats.json_answers import CompareAnswer, GroupAnswer, LookupAnswer
+from app.operations import about, compare_pairs, group_rows, index_reference, look_up
+from app.options import Compare, Grouping, Match
+from app.routes.endpoint import Endpoint
+from app.routes.lookups import ANSWER_EXAMPLE, QUERY_EXAMPLE
+from app.routes.receiving import receive
+from app.routes.rows import ROW_EXAMPLE
+from app.routes.sending import Reply
+from app.service import Service
+
+
+async def match(request: Request, service: Service) -> Response:
+    """Look up rows in a reference that comes with them
+
+    Takes an index's definition and a fuzzy lookup's options at once, with the two tables as JSON or as the files of
+    a form.
+    """
+    call = await receive(request, service, Match, "reference", "rows")
+    options, reply = call.options, Reply(request, call.options, call.is_file)
+
+    def work() -> Response:
+        with about("In `reference`"):
+            index = index_reference(call.uploads[0], options, service.limits)
+        with about("For `rows`"):
+            found = look_up(index, call.uploads[1], options, service.limits, reply.flat)
+        return reply.of(b"".join(lookup_answer(found, options, reply.flat)), stale=False)
+
+    return await service.read(work, call.large)
+
+
+async def group(request: Request, service: Service) -> Response:
+    """Group the rows that stand for the same thing
+
+    The groups do not depend on the order of the rows.
+    """
+    call = await receive(request, service, Grouping, "rows")
+    reply = Reply(request, call.options, call.is_file)
+
+    def work() -> Response:
+        grouped = group_rows(call.uploads[0], call.options, service.limits, reply.flat)
+        return reply.of(b"".join(group_answer(grouped, call.options, reply.flat)))
+
+    return await service.read(work, call.large)
+
+
+async def compare(request: Request, service: Service) -> Response:
+    """Give the similarity of each pair of values"""
+    call, reply = await receive(request, service, Compare, "pairs"), Reply(request)
+
+    def work() -> Response:
+        return reply.json(CompareAnswer(compare_pairs(call.uploads[0], call.options, service.limits).tolist()))
+
+    return await service.read(work, call.large)
+
+
+ENDPOINTS = (
+    Endpoint(
+        "POST",
+        "/v1/match",
+        match,
+        Match,
+        ("reference", "rows"),
+        LookupAnswer,
+        flat=True,
+        example={"key": "id", "columns": list(QUERY_EXAMPLE), "reference": [ROW_EXAMPLE], "rows": [QUERY_EXAMPLE]},
+        answer_example=ANSWER_EXAMPLE,
+        errors=(413, 422),
+    ),
+    Endpoint(
+        "POST",
+        "/v1/group",
+        group,
+        Grouping,
+        ("rows",),
+        GroupAnswer,
+        flat=True,
+        example={
+            "key": "id",
+            "columns": ["name"],
+            "rows": [{"id": 1, "name": "Matthew Harris"}, {"id": 2, "name": "Matthew Harri"}],
+        },
+        answer_example={
+            "groups": 1,
+            "results": [
+                {"key_in": 1, "key_out": 1, "score": 1.0, "clean": {"name": "Matthew Harris"}},
+                {"key_in": 2, "key_out": 1, "score": 0.95, "clean": {"name": "Matthew Harris"}},
+            ],
+        },
+        errors=(413, 422),
+    ),
+    Endpoint(
+        "POST",
+        "/v1/compare",
+        compare,
+        Compare,
+        ("pairs",),
+        CompareAnswer,
+        example={"pairs": [["MARTHA", "MARHTA"]], "scorer": "jaro_winkler"},
+        answer_example={"results": [0.9611]},
+        errors=(413, 422),
+    ),
+)

@@ -1,0 +1,86 @@
+"""What a route is, and how a request reaches it.
+
+Routes read their own bodies, since rows must not pass through pydantic, and FastAPI's parameter handling would cost a
+one-row lookup as much as the matching does. Each declares here what `app.specification` says about it.
+"""
+
+import logging
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from app.errors import status_of, trace
+from app.options import NoOptions
+from app.problems import problem
+from app.service import Service
+from indexes.definition import Model
+from indexes.errors import LikewiseError
+
+log = logging.getLogger("likewise")
+
+Handler = Callable[[Request, Service], Awaitable[Response]]
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """The handler's name is the operation's id, and its docstring the summary and description."""
+
+    method: str
+    path: str
+    handler: Handler
+    options: type[Model] = NoOptions
+    tables: tuple[str, ...] = ()
+    """The body's fields that hold rows."""
+    answer: object = None
+    """The type of the JSON answer; without one the answer is 204."""
+    flat: bool = False
+    """Whether the answer can be a file."""
+    example: Mapping[str, object] | None = None
+    answer_example: Mapping[str, object] | None = None
+    errors: tuple[int, ...] = ()
+    waits: bool = True
+    """Whether a request waits until the service has started."""
+
+
+@dataclass
+class Resource:
+    """The endpoints of one path, as an ASGI application."""
+
+    service: Service
+    endpoints: dict[str, Endpoint] = field(default_factory=dict)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        method = scope["method"]
+        endpoint = self.endpoints.get("GET" if method == "HEAD" else method)
+        if endpoint is None:
+            allowed = ", ".join(self.endpoints)
+            response = problem(405, f"This path does not take {method}. Use one of: {allowed}.", {"Allow": allowed})
+        else:
+            response = await self._answer(endpoint, Request(scope, receive))
+        await response(scope, receive, send)
+
+    async def _answer(self, endpoint: Endpoint, request: Request) -> Response:
+        try:
+            if not self.service.ready and endpoint.waits:
+                await self.service.wait_until_ready()
+            return await endpoint.handler(request, self.service)
+        except LikewiseError as error:
+            if status_of(error) >= 500:
+                log.error("%s %s: %s", endpoint.method, endpoint.path, error)
+            return problem(status_of(error), str(error))
+        except ClientDisconnect:
+            return problem(400, "The body was cut off. Send it again.")
+        except Exception as error:
+            # The route's pattern and not the request's path, which may hold a key.
+            log.error("%s %s failed: %s", endpoint.method, endpoint.path, trace(error))
+            return problem(500, "The service met an unexpected error. Its log shows where.")
+
+
+def resources(service: Service, endpoints: Sequence[Endpoint]) -> dict[str, Resource]:
+    by_path: dict[str, Resource] = {}
+    for endpoint in endpoints:
+        by_path.setdefault(endpoint.path, Resource(service)).endpoints[endpoint.method] = endpoint
+    return by_path

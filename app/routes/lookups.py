@@ -1,0 +1,95 @@
+"""Lookups in an index."""
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from app.formats.answers import lookup_answer
+from app.formats.json_answers import LookupAnswer
+from app.operations import look_up
+from app.options import ExactLookup, FuzzyLookup
+from app.routes.endpoint import Endpoint
+from app.routes.receiving import Call, receive
+from app.routes.rows import ROW_EXAMPLE
+from app.routes.sending import Reply
+from app.service import Service
+from indexes.index import Index
+
+_FEW_CANDIDATES = 20
+
+
+async def _answer(
+    request: Request, service: Service, index: Index, call: Call[ExactLookup] | Call[FuzzyLookup], cheap: bool
+) -> Response:
+    options = call.options
+    reply = Reply(request, options, call.is_file)
+
+    def work() -> Response:
+        found = look_up(index, call.uploads[0], options, service.limits, reply.flat)
+        return reply.of(b"".join(lookup_answer(found, options, reply.flat)), stale=False)
+
+    if cheap and call.tiny and options.limit <= _FEW_CANDIDATES and not reply.flat:
+        return work()
+    return await service.read(work, call.large)
+
+
+async def fuzzy_lookup(request: Request, service: Service) -> Response:
+    """Find the most likely reference rows for each input row
+
+    Each result has a decision (`match`, `review` or `no_match`) and up to `limit` candidates, the best first.
+    """
+    call = await receive(request, service, FuzzyLookup, "rows")
+    index = service.catalog.get(request.path_params["name"]).index
+    cheap = not call.options.exhaustive and all(column.scorer == "auto" for column in index.definition.columns)
+    return await _answer(request, service, index, call, cheap)
+
+
+async def lookup(request: Request, service: Service) -> Response:
+    """Find the reference rows that equal each input row
+
+    Surrounding spaces are ignored. One equal row is a `match`. Several are for `review`, and so is a row that differs
+    only in case, unless `ignore_case` is true.
+    """
+    call = await receive(request, service, ExactLookup, "rows")
+    entry = service.catalog.get(request.path_params["name"])
+    join = (entry.record.snapshot, call.options.on)
+    response = await _answer(request, service, entry.index, call, join in service.joined)
+    if join not in service.joined:
+        service.joined.append(join)
+    return response
+
+
+def _example(similarity: float, confidence: float, by_column: dict[str, float | None]) -> dict[str, object]:
+    scores = {"similarity": similarity, "confidence": confidence, "column_similarity": by_column}
+    result = {"decision": "match", "key": 1, "candidates": [{"key": 1, "row": ROW_EXAMPLE, **scores}]}
+    return {"stale": False, "results": [result]}
+
+
+QUERY_EXAMPLE = {"name": "Jonh Sward", "street": "12 Larkspur St", "city": None, "zip": "98052"}
+ANSWER_EXAMPLE = _example(0.95, 0.99, {"name": 0.9, "street": 0.97, "city": None, "zip": 1.0})
+
+ENDPOINTS = (
+    Endpoint(
+        "POST",
+        "/v1/indexes/{name}/fuzzy-lookup",
+        fuzzy_lookup,
+        FuzzyLookup,
+        ("rows",),
+        LookupAnswer,
+        flat=True,
+        example={"rows": [QUERY_EXAMPLE], "limit": 1},
+        answer_example=ANSWER_EXAMPLE,
+        errors=(404, 413, 422),
+    ),
+    Endpoint(
+        "POST",
+        "/v1/indexes/{name}/lookup",
+        lookup,
+        ExactLookup,
+        ("rows",),
+        LookupAnswer,
+        flat=True,
+        example={"rows": [{"name": "John Sward"}], "on": ["name"]},
+        answer_example=_example(1.0, 1.0, {"name": 1.0}),
+        errors=(404, 413, 422),
+    ),
+)

@@ -1,0 +1,152 @@
+"""A request's options and rows, from JSON, a file or a form."""
+
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Generic
+from urllib.parse import parse_qsl
+
+from python_multipart.multipart import parse_options_header
+from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.requests import Request
+
+from app.errors import Malformed, UnsupportedFormat
+from app.formats.compression import Buffer, expand, is_gzip
+from app.formats.csv_reader import CsvFile
+from app.formats.json_reader import JsonPairs, JsonRows, split_body
+from app.formats.upload import Upload
+from app.limits import Limits
+from app.options import FileInput, NoOptions, Options, parse_options
+from app.service import Service
+from indexes.errors import InvalidInput
+
+JSON, CSV, FORM = "application/json", "text/csv", "multipart/form-data"
+
+_ALIASES = {"": JSON, "application/csv": CSV, "application/gzip": CSV, "application/x-gzip": CSV}
+_PARSED_INLINE = 1 << 18
+_LARGE = 1 << 20
+_TINY_BYTES, _TINY_ROWS = 2048, 10
+
+
+@dataclass(slots=True)
+class Call(Generic[Options]):
+    options: Options
+    uploads: Sequence[Upload]
+    is_file: bool
+    tiny: bool = False
+    """Reading and matching so little takes about as long as handing it to a thread."""
+    large: bool = False
+
+
+def body_types(tables: Sequence[str]) -> tuple[str, ...]:
+    return (JSON, FORM) if len(tables) > 1 else (JSON, CSV) if "rows" in tables else (JSON,)
+
+
+def query(request: Request) -> list[tuple[str, str]]:
+    text = request.scope["query_string"]
+    try:
+        return parse_qsl(text.decode(), keep_blank_values=True, errors="strict") if text else []
+    except UnicodeDecodeError:
+        raise Malformed("The query string is not UTF-8. Percent-encode its UTF-8 bytes.") from None
+
+
+def refuse_options(request: Request) -> None:
+    parse_options(NoOptions, query(request))
+
+
+async def receive(request: Request, service: Service, model: type[Options], *tables: str) -> Call[Options]:
+    """`tables` are the fields that hold rows; the call has an upload for each."""
+    headers, limits = dict(request.scope["headers"]), service.limits
+    media_type, charset = _content_type(headers.get(b"content-type", b""))
+    if media_type not in body_types(tables):
+        if tables or b"transfer-encoding" in headers or headers.get(b"content-length", b"0") != b"0":
+            known = " or ".join(body_types(tables))
+            raise UnsupportedFormat(f"This call does not take {media_type}. Set Content-Type to {known}.")
+        media_type = JSON
+    coding = headers.get(b"content-encoding", b"identity").lower()
+    if coding not in (b"identity", b"gzip", b"x-gzip"):
+        raise UnsupportedFormat("This Content-Encoding is not known. Use gzip, or none.")
+    limit = "json_bytes" if media_type == JSON else "file_bytes"
+    limits.check(limit, int(headers.get(b"content-length", 0)))
+    data = await _body(request, limits, limit)
+    packed = is_gzip(data)
+    if coding != b"identity" and not packed:
+        raise InvalidInput("Content-Encoding says gzip, but the body is not. Compress it, or leave the header out.")
+    large = len(data) > (_LARGE // 8 if packed else _LARGE)
+    if media_type == CSV:
+        options = parse_options(model, query(request))
+        return Call(options, [_file(data, limits, options, charset)], True, large=large)
+    if media_type == FORM:
+        return await _form(request, service, model, tables, await service.read(lambda: expand(data, limits)))
+    if packed or len(data) > _PARSED_INLINE:
+        call = await service.read(lambda: _json(request, limits, model, tables, expand(data, limits, limit)))
+    else:
+        call = _json(request, limits, model, tables, data)
+        call.tiny = len(data) <= _TINY_BYTES and data.count(b"{") <= _TINY_ROWS
+    call.large = large
+    return call
+
+
+@lru_cache(32)
+def _content_type(header: bytes) -> tuple[str, str | None]:
+    name, parameters = parse_options_header(header)
+    media_type, charset = name.decode("latin-1").lower(), parameters.get(b"charset")
+    return _ALIASES.get(media_type, media_type), charset.decode("latin-1") if charset else None
+
+
+async def _body(request: Request, limits: Limits, limit: str) -> Buffer:
+    data = bytearray()
+    async for piece in request.stream():
+        if piece:
+            limits.check(limit, len(data) + len(piece))
+            data += piece
+    return data
+
+
+def _file(data: Buffer, limits: Limits, options: object, charset: str | None) -> CsvFile:
+    assert isinstance(options, FileInput)
+    return CsvFile(data, limits, options.encoding or charset, options.delimiter)
+
+
+def _json(request: Request, limits: Limits, model: type[Options], tables: Sequence[str], data: Buffer) -> Call[Options]:
+    values, undecoded = split_body(data, tables)
+    for name in tables:
+        if name not in undecoded:
+            found = ", ".join(repr(field[:100]) for field in list(values)[:20]) or "no other field"
+            raise InvalidInput(f'The body needs the field {name!r}, as in {{"{name}": […]}}. It has {found}.')
+    uploads = [(JsonPairs if name == "pairs" else JsonRows)(undecoded[name], limits, name) for name in tables]
+    return Call(parse_options(model, query(request), values), uploads, False)
+
+
+async def _form(
+    request: Request, service: Service, model: type[Options], tables: Sequence[str], data: Buffer
+) -> Call[Options]:
+    async def pieces() -> AsyncGenerator[bytes, None]:
+        for at in range(0, len(data), _LARGE):
+            yield bytes(data[at : at + _LARGE])
+
+    boundary = parse_options_header(request.headers["content-type"])[1].get(b"boundary", b"")
+    if data.rfind(b"--%b--" % boundary) < 0:
+        raise Malformed("The form is cut off, or its boundary is not the one in Content-Type. Send it again.")
+    parser = MultiPartParser(request.headers, pieces(), max_files=16, max_fields=64, max_part_size=len(data))
+    # Users' rows stay out of the system's temporary directory.
+    parser.spool_max_size = len(data)
+    try:
+        form = await parser.parse()
+    except (MultiPartException, ValueError) as error:
+        raise Malformed(f"The form cannot be read: {str(error).removesuffix('.')}.") from None
+    texts, files = query(request), {}
+    for name, part in form.multi_items():
+        if name not in tables:
+            texts.append((name, part if isinstance(part, str) else (await part.read()).decode(errors="replace")))
+        elif name in files or isinstance(part, str):
+            raise InvalidInput(f"The form needs {name!r} once, as a file, as in curl -F {name}=@{name}.csv.")
+        else:
+            files[name] = (await part.read(), _content_type((part.content_type or "").encode())[1])
+    await form.close()
+    for name in tables:
+        if name not in files:
+            raise InvalidInput(f"The form lacks the file {name!r}. Send {' and '.join(tables)}.")
+    options = parse_options(model, texts)
+    uploads = [_file(files[name][0], service.limits, options, files[name][1]) for name in tables]
+    return Call(options, uploads, True, large=len(data) > _LARGE // 8)

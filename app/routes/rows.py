@@ -1,0 +1,109 @@
+"""Pushed rows."""
+
+from typing import Annotated
+
+from msgspec import UNSET, Meta, UnsetType
+from msgspec.structs import asdict
+from starlette.convertors import PathConvertor, register_url_convertor
+from starlette.requests import Request
+from starlette.responses import Response
+
+from app import pushed
+from app.formats.json_answers import Row
+from app.options import Replace, Upsert
+from app.routes.endpoint import Endpoint
+from app.routes.indexes import STATUS_EXAMPLE, IndexStatus, status
+from app.routes.receiving import receive, refuse_options
+from app.routes.sending import Reply
+from app.service import Service
+
+
+class _Key(PathConvertor):
+    """A key may hold slashes and line breaks."""
+
+    regex = r"[\s\S]+"
+
+
+register_url_convertor("key", _Key())
+
+
+class WriteAnswer(IndexStatus):
+    """The index after a write."""
+
+    written: int
+    keys: Annotated[list[int], Meta(description="Each written row's `_key`, if generated.")] | UnsetType = UNSET
+
+
+async def _write(request: Request, service: Service, model: type[Replace | Upsert]) -> Response:
+    name = request.path_params["name"]
+    service.catalog.get(name)
+    call = await receive(request, service, model, "rows")
+    reply = Reply(request)
+
+    def work() -> Response:
+        written = pushed.write(service.catalog, name, call.uploads[0], call.options, service.limits)
+        keys = UNSET if written.keys is None else written.keys.tolist()
+        return reply.json(WriteAnswer(**asdict(status(written.entry)), written=written.count, keys=keys), stale=False)
+
+    return await service.write(work, call.large)
+
+
+async def replace_rows(request: Request, service: Service) -> Response:
+    """Replace all rows
+
+    All or nothing, and durable when acknowledged. Replacing rows by none needs `force`.
+    """
+    return await _write(request, service, Replace)
+
+
+async def upsert_rows(request: Request, service: Service) -> Response:
+    """Insert or replace whole rows
+
+    All or nothing, and durable when acknowledged.
+    """
+    return await _write(request, service, Upsert)
+
+
+async def get_row(request: Request, service: Service) -> Response:
+    """Get a row by its key"""
+    refuse_options(request)
+    row = pushed.get_row(service.catalog, request.path_params["name"], request.path_params["key"])
+    return Reply(request).json(row.to_rows()[0], stale=False)
+
+
+async def delete_row(request: Request, service: Service) -> Response:
+    """Delete a row by its key"""
+    refuse_options(request)
+    await service.write(lambda: pushed.delete_row(service.catalog, **request.path_params))
+    return Response(status_code=204)
+
+
+_PATH = "/v1/indexes/{name}/rows"
+ROW_EXAMPLE = {"id": 1, "name": "John Sward", "street": "12 Larkspur Street", "city": "Redmond", "zip": "98052"}
+
+ENDPOINTS = (
+    Endpoint(
+        "PUT",
+        _PATH,
+        replace_rows,
+        Replace,
+        ("rows",),
+        WriteAnswer,
+        example={"rows": [ROW_EXAMPLE]},
+        answer_example=STATUS_EXAMPLE | {"rows": 1, "written": 1},
+        errors=(404, 409, 413, 422),
+    ),
+    Endpoint(
+        "POST",
+        _PATH,
+        upsert_rows,
+        Upsert,
+        ("rows",),
+        WriteAnswer,
+        example={"rows": [ROW_EXAMPLE]},
+        answer_example=STATUS_EXAMPLE | {"written": 1},
+        errors=(404, 413, 422),
+    ),
+    Endpoint("GET", _PATH + "/{key:key}", get_row, answer=Row, answer_example=ROW_EXAMPLE, errors=(404,)),
+    Endpoint("DELETE", _PATH + "/{key:key}", delete_row, errors=(404,)),
+)

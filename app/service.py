@@ -1,0 +1,69 @@
+"""A running service's state, and the threads that keep costly work off the event loop."""
+
+import asyncio
+import gc
+import logging
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from app.catalog import Catalog
+from app.demo import load_demo
+from app.errors import Unavailable
+from app.memory import release_memory
+from app.settings import Settings
+from indexes.warm import is_compiled, warm_up
+
+log = logging.getLogger("likewise")
+
+Result = TypeVar("Result")
+
+
+class Service:
+    def __init__(self, settings: Settings, catalog: Catalog) -> None:
+        self.settings, self.limits, self.catalog = settings, settings.limits, catalog
+        self.ready = False
+        self.joined: deque[tuple[str, tuple[str, ...] | None]] = deque(maxlen=8)
+        """The latest snapshots and columns of exact lookups. The first such lookup reads every row."""
+        self._settled = asyncio.Event()
+        # Writers to one index wait for each other, and must not use up the threads that lookups need meanwhile.
+        self._readers = ThreadPoolExecutor(16, "read")
+        self._writers = ThreadPoolExecutor(16, "write")
+
+    def prepare(self) -> None:
+        if not is_compiled():
+            gc.enable()
+            log.info("Compiling the matching kernels. This happens once, and takes a minute or two")
+        warm_up()
+        self.catalog.open()
+        if self.settings.demo:
+            load_demo(self.catalog, self.limits)
+        # All that exists by now stays, and the collector need not walk it while requests wait.
+        gc.freeze()
+        gc.enable()
+
+    def settle(self, ready: bool) -> None:
+        """The start is over, one way or the other. Call this on the event loop."""
+        self.ready = ready
+        self._settled.set()
+
+    async def wait_until_ready(self) -> None:
+        await self._settled.wait()
+        if not self.ready:
+            raise Unavailable("The service is stopping. Try again when it has restarted.")
+
+    async def read(self, work: Callable[[], Result], large: bool = False) -> Result:
+        return await _run(self._readers, work, large)
+
+    async def write(self, work: Callable[[], Result], large: bool = False) -> Result:
+        return await _run(self._writers, work, large)
+
+
+async def _run(threads: ThreadPoolExecutor, work: Callable[[], Result], large: bool) -> Result:
+    loop = asyncio.get_running_loop()
+    try:
+        return await loop.run_in_executor(threads, work)
+    finally:
+        if large:
+            await loop.run_in_executor(threads, release_memory)

@@ -1,0 +1,84 @@
+"""Settings: the command line wins over `LIKEWISE_*` variables, and those over the TOML file."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import platformdirs
+from pydantic import Field, SecretStr, ValidationError, field_validator
+
+from app.errors import CannotStart, explain
+from app.limits import Limits
+from indexes.definition import Model
+
+_PREFIX = "LIKEWISE_"
+
+
+class Settings(Model):
+    host: str = Field("127.0.0.1", min_length=1)
+    port: int = Field(8000, ge=0, le=65535)
+    data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("likewise"))
+    cache_dir: Path | None = None
+    workers: int = 1
+    demo: bool = False
+    api_key: SecretStr | None = None
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    limits: Limits = Limits()
+
+    @field_validator("workers")
+    @classmethod
+    def _one_worker(cls, workers: int) -> int:
+        if workers != 1:
+            raise ValueError("it must be 1; one process uses every core")
+        return workers
+
+    @field_validator("api_key")
+    @classmethod
+    def _fits_a_header(cls, key: SecretStr | None) -> SecretStr | None:
+        text = key.get_secret_value().strip() if key else ""
+        if key is not None and not (text and text.isascii() and text.isprintable()):
+            raise ValueError("it must be printable ASCII, and not blank")
+        return SecretStr(text) if text else None
+
+
+def load_settings(config: Path | None, overrides: Mapping[str, object]) -> Settings:
+    config = config or (Path(named) if (named := os.environ.get(f"{_PREFIX}CONFIG")) else None)
+    values = _read_file(config) if config else {}
+    for variable, value in os.environ.items():
+        name = variable.removeprefix(_PREFIX).lower()
+        if not variable.startswith(_PREFIX) or not value:
+            continue
+        if name.startswith("limits_") and isinstance(values.setdefault("limits", {}), dict):
+            values["limits"][name.removeprefix("limits_").lstrip("_")] = value
+        elif name in Settings.model_fields:
+            values[name] = value
+    values |= {name: value for name, value in overrides.items() if value is not None}
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        raise CannotStart(explain(error, "setting", list(Settings.model_fields))) from None
+
+
+def unknown_variables() -> list[str]:
+    """These are no error, because Docker and Kubernetes make such variables for a service named likewise."""
+    known = {_PREFIX + name.upper() for name in (*Settings.model_fields, "config")}
+    return sorted(
+        name
+        for name in os.environ
+        if name.startswith(_PREFIX) and name not in known and not name.startswith(f"{_PREFIX}LIMITS_")
+    )
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise CannotStart(f"The settings file {path} cannot be read: {error.strerror}.") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise CannotStart(f"The settings file {path} is not valid TOML: {error}.") from None
+    for name in ("data_dir", "cache_dir"):
+        if isinstance(values.get(name), str):
+            values[name] = path.parent / Path(values[name]).expanduser()
+    return values

@@ -1,0 +1,140 @@
+"""The OpenAPI document, generated from the endpoints."""
+
+import inspect
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from pydantic.json_schema import models_json_schema
+
+from app import __version__
+from app.auth import OPEN_PATHS
+from app.options import LISTS, OBJECTS, NoOptions
+from app.problems import PROBLEM, Problem
+from app.routes.endpoint import Endpoint
+from app.routes.receiving import CSV, FORM, JSON, body_types
+
+Schema = dict[str, Any]
+
+_REFERENCE = "#/components/schemas/"
+_ROWS = {"type": "array", "items": {"type": "object", "additionalProperties": True}}
+_TABLES = {
+    "rows": _ROWS | {"description": "The rows. An absent field is null."},
+    "reference": _ROWS | {"description": "The rows to look in."},
+    "pairs": {"type": "array", "items": {"type": "array", "items": {}, "minItems": 2, "maxItems": 2}},
+}
+_PATH_PARAMETERS = {
+    "name": ("The index's name.", "customers"),
+    "key": ("The row's key. For several columns, their values separated by commas, or a JSON list.", "1"),
+}
+_ERRORS = {
+    "401": "The service has an API key, and it was not sent.",
+    "404": "There is no such index or row.",
+    "409": "The change would discard pushed data.",
+    "413": "The body is past a limit.",
+    "422": "The rows or options cannot be used.",
+    "503": "The service is not ready.",
+    "default": "Any other error.",
+}
+
+
+def specification(endpoints: Sequence[Endpoint]) -> Schema:
+    models = dict.fromkeys(endpoint.options for endpoint in endpoints)
+    _, generated = models_json_schema([(model, "validation") for model in models], ref_template=_REFERENCE + "{model}")
+    requests = generated["$defs"]
+    types = [Problem, *(endpoint.answer for endpoint in endpoints)]
+    (error, *answers), responses = msgspec.json.schema_components(types, ref_template=_REFERENCE + "{name}")
+    options = {model: requests.pop(model.__name__) for model in models}
+    paths: Schema = {}
+    for endpoint, answer in zip(endpoints, answers, strict=True):
+        operation = _operation(endpoint, options[endpoint.options], answer, error, requests)
+        paths.setdefault(endpoint.path.replace(":key", ""), {})[endpoint.method.lower()] = operation
+    return {
+        "openapi": "3.1.0",
+        "info": {
+            "title": "Likewise",
+            "version": __version__,
+            "description": "Exact lookups, fuzzy lookups and grouping, on JSON or CSV.",
+            "license": {"name": "Apache-2.0", "identifier": "Apache-2.0"},
+        },
+        "paths": paths,
+        "security": [{"key": []}, {}],
+        "components": {
+            "schemas": dict(sorted((requests | responses).items())),
+            "securitySchemes": {"key": {"type": "http", "scheme": "bearer", "description": "LIKEWISE_API_KEY"}},
+        },
+    }
+
+
+def _operation(endpoint: Endpoint, options: Schema, answer: Schema, error: Schema, components: Schema) -> Schema:
+    summary, _, description = (inspect.getdoc(endpoint.handler) or "").partition("\n\n")
+    operation: Schema = {
+        "operationId": endpoint.handler.__name__,
+        "tags": [endpoint.handler.__module__.rpartition(".")[2]],
+        "summary": summary,
+    }
+    if description:
+        operation["description"] = description.replace("\n", " ")
+    parameters = [
+        {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+        | dict(zip(("description", "example"), _PATH_PARAMETERS[name], strict=True))
+        for name in re.findall(r"{(\w+)", endpoint.path)
+    ]
+    if endpoint.example:
+        operation["requestBody"] = {"required": True, "content": _bodies(endpoint, options, components)}
+    if CSV in body_types(endpoint.tables) or (endpoint.options is not NoOptions and not endpoint.example):
+        parameters += [
+            {"name": name, "in": "query", "schema": _as_text(name, schema)}
+            for name, schema in options["properties"].items()
+        ]
+    if parameters:
+        operation["parameters"] = parameters
+    is_open = endpoint.path in OPEN_PATHS
+    if is_open:
+        operation["security"] = []
+    errors = [*([] if is_open else ["401"]), *map(str, endpoint.errors), "default"]
+    operation["responses"] = _success(endpoint, answer) | {
+        status: {"description": _ERRORS[status], "content": {PROBLEM: {"schema": error}}} for status in errors
+    }
+    return operation
+
+
+def _bodies(endpoint: Endpoint, options: Schema, components: Schema) -> Schema:
+    name = endpoint.options.__name__ + ("Request" if endpoint.tables else "")
+    required = [*endpoint.tables, *options.get("required", ())]
+    properties = {table: _TABLES[table] for table in endpoint.tables} | options["properties"]
+    components[name] = options | {"title": name, "properties": properties, "required": required}
+    bodies: Schema = {JSON: {"schema": {"$ref": _REFERENCE + name}, "example": endpoint.example}}
+    if CSV in body_types(endpoint.tables):
+        rows: Any = (endpoint.example or {})["rows"]
+        lines = [rows[0].keys(), *(row.values() for row in rows)]
+        example = "".join(",".join(str(cell or "") for cell in line) + "\n" for line in lines)
+        schema = {"type": "string", "description": "The rows, gzipped or not. Options go in the query string."}
+        bodies[CSV] = {"schema": schema, "example": example}
+    if FORM in body_types(endpoint.tables):
+        files = {table: {"type": "string", "format": "binary", "description": "CSV."} for table in endpoint.tables}
+        fields = {field: _as_text(field, schema) for field, schema in options["properties"].items()}
+        bodies[FORM] = {"schema": {"type": "object", "properties": files | fields, "required": required}}
+    return bodies
+
+
+def _as_text(name: str, schema: Schema) -> Schema:
+    """An option as a query string or a form has it. A default would be sent along, and clash with the body's value."""
+    description = schema.get("description", "")
+    if name in LISTS | OBJECTS:
+        how = "As JSON." if name in OBJECTS else "Separated by commas, or as JSON."
+        return {"type": "string", "description": f"{description} {how}".strip()}
+    plain: Schema = schema.get("anyOf", [schema])[0]
+    return {word: value for word, value in plain.items() if word not in ("title", "default")} | {
+        "description": description
+    }
+
+
+def _success(endpoint: Endpoint, answer: Schema) -> Schema:
+    if endpoint.answer is None:
+        return {"204": {"description": "Done."}}
+    content: Schema = {JSON: {"schema": answer, "example": endpoint.answer_example}}
+    if endpoint.flat:
+        content[CSV] = {"schema": {"type": "string", "description": "Every input column, then the added columns."}}
+    return {"200": {"description": "The answer.", "content": content}}

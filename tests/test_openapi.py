@@ -1,0 +1,43 @@
+import json
+import re
+
+from fastapi.openapi.models import OpenAPI
+from servers import ROOT, serve
+
+DOCUMENT = json.loads((ROOT / "openapi" / "openapi.json").read_text("utf-8"))
+
+
+def test_the_stored_document_is_the_served_one(server):
+    assert server.call("GET", "/openapi.json") == DOCUMENT, "Run: python -m app.api > openapi/openapi.json"
+
+
+def test_the_document_is_valid_and_complete():
+    OpenAPI.model_validate(DOCUMENT)
+    assert set(re.findall(r'"#/components/schemas/(\w+)"', json.dumps(DOCUMENT))) == set(
+        DOCUMENT["components"]["schemas"]
+    )
+
+
+def shape(value):
+    if isinstance(value, dict):
+        return {name: shape(item) for name, item in value.items()}
+    return [shape(value[0])] if isinstance(value, list) and value else None
+
+
+def test_each_example_gets_an_answer_of_the_documented_shape(tmp_path):
+    calls = [(method, path, call) for path, calls in DOCUMENT["paths"].items() for method, call in calls.items()]
+    calls.sort(key=lambda call: (call[0] == "delete", -len(call[1])))
+    with serve(tmp_path, "--demo") as server:
+        for method, path, call in calls:
+            body = call.get("requestBody", {}).get("content", {}).get("application/json", {}).get("example")
+            answer = server.call(method, path.format(name="customers", key=1), body)
+            documented = call["responses"].get("200", {}).get("content", {}).get("application/json", {}).get("example")
+            assert shape(answer) == shape(documented), path
+
+
+def test_the_docs_page_needs_nothing_from_elsewhere(server):
+    links = re.findall(r"""(?:src=|href=|url: )["']([^"']+)""", server.get("/docs").text)
+    assert len(links) >= 3
+    for link in links:
+        assert re.match(r"/\w", link)
+        assert server.get(link).is_success
