@@ -1,0 +1,1 @@
+"""What Likewise is measured against. Each module has `measure(workload, scratch)`."""

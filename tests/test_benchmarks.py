@@ -1,0 +1,32 @@
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks.workload import Workload
+
+
+def test_the_benchmark_runs_and_likewise_is_accurate():
+    command = [sys.executable, "-m", "benchmarks", "--rows", "1000"]
+    output = subprocess.run(command, cwd=Path(__file__).parent.parent, stdout=subprocess.PIPE, text=True, check=True)
+    lines = [[cell.strip() for cell in line.split("|")[1:-1]] for line in output.stdout.splitlines() if "|" in line]
+    header, _, *body = lines
+    table = {label: dict(zip(header[1:], cells, strict=True)) for label, *cells in body}
+
+    def percent(label, system="Likewise"):
+        return float(table[label][system].removesuffix("%"))
+
+    assert all(row["Likewise"] for row in table.values())
+    assert float(table["Fuzzy lookups/s, batch"]["Times better"]) > 0
+    assert percent("Right at top 1") >= 98
+    assert percent("Right at top 1") > percent("Right at top 1", "tantivy") > 85
+    assert percent("Precision of match") >= 95
+    assert percent("Recall of match") >= 60
+
+
+def test_a_threshold_cannot_part_equal_scores():
+    workload = Workload(["name"], [], [], truth=[{"1"}, {"2"}, set(), {"4"}])
+    keys = ["1", "2", "3", "4"]
+
+    assert workload.recall_at(0.99, keys, [0.9, 0.8, 0.7, 0.6]) == 2 / 3
+    assert workload.recall_at(0.99, keys, [0.9, 0.8, 0.8, 0.6]) == 1 / 3
+    assert workload.recall_at(0.75, keys, [0.9, 0.8, 0.8, 0.6]) == 1
