@@ -1,0 +1,42 @@
+"""The manual against the product."""
+
+import re
+
+import pytest
+from doc_examples import fits, has_examples, run_examples
+from servers import ROOT, likewise
+
+from app.api import ENDPOINTS
+from app.limits import Limits
+from app.settings import Settings
+
+DOCS = ROOT / "docs"
+PAGES = [page for page in [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))] if has_examples(page)]
+
+
+# The shared server has compiled the kernels, so no command says that it does.
+@pytest.mark.usefixtures("server")
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_print_what_the_page_says(page, tmp_path):
+    run_examples(page, tmp_path)
+
+
+def test_a_wrong_example_fails(tmp_path):
+    assert fits('{"a":0.93,"b":2}', '{"a": 0.9...,\n "b": 2}')
+    (tmp_path / "page.md").write_text("```console\n$ echo 1\n1\n$ echo 2\n3\n```\n")
+    with pytest.raises(AssertionError, match="echo 2"):
+        run_examples(tmp_path / "page.md", tmp_path)
+
+
+def test_every_flag_setting_and_limit_is_documented():
+    page = (DOCS / "command-line.md").read_text("utf-8")
+    helps = "".join(likewise(command, "--help").stdout for command in ("serve", "match", "group"))
+    names = {*re.findall(r"--[a-z-]+", helps), *Settings.model_fields, *Limits.model_fields} - {"limits"}
+    assert [name for name in names if f"`{name}" not in page] == []
+
+
+def test_every_call_and_option_is_documented():
+    pages = (DOCS / "api.md").read_text("utf-8") + (DOCS / "files.md").read_text("utf-8")
+    names = {f"{endpoint.method} {endpoint.path.replace(':key', '')}" for endpoint in ENDPOINTS}
+    names |= {name for endpoint in ENDPOINTS for name in endpoint.options.model_fields}
+    assert [name for name in names if f"`{name}`" not in pages] == []
