@@ -59,7 +59,8 @@ class Entry:
     @property
     def wants_rebuild(self) -> bool:
         # Rows that come and go leave the engine no backlog, but their keys stay in the store until a new snapshot.
-        return self.index.wants_rebuild or sum(len(keys) for _, keys in self.touched) > _FEW_KEYS + len(self.index)
+        stored = sum(len(keys) for _, keys in self.touched)
+        return self.index.wants_rebuild or stored > _FEW_KEYS + len(self.index) // 4
 
 
 class Catalog:
@@ -133,13 +134,23 @@ class Catalog:
             self._store.rewrite(entry.record, Change())
             return self._publish(entry)
 
-    def rebuild(self, name: str) -> Entry:
-        """Build an index anew from its own rows. Writes go on meanwhile, and are caught up with before the swap."""
+    def refresh(self, name: str) -> Entry:
+        """Leave no change that was made before this call out of the index's main build."""
+        while (entry := self._rebuild(name)) is None:
+            if not (entry := self.get(name)).touched:
+                break
+        return entry
+
+    def _rebuild(self, name: str) -> Entry | None:
+        """Build an index anew from its own rows; None if another build was swapped in first.
+
+        Writes go on meanwhile, and are caught up with before the swap.
+        """
         start = self.get(name)
         with self._staged(start.record, start.index.rows()) as built, self.writing(name):
             now = self.get(name)
             if now.record.snapshot != start.record.snapshot:
-                return now
+                return None
             change = now.change_since(start.record.position)
             entry = built.after(change, replace(now.record, snapshot=built.record.snapshot))
             self._store.rewrite(entry.record, change)
@@ -173,7 +184,7 @@ class Catalog:
         try:
             with suppress(NotFound):
                 if self.get(name).wants_rebuild:
-                    self.rebuild(name)
+                    self._rebuild(name)
         except Exception as error:
             log.error("The index %r could not be rebuilt, and answers as before: %s", name, trace(error))
             return

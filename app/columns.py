@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Mapping, Sequence
 
+from app.options import GENERATED_KEY
 from indexes.errors import InvalidInput, UnknownColumn
 from indexes.table import NULL, Table
 
@@ -75,7 +76,10 @@ def _by_name(
         if column not in exact:
             spellings.setdefault(fold(column), []).append(column)
     for name in dict.fromkeys([*needed, *known]) if spellings else ():
-        alike = [] if name in mapped else spellings.pop(fold(name), [])
+        # A lookup's answer has a column `_Key`, which must not choose the rows that a write replaces.
+        if name in mapped or (name == GENERATED_KEY and name not in needed):
+            continue
+        alike = spellings.pop(fold(name), [])
         if name not in found and len(alike) == 1:
             found[name] = alike[0]
         elif alike and name in needed and (name not in found or (not has_header and _fills_gaps(table, name, alike))):

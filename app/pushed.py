@@ -107,7 +107,7 @@ def _upsert(catalog: Catalog, record: Record, index: Index, rows: Table, limits:
     limits.check("stored_columns", len({*index.names, *rows.names}))
     if len(index) + len(rows) > limits.index_rows:
         limits.check("index_rows", len(index) + int(np.count_nonzero(_find(index, rows) < 0)))
-    if len(rows) < len(index):
+    if 2 * len(rows) < len(index):
         return catalog.apply(record, Change(upserts=rows))
     # With so many new rows a build is due anyway, and scores should rest on them from the first lookup on.
     if len(index):

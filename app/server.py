@@ -51,10 +51,13 @@ def serve(settings: Settings) -> None:
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "the address is not known"
         raise CannotStart(f"Cannot listen on {host}, port {port}: {reason}. Choose another --host or --port.") from None
+    # uvloop sets this on each connection, but asyncio's own loop does not for a socket that it was handed.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 class _Server(uvicorn.Server):
@@ -88,10 +91,11 @@ class _Server(uvicorn.Server):
     def _prepare(self, loop: asyncio.AbstractEventLoop) -> None:
         try:
             self._service.prepare()
-            log.info("Ready. The API is described at %s/docs", self._url)
         except Exception as error:
             self.failure = CannotStart(str(error) if isinstance(error, LikewiseError) else trace(error))
             self.should_exit = True
         # The loop is closed if the service was stopped meanwhile.
         with suppress(RuntimeError):
             loop.call_soon_threadsafe(self._service.settle, self.failure is None)
+            if self.failure is None:
+                log.info("Ready. The API is described at %s/docs", self._url)

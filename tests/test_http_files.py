@@ -66,6 +66,11 @@ def test_the_flat_answer(look_up):
     assert response.text.splitlines()[3] == "NA,Xu Qwfp,,3,1,no_match,,0,0,0,0,,,,"
 
 
+def test_rows_without_fields_have_a_line_each(server, people):
+    response = server.post(f"{people}/fuzzy-lookup", json={"rows": [{}, {}]}, headers={"Accept": "text/csv"})
+    assert [line["_Decision"] for line in lines(response)] == ["no_match"] * 2
+
+
 def test_each_candidate_has_a_line(look_up):
     found = lines(look_up("email\nfamily@example.com\njohn@example.com\n", operation="lookup", on="email", limit=3))
     assert [(line["_Row"], line["_Rank"], line["_Key"]) for line in found] == [

@@ -115,6 +115,9 @@ def test_generated_keys_are_never_reused(server, name):
     assert stored(server, index, 1, 2) == [{"_key": 1, "name": "Augusta"}, None]
     assert "Row 1" in refusal(server.post(f"{index}/rows", json={"rows": [{"_key": 2, "name": "Alan"}]}), 422)
     assert server.call("PUT", f"{index}/rows", content="name\nEdsger\n", headers=CSV)["keys"] == [4]
+    assert server.call("POST", f"{index}/rows", content="name,_Key\nBarbara,4\n", headers=CSV)["keys"] == [5]
+    assert server.call("PUT", f"{index}/rows", {"rows": [], "force": True})["keys"] == []
+    assert server.call("POST", f"{index}/rows", {"rows": [{}]})["keys"] == [6]
 
 
 def test_a_key_of_several_columns(server, name):

@@ -13,6 +13,7 @@ import pytest
 from servers import CSV, likewise, refusal, serve
 
 from app.routes.endpoint import Endpoint, Resource
+from indexes.words import MOST_CHARACTERS
 
 KEY = "correct-horse"
 SETTINGS = """
@@ -138,15 +139,24 @@ def test_at_a_limit_nothing_is_refused(strict):
     assert "limits.compared_columns" in refusal(strict.put("/v1/indexes/wide", json={"columns": list("abc")}), 422)
 
 
+def test_the_longest_compared_cell_is_the_engines(server, people):
+    body = {"rows": [{"name": "é" * MOST_CHARACTERS}]}
+    assert server.post(f"{people}/fuzzy-lookup", json=body).is_success
+    body["rows"][0]["name"] += "é"
+    assert "limits.compared_characters" in refusal(server.post(f"{people}/fuzzy-lookup", json=body), 422)
+
+
 def test_a_failing_database_loses_nothing_and_the_log_holds_no_data(strict):
     rows = [{"id": "secret-1", "name": "Secret Person"}, {"id": "secret-2", "name": "Secret Person"}]
     index = strict.load("private", rows, key="id", columns=["name"])
     with closing(sqlite3.connect(strict.data_dir / "likewise.db")) as database:
-        database.execute("CREATE TRIGGER full BEFORE UPDATE ON indexes BEGIN SELECT RAISE(ABORT, 'disk is full'); END")
+        for event in ("INSERT", "UPDATE"):
+            failure = "SELECT RAISE(ABORT, 'disk is full')"
+            database.execute(f"CREATE TRIGGER on_{event} BEFORE {event} ON indexes BEGIN {failure}; END")
         assert "disk is full" in refusal(strict.delete(f"{index}/rows/secret-1"), 503)
-        refusal(strict.post(f"{index}/rows", json={"rows": [{"id": "secret-1", "name": "Secret Other"}]}), 503)
+        refusal(strict.put(f"{index}/rows", json={"rows": [{"id": "secret-1", "name": "Secret Other"}]}), 503)
         assert database.execute("SELECT count(*) FROM changes").fetchone() == (0,)
-        database.execute("DROP TRIGGER full")
+        database.executescript("DROP TRIGGER on_insert; DROP TRIGGER on_update")
     assert strict.call("GET", f"{index}/rows/secret-1") == rows[0]
     assert "disk is full" in strict.log
     assert "secret" not in strict.log.lower()

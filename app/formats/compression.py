@@ -47,7 +47,7 @@ def _pieces(data: Buffer) -> Iterator[bytes]:
                 yield piece
     except EOFError:
         raise InvalidInput(f"The gzip data is cut off: it ends at byte {len(data):,}. Send the whole file.") from None
-    except (OSError, isal_zlib.IsalError):
+    except (OSError, isal_zlib.IsalError):  # type: ignore[misc]
         raise InvalidInput(f"The gzip data is damaged after {size:,} expanded bytes. Compress it again.") from None
 
 

@@ -72,7 +72,7 @@ async def refresh_index(request: Request, service: Service) -> Response:
     """
     reply = Reply(request)
     await receive(request, service, Refresh)
-    entry = await service.write(lambda: service.catalog.rebuild(request.path_params["name"]), large=True)
+    entry = await service.write(lambda: service.catalog.refresh(request.path_params["name"]), large=True)
     return reply.json(status(entry), stale=False)
 
 
