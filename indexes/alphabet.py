@@ -13,8 +13,11 @@ from indexes.jit import Bytes, Ints, inner, kernel
 from indexes.parallel import scratch, untouched
 from indexes.table import Table
 
-DROPPED, SYMBOL, SPACE, BREAK, LETTER, DIGIT, ALONE, SEVERAL = range(1, 9)
-"""A character's role. The second to fourth part words; ALONE is a word by itself; SEVERAL points to a list."""
+DROPPED, SYMBOL, SPACE, BREAK, LETTER, DIGIT, ALONE, SEVERAL, NEW_NUMBER = range(1, 10)
+"""A character's role. The second to fourth part words; ALONE is a word by itself; SEVERAL points to a list.
+
+NEW_NUMBER is a space after a digit and nothing elsewhere, so that 1½ is not 11/2 and 10² is not 102.
+"""
 
 ROLE_SHIFT, ORDER_SHIFT = 24, 32
 """An entry holds the character, its role, and its combining class. For SEVERAL: the list's start and length."""
@@ -77,6 +80,8 @@ class Spelling:
         return DIGIT if category == "Nd" else ALONE if name.startswith("CJK") else LETTER
 
     def entries(self, character: str) -> Iterator[int]:
+        if "width" in self.ignored and unicodedata.decomposition(character).startswith(("<fraction>", "<super> 003")):
+            yield NEW_NUMBER << ROLE_SHIFT
         for part in character if not self.whole and character in (self.delimiters or "") else self.fold(character):
             yield ord(part) | self.role(part) << ROLE_SHIFT | unicodedata.combining(part) << ORDER_SHIFT
 

@@ -10,6 +10,7 @@ from indexes.alphabet import (
     DIGIT,
     DROPPED,
     LETTER,
+    NEW_NUMBER,
     ORDER_SHIFT,
     ROLE_SHIFT,
     SEVERAL,
@@ -31,6 +32,9 @@ MOST_ROW_CHARACTERS = 524_288
 
 ROOM = MOST_ROW_CHARACTERS + 1104
 """The odd end keeps the arrays of a `ROW` from sharing cache sets."""
+
+_MOST_MARKS = 30
+"""So many marks on one letter are put in order, as in Unicode's stream-safe format."""
 
 GLUED, AFTER_SYMBOL, AFTER_SPACE, AFTER_BREAK = range(4)
 """What stood before a word. Letters and digits are always parted, so that KX450 and KX-450 are the same words."""
@@ -57,6 +61,7 @@ ROW = np.dtype(
         ("score", "f4", ROOM),  # how alike the pair is
         ("partner", "i4", ROOM),
         ("gram", "u2", ROOM),  # for each character, a hash of it and its neighbours
+        ("orders", "u1", _MOST_MARKS),  # while reading, the combining classes of the latest letter's marks
     ],
     align=True,
 )
@@ -77,10 +82,19 @@ def two_rows() -> Records:
 
 
 @inner
+def _sort_mark(row: Record, at: int, marks: int, order: int) -> None:
+    """Marks on one letter may be typed in any order. Move the one at `at` to its place among those before it."""
+    while marks and row.orders[marks - 1] > order:
+        row.chars[at], row.chars[at - 1], row.orders[marks] = row.chars[at - 1], row.chars[at], row.orders[marks - 1]
+        at, marks = at - 1, marks - 1
+    row.orders[marks] = order
+
+
+@inner
 def _read_cell(cells: Cells, cell: int, alphabets: Ints, alphabet: int, whole: bool, row: Record, words: int) -> int:
     """Append a cell's words. Gives their new count, or -1 when the cell is too long."""
     at, end = span(cells, cell)
-    size, gap, before, read, last_order = i64(row.start[words]), AFTER_SPACE, SPACE, 0, 0
+    size, gap, before, read, marks = i64(row.start[words]), AFTER_SPACE, SPACE, 0, 0
     while at < end:
         point, at = decode(cells.data, at)
         entry, parts = alphabets[alphabet, point], 1
@@ -92,6 +106,8 @@ def _read_cell(cells: Cells, cell: int, alphabets: Ints, alphabet: int, whole: b
         for part in range(point, point + parts):
             entry = alphabets[alphabet, part]
             role, order = entry >> ROLE_SHIFT & 0xFF, entry >> ORDER_SHIFT
+            if role == NEW_NUMBER:
+                role = SPACE if before == DIGIT else DROPPED
             if role == DROPPED:
                 continue
             if role < LETTER:
@@ -102,13 +118,13 @@ def _read_cell(cells: Cells, cell: int, alphabets: Ints, alphabet: int, whole: b
                     row.start[words], row.gap[words] = size, gap
                     row.traits[words] = NUMERIC if role == DIGIT else 0
                     words += 1
-                    gap, last_order = GLUED, 0
+                    gap, marks = GLUED, 0
                 row.chars[size] = entry & 0xFFFFFF
-                # Two marks on one letter may come in either order.
-                if 0 < order < last_order:
-                    row.chars[size], row.chars[size - 1] = row.chars[size - 1], row.chars[size]
+                if order and marks < _MOST_MARKS:
+                    _sort_mark(row, size, marks, order)
+                    marks += 1
                 else:
-                    last_order = order
+                    marks = 0
                 size += 1
             before = role
     row.start[words] = size
