@@ -10,7 +10,8 @@ from indexes.bits import ONE, ZERO, mix, u64
 from indexes.definition import ExactOptions
 from indexes.errors import UnknownColumn
 from indexes.index import Index
-from indexes.jit import Bytes, Doubles, Flags, Hash, Hashes, Ids, Ints, inner, kernel
+from indexes.indexing import collapse
+from indexes.jit import Bytes, Doubles, Flags, Hash, Hashes, Ids, Ints, Smalls, inner, kernel
 from indexes.keys import file_hashes
 from indexes.matches import MATCH, NO_MATCH, REVIEW, Matches
 from indexes.parallel import in_parts
@@ -32,6 +33,8 @@ class _Side(NamedTuple):
 
 class _Joinable(NamedTuple):
     side: _Side
+    rows: Smalls
+    """What the postings' items stand for. Equal rows are in the order of their keys, not that of their arrival."""
     as_written: Ids
     any_case: Ids
     live: Flags
@@ -44,8 +47,8 @@ def _caseless() -> Alphabets:
     return Alphabets([Spelling(frozenset(["case"]), None, whole=True)])
 
 
-def _postings(segment: Segment, on: tuple[str, ...]) -> tuple[Ids, Ids]:
-    joins: dict[tuple[str, ...], tuple[Ids, Ids]] = segment.derived.get("joins", {})
+def _postings(segment: Segment, on: tuple[str, ...], key: tuple[str, ...]) -> tuple[Smalls, Ids, Ids]:
+    joins: dict[tuple[str, ...], tuple[Smalls, Ids, Ids]] = segment.derived.get("joins", {})
     if on not in joins:
         _caseless().learn(segment.table)
         side, hashes = (
@@ -53,7 +56,12 @@ def _postings(segment: Segment, on: tuple[str, ...]) -> tuple[Ids, Ids]:
             np.empty((2, len(segment.table)), np.uint64),
         )
         in_parts(lambda a, b: _hash_rows(side, _caseless().entries, a, b, hashes), len(segment.table), 10_000, 100_000)
-        joins = dict(list(joins.items())[1 - _MOST_JOINS :]) | {on: (file_hashes(hashes[0]), file_hashes(hashes[1]))}
+        # Blank rows are not filed, so they are kept from looking equal and being sorted.
+        rows, _ = collapse(
+            np.where(hashes[1], hashes[1], np.arange(len(hashes[1]), dtype=np.uint64)), segment.table, key
+        )
+        filed = rows, file_hashes(hashes[0][rows]), file_hashes(hashes[1][rows])
+        joins = dict(list(joins.items())[1 - _MOST_JOINS :]) | {on: filed}
         segment.derived["joins"] = joins
     return joins[on]
 
@@ -65,9 +73,9 @@ def exact_lookup(index: Index, queries: Table, options: ExactOptions) -> Matches
         if name not in index.names and name not in index.plan.names:
             raise UnknownColumn(name, index.names)
     _caseless().learn(queries)
-    asked = _Side(queries.cells, queries.positions(on))
+    asked, key = _Side(queries.cells, queries.positions(on)), index.definition.key
     segments = tuple(
-        _Joinable(_Side(s.table.cells, s.table.positions(on)), *_postings(s, on), s.live, s.entities, base)
+        _Joinable(_Side(s.table.cells, s.table.positions(on)), *_postings(s, on, key), s.live, s.entities, base)
         for s, base in zip(index.segments, index.bases, strict=False)
     )
     limit = min(options.limit, max(index.bases[-1], 1))
@@ -168,7 +176,7 @@ def _collect(
         start, stop = find(postings, key) if key and len(segment.live) else (0, 0)
         listed += stop - start
         for at in range(start, stop):
-            row = item(postings, at)
+            row = segment.rows[item(postings, at)]
             if count == len(seen):
                 break
             entity, known = segment.entities[row] if len(segment.entities) else ZERO, False

@@ -57,7 +57,7 @@ def index_rows(
     ):
         if row >= 0:
             raise plan.too_long(row, column)
-    members, bounds = _collapse(contents if entities is None else contents ^ entities, table, order)
+    members, bounds = collapse(contents if entities is None else contents ^ entities, table, order)
     firsts = members[bounds[:-1]]
     sizes = sizes[firsts]
     if sizes.sum(dtype=np.int64) >= 1 << 29:
@@ -80,7 +80,8 @@ def index_rows(
     return Collapsed(forms._replace(by_key=_file_forms(forms, plan.columns, sizes)), members, bounds)
 
 
-def _collapse(contents: Hashes, table: Table, order: Sequence[str]) -> tuple[Smalls, Smalls]:
+def collapse(contents: Hashes, table: Table, order: Sequence[str]) -> tuple[Smalls, Smalls]:
+    """The rows sorted by their hashes and then by the columns in `order`, and the bounds of each hash's rows."""
     members = np.argsort(contents).astype(np.int32)
     contents = contents[members]
     new = np.ones(len(members) + 1, np.bool_)
