@@ -83,13 +83,16 @@ def _alike(similarities: Doubles, left: int, right: int) -> bool:
 
 
 @inner
-def _adjust_odds(positions: Ints, similarities: Doubles, rivals: Records, odds: Doubles) -> None:
-    """Two things are not left to the network: an equal row wins, and rows that are equally similar tie."""
+def _adjust_odds(positions: Ints, similarities: Doubles, unequal: Flags, rivals: Records, odds: Doubles) -> None:
+    """Two things are not left to the network: an equal row wins, and rows that are equally similar tie.
+
+    A textbook measure can give 1 to texts that differ. `unequal` marks the rivals that do, or is empty.
+    """
     lead = 0.0
     for at in range(len(odds)):
         lead = max(lead, odds[at] + math.log(rivals[at].copies))
     for at in range(len(odds)):
-        equal = rivals[at].similarity == 1
+        equal = rivals[at].similarity == 1 and not (len(unequal) and unequal[at])
         for column in range(len(positions)):
             equal &= positions[column] == NOT_COMPARED or similarities[at, column] == 1
         if equal:
@@ -169,6 +172,7 @@ def decide(
     found: Rivals,
     all_odds: Doubles,
     all_entities: Hashes,
+    unequal: Flags,
     holders: tuple[Holder, ...],
     settings: Records,
     positions: Ints,
@@ -187,7 +191,7 @@ def decide(
             aliases = len(entities) > 0 and entities[at] != 0
             rival.copies = 1 if aliases else holders[items[at] & LEVEL_MASK].alive[items[at] >> LEVEL_BITS]
             rival.confidence = 0
-        _adjust_odds(positions, similarities, rivals, odds)
+        _adjust_odds(positions, similarities, unequal[first:stop], rivals, odds)
         _drop_aliases(entities, odds, rules.by_similarity, rivals)
         chance = _share_out(odds, rivals)
         for at in range(len(rivals)):
@@ -200,6 +204,9 @@ def decide(
                 out.decisions[query] = REVIEW if tied else MATCH
             elif best.similarity >= rules.review_similarity and chance >= rules.review_confidence:
                 out.decisions[query] = REVIEW
+            # A measure may favour a form that only a higher limit brought up. The first must not depend on that.
+            for other in range(len(odds), len(rivals) if rules.by_similarity else 0):
+                rivals[other].listed &= rivals[other].similarity <= best.similarity
         end = size + rules.limit
         while at >= 0:
             rival, holder, form = rivals[at], holders[items[at] & LEVEL_MASK], items[at] >> LEVEL_BITS

@@ -10,7 +10,7 @@ from indexes.definition import FuzzyOptions
 from indexes.effort import effort_for
 from indexes.errors import UnknownColumn
 from indexes.index import Index
-from indexes.jit import Ints
+from indexes.jit import Flags, Ints
 from indexes.matches import Matches
 from indexes.parallel import Progress, in_parts, scratch
 from indexes.retrieve import LEVEL_BITS, LEVEL_MASK
@@ -24,6 +24,7 @@ _MOST_MEASURED = 5_000
 _LEAST_FURTHER = 24
 _MOST_PREPARED = 16
 _NO_ENTITIES = np.empty(0, np.uint64)
+_NO_FLAGS: Flags = np.empty(0, np.bool_)
 
 
 class _Lookup:
@@ -85,7 +86,7 @@ def _decided(
     index: Index, lookup: _Lookup, queries: Table, reader: Reader, rules: Rules, runs: Iterator[tuple[int, Rivals]]
 ) -> Iterator[Matches]:
     for start, found in runs:
-        size, entities = len(found.scored), _NO_ENTITIES
+        size, entities, unequal = len(found.scored), _NO_ENTITIES, _NO_FLAGS
         if index.definition.entity:
             entities = np.zeros(len(found.items), np.uint64)
             for level, segment in enumerate(index.segments):
@@ -93,6 +94,7 @@ def _decided(
                 entities[own] = segment.entities[segment.firsts[found.items[own] >> LEVEL_BITS]]
         odds = lookup.judge.log_odds(found, entities)
         if lookup.textbook:
+            unequal = np.count_nonzero(found.similarities < 1, axis=1) > 0
             inputs, rows = np.repeat(np.arange(size), np.diff(found.offsets)), _rows_of(index, found.items)
             rescore(
                 index.plan,
@@ -111,7 +113,7 @@ def _decided(
             np.empty((room, len(lookup.columns))),
         )
         rivals = scratch("rivals", RIVAL, len(found.items))
-        decide(found, odds, entities, lookup.holders, reader.columns, reader.positions, rules, rivals, out)
+        decide(found, odds, entities, unequal, lookup.holders, reader.columns, reader.positions, rules, rivals, out)
         used = out.offsets[size]
         scores = out.similarity[:used], out.confidence[:used], out.column_similarity[:used]
         yield Matches(lookup.columns, out.decisions, out.offsets, out.rows[:used], *scores)
