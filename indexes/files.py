@@ -41,6 +41,8 @@ def _writer() -> list[str]:
 def _pieces(index: Index, stamp: dict[str, Any]) -> Iterator[bytes | memoryview]:
     main = index.segments[0]
     data, offsets, kinds, _ = main.table.cells
+    # A slice of a table shares the bytes of the rows around it.
+    data, offsets = data[offsets[0] : offsets[-1]], offsets - offsets[0] if offsets[0] else offsets
     arrays = {"data": data, "offsets": offsets, "kinds": kinds, **main.forms._asdict(), **index.profile._asdict()}
     places, size = {}, 0
     for name, array in (arrays | {name: getattr(main, name) for name in _OWN_ARRAYS}).items():
@@ -98,7 +100,7 @@ def load(path: Path) -> tuple[Index, dict[str, Any]]:
         directory = json.loads(memory[end - size : end])
         if directory["writer"] != _writer():
             raise UnusableIndexFile(f"The index file {path.name} was written by another version.")
-    except (OSError, ValueError, KeyError, struct.error) as error:
+    except (OSError, ValueError, KeyError, TypeError, struct.error) as error:
         raise UnusableIndexFile(f"The index file {path.name} cannot be read: {error}") from error
     arrays: dict[str, Records] = {
         name: np.ndarray(shape, WORD if kind is None else descr_to_dtype(kind), memory, start)

@@ -14,7 +14,6 @@ from indexes.plan import plan_for
 from indexes.profile import Profile, measure
 from indexes.segment import Segment
 from indexes.table import Table
-from indexes.words import MOST_CHARACTERS
 
 _MOST_RECENT = 2048
 """Every write builds the recent segment anew, so it stays small and overflows into the middle one."""
@@ -85,8 +84,7 @@ class Index:
     def _check(self, upserts: Table) -> None:
         """Refuse bad rows by their own numbers, before they are mixed with others."""
         check_keys(upserts, self.definition.key)
-        if np.diff(upserts.cells.offsets).max(initial=0) > MOST_CHARACTERS:
-            self.plan.check_lengths(upserts, 0, len(upserts))
+        self.plan.check_lengths(upserts, 0, len(upserts))
 
     def rows(self) -> Table:
         return Table.concat([segment.live_rows() for segment in self.segments])
@@ -106,4 +104,4 @@ class Index:
             return self.segments[0].table.take(rows, names)
         levels = np.searchsorted(self.bases[1:-1], rows, side="right")
         parts = [s.table.take(rows[levels == at] - self.bases[at], names) for at, s in enumerate(self.segments)]
-        return Table.concat(parts).take(np.argsort(np.argsort(levels, kind="stable")))
+        return Table.concat(parts).take(np.argsort(np.argsort(levels, kind="stable")), names)
