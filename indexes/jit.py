@@ -11,6 +11,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -42,14 +43,21 @@ _PACKAGE = Path(__file__).parent
 
 @cache
 def cache_directory() -> Path:
-    """`LIKEWISE_CACHE_DIR` or the user's cache; a temporary directory when that cannot be written."""
+    """`LIKEWISE_CACHE_DIR` or the user's cache; when that cannot be written, a temporary copy of its kernels."""
     path = Path(os.environ.get("LIKEWISE_CACHE_DIR") or platformdirs.user_cache_dir("likewise"))
     try:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path).close()
     except OSError:
-        path = Path(tempfile.mkdtemp(prefix="likewise-kernels-"))
-        atexit.register(shutil.rmtree, path, ignore_errors=True)
+        copy = Path(tempfile.mkdtemp(prefix="likewise-kernels-"))
+        atexit.register(shutil.rmtree, copy, ignore_errors=True)
+        # numba reads no cache that it cannot write. `copytree` would make the copy read-only too.
+        with suppress(OSError):
+            for file in (*path.glob("*/*.nb[ic]"), *path.glob("compiled-*")):
+                target = copy / file.relative_to(path)
+                target.parent.mkdir(exist_ok=True)
+                target.write_bytes(file.read_bytes())
+        return copy
     return path
 
 

@@ -1,5 +1,6 @@
 """Compiling every kernel ahead of the first request."""
 
+import sys
 from pathlib import Path
 
 import numba
@@ -16,7 +17,7 @@ from indexes.table import Table
 
 
 def _marker() -> Path:
-    return cache_directory() / f"compiled-{source_stamp('warm')}-{numba.__version__}"
+    return cache_directory() / f"compiled-{source_stamp('warm')}-{numba.__version__}-{sys.implementation.cache_tag}"
 
 
 def is_compiled() -> bool:
@@ -26,11 +27,14 @@ def is_compiled() -> bool:
 def warm_up() -> None:
     """Run each operation once, which compiles its kernels or loads them from the cache."""
     rows = Table.from_arrow(pa.table({"id": [1, 2], "name": ["Ada Byron", "Ada Biron"]}))
-    for scorer in ("auto", "jaro"):
+    for scorer in ("jaro", "auto"):
         definition = Definition(key=("id",), columns=(Column(name="name", scorer=scorer),))
         index = Index.build(definition, rows).changed(rows.slice(0, 1))
         fuzzy_lookup(index, rows, FuzzyOptions())
     exact_lookup(index, rows, ExactOptions())
-    group(rows, definition, 0.5)
+    # Each row of a chain is like its neighbours only, which takes grouping through all its rounds.
+    chain = [" ".join(str(7919**n % 10**6) for n in range(at, at + 8)) for at in range(1, 60)]
+    for least in (None, 0.7):
+        group(Table.from_rows([{"name": text} for text in chain]), definition, least)
     compare(rows, "auto")
     _marker().touch()
