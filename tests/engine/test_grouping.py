@@ -1,0 +1,73 @@
+"""What holds for every grouping."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from .samples import grouped, named, people, slip
+
+THRESHOLDS = [None, 0.6, 0.8, 0.95]
+
+
+def with_duplicates(size):
+    rng = random.Random(size)
+    rows = [row | {"truth": row["id"]} for row in people(rng, size)]
+    for at, row in enumerate(rng.choices(rows[: size // 3], k=size // 2)):
+        rows.append(row | {"id": size + at, "name": rng.choice([slip(rng, row["name"]), row["name"].upper()])})
+    return rows
+
+
+@pytest.mark.parametrize("least", THRESHOLDS)
+@pytest.mark.parametrize("size", [12, 600])
+def test_groups_are_stars_whatever_the_order_of_the_rows(size, least):
+    rows = with_duplicates(size)
+    groups = grouped(rows, min_similarity=least)
+    assert grouped(random.Random(1).sample(rows, len(rows)), min_similarity=least) == groups
+    for leader, score in groups.values():
+        assert groups[leader] == (leader, 1) and (least or 0) <= score <= 1
+
+
+@pytest.mark.parametrize("least", [None, 0.8, 0.9])
+def test_obvious_duplicates_are_together_and_strangers_apart(least):
+    rows = with_duplicates(600)
+    groups = grouped(rows, min_similarity=least)
+    assert sum(groups[row["id"]][0] == groups[row["truth"]][0] for row in rows[600:]) >= 0.97 * 300
+    assert sum(rows[groups[row["id"]][0]]["truth"] == row["truth"] for row in rows) >= 0.97 * 900
+
+
+def test_a_threshold_of_one_groups_equal_rows():
+    rows = with_duplicates(600)
+    groups, texts = (
+        grouped(rows, min_similarity=1.0),
+        [(row["name"].lower(), row["street"], row["city"]) for row in rows],
+    )
+    assert all(texts[leader] == texts[key] for key, (leader, _) in groups.items())
+    assert len({leader for leader, _ in groups.values()}) == len(set(texts))
+
+
+@pytest.mark.parametrize("least", [None, 0.8])
+def test_many_variants_of_one_row_are_one_group(least):
+    rng = random.Random(1)
+    rows = people(rng, 300)
+    rows += [rows[0] | {"id": 300 + at, "name": slip(rng, rows[0]["name"])} for at in range(200)]
+    groups = grouped(rows, min_similarity=least)
+    assert Counter(groups[key][0] for key in range(300, 500)).most_common(1)[0][1] >= 190
+
+
+@pytest.mark.parametrize("least", THRESHOLDS)
+def test_a_group_agrees_in_its_exact_columns(least):
+    rng = random.Random(1)
+    rows = [row | {"zone": rng.choice(["a", "a", "b", None])} for row in with_duplicates(300)]
+    groups = grouped(rows, ["name", "street", {"name": "zone", "match": "exact"}], least)
+    members = [(key, leader) for key, (leader, _) in groups.items() if key != leader]
+    assert len(members) > 20
+    assert all(rows[key]["zone"] == rows[leader]["zone"] is not None for key, leader in members)
+
+
+@pytest.mark.parametrize("least", [*THRESHOLDS, 0])
+def test_blank_rows_stay_alone(least):
+    groups = grouped(named(None, None, "", " ", "-", "-", "Odile Wrexham", "ODILE WREXHAM"), ["name"], least)
+    assert [groups[key][0] for key in range(6)] == list(range(6))
+    assert groups[6] == groups[7]
+    assert grouped([], ["name"], least) == {}

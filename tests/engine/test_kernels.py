@@ -1,0 +1,118 @@
+"""Kernels against plain twins."""
+
+import random
+from collections import defaultdict
+from decimal import Decimal
+
+import numba
+import numpy as np
+import pytest
+from rapidfuzz import fuzz
+from rapidfuzz.distance import OSA, Jaro, JaroWinkler, Levenshtein
+
+from indexes.align import workspace
+from indexes.compare import compare
+from indexes.distance import distance
+from indexes.errors import InvalidInput
+from indexes.keys import check_keys, file_hashes, find_rows
+from indexes.postings import find, item
+from indexes.table import Table
+
+from .samples import plain, slip, word
+
+
+@numba.njit
+def edits(left, right, works):
+    return distance(left, 1, len(left), right, 1, len(right), works[0])
+
+
+@numba.njit
+def listed(postings, key, out):
+    start, stop = find(postings, key)
+    for at in range(start, stop):
+        out[at - start] = item(postings, at)
+    return stop - start
+
+
+@pytest.mark.parametrize("letters", ["ab", "abcdefgh", "aжあ😀\0\U0010ffff"])
+def test_the_edit_distance_is_optimal_string_alignment(letters):
+    rng = random.Random(1)
+    for _ in range(1500):
+        left = rng.choices(letters, k=rng.choice([0, 1, 3, 9, 63, 64, 65, 66, 127, 128, 129, 130, 200]))
+        right = rng.choices(letters, k=rng.randrange(200))
+        if rng.random() < 0.7:
+            # Unlike ends keep the blocks whole, so that swaps fall on their borders.
+            left, right = ["<", *left, ">"], ["(", *left, ")"]
+            for at in rng.choices([63, 127, *rng.choices(range(200), k=3)], k=4):
+                right[at : at + 2] = rng.choice([right[at : at + 2][::-1], right[at + 1 : at + 2], [letters[0]] * 3])
+        arrays = (np.array([0, *map(ord, text)], np.int32) for text in (left, right))
+        assert edits(*arrays, workspace()) == OSA.distance("".join(left), "".join(right))
+
+
+@pytest.mark.parametrize(("size", "distinct"), [(0, 1), (1, 1), (2, 2), (255, 9), (256, 256), (5000, 1), (5000, 3000)])
+def test_postings_list_what_a_dictionary_does(size, distinct):
+    rng = np.random.default_rng(size)
+    keys = rng.integers(1, 2**64, distinct + 50, np.uint64)
+    hashes, twin = rng.choice(keys[:distinct], size), defaultdict(list)
+    for row, key in enumerate(hashes):
+        twin[key].append(row)
+    postings, out = file_hashes(hashes), np.empty(size, np.int64)
+    for key in keys:
+        assert out[: listed(postings, key, out)].tolist() == twin[key]
+
+
+def test_keys_are_found_as_in_a_dictionary():
+    rng = random.Random(2)
+    keys = [tuple("".join(rng.choices("a\0é1", k=rng.randint(1, n))) for n in (2, 10)) for _ in range(3000)]
+    twin = {key: at for at, key in enumerate(dict.fromkeys(keys[:2000]))}
+    table, wanted = (Table.from_rows([{"a": a, "b": b} for a, b in some]) for some in (twin, keys))
+    found = find_rows(table, check_keys(table, ["a", "b"]), np.ones(len(table), np.bool_), wanted, ["a", "b"])
+    assert found.tolist() == [twin.get(key, -1) for key in keys]
+
+
+@pytest.mark.parametrize("same", [120, 120.0, "120", " 120\t", Decimal("120.00"), Decimal("1.2E+2")])
+def test_one_number_is_one_key_however_it_is_written(same):
+    others = [{"id": value} for value in (120, 12, "0120", 1200, 120.5, -120)]
+    with pytest.raises(InvalidInput, match="Row 7 repeats the key of row 1 "):
+        check_keys(Table.from_rows([*others, {"id": same}]), ["id"])
+
+
+@pytest.mark.parametrize("blank", [None, "", "".join(filter(str.isspace, map(chr, range(0x3001)))), "\ufeff\u200b"])
+def test_any_white_space_is_a_blank_key(blank):
+    with pytest.raises(InvalidInput, match="Row 2 has a blank key"):
+        check_keys(Table.from_rows([{"a": 1, "b": 1}, {"a": 1, "b": blank}]), ["a", "b"])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_table_gives_back_what_it_was_given(seed):
+    rng = random.Random(seed)
+    values = [None, "", " a ", "00123", "é😀\0", 0, -5, 2**63 + 1, 1.5, True, [1, "x"], {"a": None}]
+    names = list("abcd"[: rng.randint(1, 4)])
+    rows = [{name: rng.choice(values) for name in names} for _ in range(rng.choice([0, 1, 30]))]
+    table, cut = Table.from_rows(rows, names), rng.randint(0, len(rows))
+    head, tail, picks = table.slice(0, cut), table.slice(cut, 99), rng.choices(range(-1, len(rows)), k=9)
+    assert plain(table) == plain(Table.concat([head, tail])) == rows
+    assert plain(tail) == plain(Table.from_arrow(tail.to_arrow(), tail.kinds)) == rows[cut:]
+    assert plain(table.take(np.array(picks), ["z", "a"])) == [
+        {"z": None, "a": rows[at]["a"] if at >= 0 else None} for at in picks
+    ]
+    assert plain(table.beside(table.select(["a"]).renamed(["z"]))) == [row | {"z": row["a"]} for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("scorer", "measure"),
+    [
+        ("jaro", Jaro.similarity),
+        ("jaro_winkler", JaroWinkler.similarity),
+        ("levenshtein", Levenshtein.normalized_similarity),
+        ("token_set", lambda left, right: fuzz.token_set_ratio(left, right) / 100),
+    ],
+)
+def test_textbook_scores_are_those_of_rapidfuzz(scorer, measure):
+    rng = random.Random(3)
+    texts = [f"{word(rng)} {word(rng)}" for _ in range(200)]
+    pairs = [(text, rng.choice([slip(rng, text), text.upper(), rng.choice(texts)])) for text in texts]
+    table = Table.from_rows([{"a": a, "b": b} for a, b in [*pairs, ("x", " "), (None, "x")]])
+    expected = [measure(a.lower(), b.lower()) for a, b in pairs]
+    assert compare(table, scorer).tolist() == pytest.approx([*expected, np.nan, np.nan], abs=5.1e-5, nan_ok=True)
+    assert len(compare(table.slice(0, 0), scorer)) == 0
