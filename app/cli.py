@@ -38,10 +38,12 @@ _GROUP: _Flags = (
 _FILES: _Flags = (
     ("encoding", "NAME", "the input's character encoding (default: utf-8)"),
     ("delimiter", "CHARACTER", "between the input's cells, or 'tab' (default: found from the header)"),
+    ("sheet", "NAME", "a workbook's sheet, or its position (default: the one with the columns)"),
     ("output_prefix", "TEXT", "goes before the name of every added column"),
     ("rename", "JSON", 'other names for added columns, as {"_Key": "customer_id"}'),
     ("raw", None, "put no apostrophe before cells that look like formulas"),
 )
+_INPUT = ".csv, .tsv, .jsonl, .parquet, .arrow or .xlsx; - for CSV on standard input"
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -59,13 +61,13 @@ def build_parser() -> argparse.ArgumentParser:
     serve.add_argument("--workers", type=int, metavar="1", help="processes; the one uses every core")
     serve.add_argument("--demo", action="store_true", default=None, help="serve invented data from a temporary place")
 
-    match = command("match", "find each row of a CSV file in a reference file")
-    match.add_argument("reference", type=Path, metavar="REFERENCE", help="the CSV file to look in, gzipped or not")
-    group = command("group", "group the rows of a CSV file that stand for the same thing")
+    match = command("match", "find each row of a file in a reference file")
+    match.add_argument("reference", type=Path, metavar="REFERENCE", help="the file to look in")
+    group = command("group", "group the rows of a file that stand for the same thing")
     for batch, flags in ((match, _MATCH), (group, _GROUP)):
-        batch.add_argument("input", type=Path, metavar="INPUT", help="a CSV file, gzipped or not; - for standard input")
+        batch.add_argument("input", type=Path, metavar="INPUT", help=_INPUT)
         batch.add_argument("--columns", required=True, metavar="NAMES", help="what to compare: name,city or JSON")
-        batch.add_argument("-o", "--output", type=Path, metavar="OUT", help=".csv, .csv.gz or .json (default: print)")
+        batch.add_argument("-o", "--output", type=Path, metavar="OUT", help="its ending is its format (default: print)")
         for name, value, text in (*flags, *_COMPARISON, *_FILES):
             flag = "--" + name.replace("_", "-")
             if value:

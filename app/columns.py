@@ -3,9 +3,12 @@
 import unicodedata
 from collections.abc import Mapping, Sequence
 
+from app.frame import Frame
 from app.options import GENERATED_KEY
 from indexes.errors import InvalidInput, UnknownColumn
 from indexes.table import NULL, Table
+
+Rows = Table | Frame
 
 
 def fold(name: str) -> str:
@@ -31,7 +34,7 @@ def known_name(name: str, known: Sequence[str]) -> str:
 
 
 def locate(
-    table: Table, needed: Sequence[str], known: Sequence[str], mapping: Mapping[str, str] | None, has_header: bool
+    table: Rows, needed: Sequence[str], known: Sequence[str], mapping: Mapping[str, str] | None, has_header: bool
 ) -> dict[str, str]:
     """The input's name for each known column that it has. `needed` are those that the work reads."""
     if not mapping and all(name in known for name in table.names):
@@ -51,7 +54,7 @@ def locate(
     return found
 
 
-def _mapped(table: Table, known: Sequence[str], mapping: Mapping[str, str], has_header: bool) -> dict[str, str]:
+def _mapped(table: Rows, known: Sequence[str], mapping: Mapping[str, str], has_header: bool) -> dict[str, str]:
     """Each target of `map`, with the input column that feeds it; the empty name where JSON rows leave that out."""
     mapped: dict[str, str] = {}
     for source, target in mapping.items():
@@ -65,7 +68,7 @@ def _mapped(table: Table, known: Sequence[str], mapping: Mapping[str, str], has_
 
 
 def _by_name(
-    table: Table, needed: Sequence[str], known: Sequence[str], mapped: Mapping[str, str], has_header: bool
+    table: Rows, needed: Sequence[str], known: Sequence[str], mapped: Mapping[str, str], has_header: bool
 ) -> dict[str, str]:
     found = {name: column for name, column in mapped.items() if column}
     taken, exact = set(found.values()), set(known)
@@ -88,14 +91,16 @@ def _by_name(
     return found
 
 
-def _fills_gaps(table: Table, name: str, others: Sequence[str]) -> bool:
+def _fills_gaps(table: Rows, name: str, others: Sequence[str]) -> bool:
     """Whether some JSON rows spell a field differently from the rest."""
-    filled = table.kinds[:, table.positions([name, *others])] != NULL
+    filled = table.select([name, *others]).kinds != NULL
     return bool((~filled[:, 0] & filled[:, 1:].any(axis=1)).any())
 
 
-def pick(table: Table, found: Mapping[str, str]) -> Table:
+def pick(table: Rows, found: Mapping[str, str]) -> Table:
     """A table in which the located columns have the reference's names. It may have other columns too."""
+    if isinstance(table, Frame):
+        return table.select(list(found.values())).to_table().renamed(list(found))
     if all(name == column for name, column in found.items()) and len(found) == len(table.names):
         return table
     return table.select(list(found.values())).renamed(list(found))

@@ -12,9 +12,11 @@ from typing import BinaryIO
 
 import numpy as np
 
+from app.formats import media
 from app.formats.answers import group_answer, lookup_answer
 from app.formats.compression import compress_pieces
-from app.formats.csv_reader import CsvFile
+from app.formats.files import open_file
+from app.formats.upload import Upload
 from app.limits import Limits
 from app.operations import about, group_rows, index_reference, look_up
 from app.options import FileInput, FileOutput, Grouping, Match, parse_options, refuse_file_options
@@ -26,20 +28,20 @@ from indexes.warm import is_compiled, warm_up
 Texts = Sequence[tuple[str, str]]
 
 _STANDARD = Path("-")
-_OTHER_FORMATS = (".arrow", ".feather", ".jsonl", ".ndjson", ".ods", ".parquet", ".tsv", ".xls", ".xlsx", ".zip")
+_OTHER_FORMATS = (".ods", ".xls", ".xlsb", ".xlsm", ".xml", ".zip")
 
 
 def match(reference: Path, rows: Path, output: Path | None, texts: Texts, limits: Limits) -> None:
     options = parse_options(Match, texts)
-    flat = _is_flat(output, options)
+    form = _format(output, options)
     with _writing(output, [reference, rows]) as write:
         uploads = [_open(path, options, limits) for path in (reference, rows)]
         _compile()
         with _progress("Indexing"), about(_label(reference)):
             index = index_reference(uploads[0], options, limits)
         with _progress("Matching") as progress, about(_label(rows)):
-            found = look_up(index, uploads[1], options, limits, flat, progress)
-        write(lookup_answer(found, options, flat))
+            found = look_up(index, uploads[1], options, limits, form != media.JSON, progress)
+        write(lookup_answer(found, options, form))
     counts = np.bincount(found.matches.decisions, minlength=len(DECISIONS))
     decisions = ", ".join(f"{count:,} {name}" for name, count in zip(DECISIONS, counts, strict=True))
     print(f"{_counted(len(found.rows), 'row')}: {decisions}", file=sys.stderr)
@@ -47,13 +49,13 @@ def match(reference: Path, rows: Path, output: Path | None, texts: Texts, limits
 
 def group(rows: Path, output: Path | None, texts: Texts, limits: Limits) -> None:
     options = parse_options(Grouping, texts)
-    flat = _is_flat(output, options)
+    form = _format(output, options)
     with _writing(output, [rows]) as write:
         upload = _open(rows, options, limits)
         _compile()
         with _progress("Grouping") as progress, about(_label(rows)):
-            grouped = group_rows(upload, options, limits, flat, progress)
-        write(group_answer(grouped, options, flat))
+            grouped = group_rows(upload, options, limits, form != media.JSON, progress)
+        write(group_answer(grouped, options, form))
     print(f"{_counted(len(grouped.rows), 'row')} in {_counted(grouped.count, 'group')}", file=sys.stderr)
 
 
@@ -73,7 +75,7 @@ def _compile() -> None:
         warm_up()
 
 
-def _open(path: Path, options: FileInput, limits: Limits) -> CsvFile:
+def _open(path: Path, options: FileInput, limits: Limits) -> Upload:
     with about(_label(path)):
         try:
             with sys.stdin.buffer if path == _STANDARD else path.open("rb") as file:
@@ -84,16 +86,16 @@ def _open(path: Path, options: FileInput, limits: Limits) -> CsvFile:
                     data += piece
         except (OSError, ValueError) as error:
             raise InvalidInput(f"It cannot be read: {getattr(error, 'strerror', 'it is used twice')}.") from None
-    return CsvFile(data, limits, options.encoding, options.delimiter)
+    return open_file(data, media.format_of(path.name), options, limits)
 
 
-def _is_flat(output: Path | None, options: FileOutput) -> bool:
-    suffix = Path(output.name.lower().removesuffix(".gz")).suffix if output else ""
-    if suffix in _OTHER_FORMATS:
-        raise InvalidInput(f"Likewise does not write {suffix} files. Name the output .csv, .csv.gz or .json.")
-    if suffix == ".json":
+def _format(output: Path | None, options: FileOutput) -> str:
+    name = output.name if output else ""
+    if (suffix := media.suffix_of(name)) in _OTHER_FORMATS:
+        raise InvalidInput(f"Likewise does not write {suffix} files. Use one of: {', '.join(media.SUFFIXES)}.")
+    if media.format_of(name) == media.JSON:
         refuse_file_options(options, "Name the output .csv")
-    return suffix != ".json"
+    return media.format_of(name)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from app.errors import TooLarge
 from indexes.definition import MOST_COMPARED_COLUMNS, Model
 from indexes.errors import InvalidInput
 
-_CELL_OVERHEAD = 9
+CELL_OVERHEAD = 9
 """What a table spends on a cell beside its text, even on a null one."""
 
 
@@ -23,6 +23,9 @@ class Limits(Model):
     cell_bytes: ByteSize = Field(default=ByteSize(4 << 20), gt=0, description="bytes in a cell")
     compared_characters: int = Field(default=32_768, gt=0, le=32_768, description="characters in a fuzzy cell")
     candidates: int = Field(default=1000, gt=0, description="candidates for a row (the option `limit`)")
+    answer_candidates: int = Field(
+        default=20_000_000, gt=0, description="candidates in an answer (the rows times the option `limit`)"
+    )
     exhaustive_pairs: int = Field(default=10**9, gt=0, description="pairs in an exhaustive lookup")
 
     def check(self, name: str, amount: int, place: str = "") -> None:
@@ -37,4 +40,4 @@ class Limits(Model):
         """Call this before making a table: a few wide rows among many narrow ones would fill the memory with nulls."""
         self.check("request_rows", rows)
         self.check("stored_columns", columns)
-        self.check("decoded_bytes", rows * columns * _CELL_OVERHEAD)
+        self.check("decoded_bytes", rows * columns * CELL_OVERHEAD)

@@ -5,6 +5,7 @@ With `flat`, the answer will be a file, whose column names are then checked befo
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -12,20 +13,26 @@ from app.columns import known_name, locate, pick
 from app.errors import ServiceError
 from app.formats.flat_answers import group_header, lookup_header
 from app.formats.upload import Upload
-from app.limits import Limits
+from app.limits import CELL_OVERHEAD, Limits
 from app.options import GENERATED_KEY, Compare, ExactLookup, FuzzyLookup, Grouping, Match
 from app.reference import check_compared, expected_names, key_table, stored_rows, with_keys
 from app.results import Found, Grouped
 from indexes.compare import compare
-from indexes.definition import Column, Comparison
+from indexes.definition import Column, Comparison, ExactOptions, FuzzyOptions
 from indexes.errors import InvalidInput
 from indexes.exact import exact_lookup
 from indexes.fuzzy import fuzzy_lookup
 from indexes.group import group
 from indexes.index import Index
-from indexes.jit import Doubles
+from indexes.jit import Doubles, Ints
 from indexes.keys import check_keys
+from indexes.matches import Matches
 from indexes.parallel import Progress
+from indexes.table import Table
+
+Asked = TypeVar("Asked", bound=ExactOptions | FuzzyOptions)
+
+_FEW_CANDIDATES = 100
 
 
 def look_up(
@@ -36,24 +43,54 @@ def look_up(
     flat: bool,
     progress: Progress | None = None,
 ) -> Found:
+    options, compared = resolve_on(index, options, limits)
+    expected = [*compared, *(options.map or ())]
+    rows = upload.read_frame(expected) if flat else upload.read(expected)
+    found = locate(rows, compared, index.names, options.map, upload.has_header)
+    if flat:
+        lookup_header(rows.names, compared, index.names, options)
+        found = {name: column for name, column in found.items() if name in compared}
+    return Found(rows, index, find_matches(index, pick(rows, found), options, limits, progress))
+
+
+def resolve_on(index: Index, options: Asked, limits: Limits) -> tuple[Asked, tuple[str, ...]]:
+    """The options with `on` as the index spells it, and the compared columns."""
     limits.check("candidates", options.limit)
     compared = index.definition.names
     if options.on:
-        allowed = compared if isinstance(options, FuzzyLookup) else index.names
+        allowed = compared if isinstance(options, FuzzyOptions) else index.names
         compared = tuple(dict.fromkeys(known_name(name, allowed) for name in options.on))
         limits.check("compared_columns", len(compared))
         if compared != options.on:
-            options = options.model_copy(update={"on": compared})
-    rows = upload.read([*compared, *(options.map or ())])
-    queries = pick(rows, locate(rows, compared, index.names, options.map, upload.has_header))
-    if flat:
-        lookup_header(rows.names, compared, index.names, options)
-    if isinstance(options, ExactLookup):
-        return Found(rows, index, exact_lookup(index, queries, options))
-    check_compared(queries, [column for column in index.definition.columns if column.name in compared], limits)
-    if options.exhaustive:
-        limits.check("exhaustive_pairs", len(rows) * len(index))
-    return Found(rows, index, fuzzy_lookup(index, queries, options, progress))
+            return cast(Asked, options.model_copy(update={"on": compared})), compared
+    return options, compared
+
+
+def find_matches(
+    index: Index, queries: Table, options: ExactOptions | FuzzyOptions, limits: Limits, progress: Progress | None = None
+) -> Matches:
+    limits.check("answer_candidates", len(queries) * min(options.limit, len(index)))
+    if isinstance(options, ExactOptions):
+        matches = exact_lookup(index, queries, options)
+    else:
+        on = options.on or index.definition.names
+        check_compared(queries, [column for column in index.definition.columns if column.name in on], limits)
+        if options.exhaustive:
+            limits.check("exhaustive_pairs", len(queries) * len(index))
+        matches = fuzzy_lookup(index, queries, options, progress)
+    if len(matches.rows) > _FEW_CANDIDATES:
+        limits.check("decoded_bytes", _stored_bytes(index, matches.rows), "The answer would be too large. ")
+    return matches
+
+
+def _stored_bytes(index: Index, rows: Ints) -> int:
+    """An answer repeats a stored row each time that it is found."""
+    size = len(rows) * len(index.names) * CELL_OVERHEAD
+    for segment, start, stop in zip(index.segments, index.bases, index.bases[1:], strict=False):
+        _, offsets, _, width = segment.table.cells
+        own = (rows[(rows >= start) & (rows < stop)] - start) * width
+        size += int((offsets[own + width] - offsets[own]).sum())
+    return size
 
 
 def index_reference(upload: Upload, options: Match, limits: Limits) -> Index:
@@ -69,7 +106,7 @@ def group_rows(
     upload: Upload, options: Grouping, limits: Limits, flat: bool, progress: Progress | None = None
 ) -> Grouped:
     needed = list(dict.fromkeys([*(options.key or ()), *options.names]))
-    rows = upload.read(needed)
+    rows = upload.read_frame(needed) if flat else upload.read(needed)
     named = pick(rows, locate(rows, needed, needed, None, upload.has_header))
     if flat:
         group_header(rows.names, options.names, options)

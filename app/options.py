@@ -74,6 +74,9 @@ class FileInput(Model):
     delimiter: str | None = Field(
         None, description="The character between a file's cells, or `tab`. Default: found from the header."
     )
+    sheet: str | None = Field(
+        None, description="A workbook's sheet, by name or position from 1. Default: the one with the expected columns."
+    )
 
     @field_validator("delimiter")
     @classmethod
@@ -88,7 +91,7 @@ class FileInput(Model):
 class FileOutput(Model):
     output_prefix: str = Field("", description="In a file, goes before the name of every added column.")
     rename: dict[str, Name] | None = Field(None, description="In a file, other names for single added columns.")
-    raw: bool = Field(False, description="In CSV, put no apostrophe before cells that look like formulas.")
+    raw: bool = Field(False, description="In CSV and TSV, put no apostrophe before cells that look like formulas.")
 
 
 class Mapped(FileInput):
@@ -177,4 +180,6 @@ def refuse_file_options(options: FileOutput, way_out: str) -> None:
     if options.model_fields_set:
         for name in ("only", "output_prefix", "rename"):
             if name in options.model_fields_set and getattr(options, name):
-                raise InvalidInput(f"The option {name!r} applies only to a CSV answer. {way_out}, or leave it out.")
+                raise InvalidInput(
+                    f"The option {name!r} applies only to a file as the answer. {way_out}, or leave it out."
+                )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from app.frame import Frame
 from indexes.index import Index
 from indexes.jit import Doubles, Ints
 from indexes.matches import Matches
@@ -12,7 +13,7 @@ from indexes.table import Table
 
 @dataclass(slots=True)
 class Found:
-    rows: Table
+    rows: Table | Frame
     """The input as it came."""
     index: Index
     matches: Matches
@@ -20,7 +21,7 @@ class Found:
 
 @dataclass(slots=True)
 class Grouped:
-    rows: Table
+    rows: Table | Frame
     """The input as it came."""
     keys: Table
     compared: Table

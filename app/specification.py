@@ -10,15 +10,17 @@ from pydantic.json_schema import models_json_schema
 
 from app import __version__
 from app.auth import OPEN_PATHS
+from app.formats.media import CSV, FILES, JSON
 from app.options import LISTS, OBJECTS, NoOptions
 from app.problems import PROBLEM, Problem
 from app.routes.endpoint import Endpoint
-from app.routes.receiving import CSV, FORM, JSON, body_types
+from app.routes.receiving import FORM, body_types
 
 Schema = dict[str, Any]
 
 _REFERENCE = "#/components/schemas/"
 _ROWS = {"type": "array", "items": {"type": "object", "additionalProperties": True}}
+_BINARY = {"type": "string", "format": "binary"}
 _TABLES = {
     "rows": _ROWS | {"description": "The rows. An absent field is null."},
     "reference": _ROWS | {"description": "The rows to look in."},
@@ -55,7 +57,7 @@ def specification(endpoints: Sequence[Endpoint]) -> Schema:
         "info": {
             "title": "Likewise",
             "version": __version__,
-            "description": "Exact lookups, fuzzy lookups and grouping, on JSON or CSV.",
+            "description": "Exact lookups, fuzzy lookups and grouping, on JSON or files.",
             "license": {"name": "Apache-2.0", "identifier": "Apache-2.0"},
         },
         "paths": paths,
@@ -111,9 +113,9 @@ def _bodies(endpoint: Endpoint, options: Schema, components: Schema) -> Schema:
         lines = [rows[0].keys(), *(row.values() for row in rows)]
         example = "".join(",".join(str(cell or "") for cell in line) + "\n" for line in lines)
         schema = {"type": "string", "description": "The rows, gzipped or not. Options go in the query string."}
-        bodies[CSV] = {"schema": schema, "example": example}
+        bodies |= {form: {"schema": _BINARY} for form in FILES} | {CSV: {"schema": schema, "example": example}}
     if FORM in body_types(endpoint.tables):
-        files = {table: {"type": "string", "format": "binary", "description": "CSV."} for table in endpoint.tables}
+        files = {table: _BINARY | {"description": "Its name gives its format."} for table in endpoint.tables}
         fields = {field: _as_text(field, schema) for field, schema in options["properties"].items()}
         bodies[FORM] = {"schema": {"type": "object", "properties": files | fields, "required": required}}
     return bodies
@@ -136,5 +138,6 @@ def _success(endpoint: Endpoint, answer: Schema) -> Schema:
         return {"204": {"description": "Done."}}
     content: Schema = {JSON: {"schema": answer, "example": endpoint.answer_example}}
     if endpoint.flat:
+        content |= {form: {"schema": _BINARY} for form in FILES}
         content[CSV] = {"schema": {"type": "string", "description": "Every input column, then the added columns."}}
     return {"200": {"description": "The answer.", "content": content}}

@@ -58,7 +58,7 @@ def test_group_reads_standard_input_and_writes_json(folder):
         (["--limit", "none", "-o", "out.csv"], "'limit'"),
         (["-o", "input.csv"], "also an input"),
         (["-o", "nowhere/out.csv"], "cannot be written"),
-        (["-o", "out.xlsx"], ".xlsx"),
+        (["-o", "out.xls"], ".xls files"),
     ],
 )
 def test_an_error_is_one_plain_line_and_leaves_every_file_as_it_was(folder, arguments, cause):

@@ -11,6 +11,7 @@ from servers import CSV, lines, refusal
 CLEAN = "no,name,city\n007,Zoë Müller,Köln\n1e3,John Sward,Redmond\nNA,Xu Qwfp,\n"
 SAVED = {
     "byte-order mark": "\ufeff" + CLEAN,
+    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "semicolons": CLEAN.replace(",", ";"),
     "tabs": CLEAN.replace(",", "\t"),
     "stated separator": "sep=:\r\n" + CLEAN.replace(",", ":"),
@@ -36,7 +37,7 @@ BROKEN = {
     "repeated header": (b"name,city\na,b\nname,city\nc,d\n", "Row 2"),
     "cut-off row": (b"name,city\na,b\nJohn Swa", "cut off"),
     "other encoding": (CLEAN.encode("cp1252"), "Line 2"),
-    "UTF-16": (CLEAN.encode("utf-16"), "encoding"),
+    "UTF-16 without a mark": (CLEAN.encode("utf-16-le"), "encoding"),
     "cut-off gzip": (gzip.compress(CLEAN.encode())[:-12], "cut off"),
     "damaged gzip": (gzip.compress(CLEAN.encode())[:-8] + bytes(8), "damaged"),
     "misspelt column": (b"nmae;city\na;b\n", "Expected: 'name', 'city'. Found: 'nmae', 'city'"),
@@ -104,7 +105,7 @@ def test_a_broken_file_is_refused_by_its_cause(look_up, kind):
 
 def test_encoding_delimiter_and_gzip(look_up):
     clean = look_up().text
-    assert look_up(CLEAN.encode("utf-16"), encoding="utf-16").text == clean
+    assert look_up(CLEAN.encode("utf-16-le"), encoding="utf-16-le").text == clean
     assert look_up(CLEAN.encode("cp1252"), {"Content-Type": "text/csv; charset=windows-1252"}).text == clean
     assert look_up(CLEAN.replace(",", "~"), delimiter="~").text == clean
     packed = gzip.compress(CLEAN[:20].encode()) + gzip.compress(CLEAN[20:].encode())

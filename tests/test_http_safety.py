@@ -28,6 +28,7 @@ compared_columns = 2
 cell_bytes = 100
 compared_characters = 20
 candidates = 3
+answer_candidates = 6
 exhaustive_pairs = 4
 """
 
@@ -125,6 +126,7 @@ def as_json(**body):
         ("compared_characters", 422, "fuzzy-lookup", as_json(rows=[{"name": "é" * 21}])),
         ("compared_characters", 422, "rows", as_json(rows=[{"id": 1, "name": "é" * 21}])),
         ("candidates", 422, "fuzzy-lookup", as_json(rows=[], limit=4)),
+        ("answer_candidates", 422, "lookup", as_json(rows=[{}] * 4, limit=2)),
         ("exhaustive_pairs", 422, "fuzzy-lookup", as_json(rows=[{}] * 3, exhaustive=True)),
     ],
 )

@@ -51,11 +51,7 @@ def _pieces(data: Buffer) -> Iterator[bytes]:
         raise InvalidInput(f"The gzip data is damaged after {size:,} expanded bytes. Compress it again.") from None
 
 
-def compress(data: Buffer) -> bytes:
-    return isal_zlib.compress(data, 1, wbits=31)
-
-
 def compress_pieces(pieces: Iterable[Buffer]) -> Iterator[bytes]:
-    compressor = isal_zlib.compressobj(2, wbits=31)
+    compressor = isal_zlib.compressobj(1, wbits=31)
     yield from map(compressor.compress, pieces)
     yield compressor.flush()

@@ -4,7 +4,6 @@ pyarrow reads a regular file without a Python object for each row. It can neithe
 so any other file goes through the standard library's reader, which does both.
 """
 
-import codecs
 import csv
 import io
 import re
@@ -16,15 +15,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from app.errors import UnsupportedFormat
-from app.formats.compression import Buffer, expand
-from app.formats.csv_header import Header, find_header
+from app.formats.compression import Buffer
+from app.formats.header import Header, below_header, best_header, candidates, refuse_repeated_names
+from app.formats.text import as_utf8
 from app.formats.upload import Upload
+from app.frame import Frame, Series
 from app.limits import Limits
 from indexes.errors import InvalidInput
-from indexes.table import Table
 
-_OTHER_FORMATS = {b"PK\x03\x04": "a zip or xlsx", b"\xd0\xcf\x11\xe0": "an xls", b"PAR1\x15": "a Parquet"}
+_DELIMITERS = ",;\t|"
+_SEPARATOR_LINE = re.compile(rb'"?sep=([^"\r\n\0\x80-\xff])"?[,;\t]*[\r\n]+', re.IGNORECASE)
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_MOST_HEAD_BYTES = 4 << 20
 _CELLS_AT_ONCE = 1 << 18
 
 # The module's own limit would pre-empt `limits.cell_bytes`.
@@ -36,41 +38,46 @@ class CsvFile(Upload):
 
     def __init__(self, data: Buffer, limits: Limits, encoding: str | None, delimiter: str | None) -> None:
         super().__init__(limits)
-        self._data, self._encoding, self._delimiter = data, encoding or "utf-8", delimiter
+        self._data, self._encoding, self._delimiter = data, encoding, delimiter
 
-    def _read(self, expected: Sequence[str]) -> Table:
+    def _read(self, expected: Sequence[str]) -> Frame:
         data, self._data = self._data, b""
-        data = _as_utf8(expand(data, self.limits), self._encoding)
-        header = find_header(data, expected, self._delimiter)
+        data = as_utf8(data, self._encoding, self.limits)
+        header = _find_header(data, expected, self._delimiter)
         _check_names(header, data)
         self.limits.check("stored_columns", len(header.names))
         table = _read_regular(data, header, self.limits)
         if table is None and not header.hits:
             # The rows do not fit a header that is wrong anyway, and the missing names are the better message.
-            return Table.from_rows([], [name for name in header.names if name])
+            return Frame.of({name: Series.nulls(0) for name in header.names if name}, 0)
         if table is None:
             table = _read_irregular(data, header, self.limits)
-        del data
-        table = _without_empty_rows(table)
-        _refuse_second_header(table, header)
-        return Table.from_arrow(_named(table, header))
+        columns = table.columns
+        del data, table
+        for at, chunks in enumerate(columns):
+            columns[at] = Series.of(chunks)
+        return below_header(columns, header)
 
 
-def _as_utf8(data: Buffer, encoding: str) -> Buffer:
-    for start, kind in _OTHER_FORMATS.items():
-        if data.startswith(start):
-            raise UnsupportedFormat(f"This is {kind} file. Save it as CSV.")
-    try:
-        data = data.decode(encoding).encode()
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InvalidInput(
-            f"Line {line} is not {encoding} text (byte {error.start + 1:,} of the file). "
-            "Save it as UTF-8, or set `encoding`, for example to cp1252 or utf-16."
-        ) from None
-    except (LookupError, ValueError):
-        raise InvalidInput(f"The encoding {encoding!r} cannot be used. Try utf-8, cp1252 or utf-16.") from None
-    return data.removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a")
+def _find_header(data: Buffer, expected: Sequence[str], delimiter: str | None) -> Header:
+    start = 0
+    if stated := _SEPARATOR_LINE.match(data):
+        start, delimiter = stated.end(), delimiter or stated[1].decode()
+    tried = delimiter or _DELIMITERS
+    return best_header([row for each in tried for row in candidates(_head(data, start, each), expected, each, start)])
+
+
+def _head(data: Buffer, start: int, delimiter: str) -> Iterator[tuple[list[str], int]]:
+    """The first rows, and where each ends."""
+    end = start
+
+    def lines() -> Iterator[str]:
+        nonlocal end
+        for line in _LINE.finditer(data, start, _MOST_HEAD_BYTES):
+            end = line.end()
+            yield line[0].decode(errors="replace")
+
+    return ((cells, end) for cells in csv.reader(lines(), delimiter=delimiter))
 
 
 def _line_at(data: Buffer, position: int) -> int:
@@ -78,13 +85,9 @@ def _line_at(data: Buffer, position: int) -> int:
 
 
 def _check_names(header: Header, data: Buffer) -> None:
-    seen: set[str] = set()
-    for at, name in enumerate(header.names, 1):
-        if "\0" in name:
-            raise InvalidInput("The header holds zero bytes. Set `encoding`, for example to utf-16-le.")
-        if name and name in seen:
-            raise InvalidInput(f"The header has the column {name!r} twice, again as column {at}. Rename one.")
-        seen.add(name)
+    if "\0" in "".join(header.names):
+        raise InvalidInput("The header holds zero bytes. Set `encoding`, for example to utf-16-le.")
+    refuse_repeated_names(header.names)
     if not _quotes_are_closed(data, header.start, header.end, header.delimiter):
         line = _line_at(data, header.start)
         if header.hits or b'"' in data[header.start : header.end].lstrip()[:1]:
@@ -170,47 +173,3 @@ def _checked_rows(data: Buffer, header: Header) -> Iterator[list[str]]:
             f"The file seems cut off: line {last_short} has fewer cells than the header, and no line break. "
             "Send the whole file, or end that line."
         )
-
-
-def _is_blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.or_(pc.equal(pc.binary_length(column), 0), pc.utf8_is_space(column))
-
-
-def _without_empty_rows(table: pa.Table) -> pa.Table:
-    empty = None
-    for column in table.columns:
-        empty = _is_blank(column) if empty is None else pc.and_(empty, _is_blank(column))
-        if not pc.any(empty).as_py():
-            return table
-    return table.filter(pc.invert(empty))
-
-
-def _refuse_second_header(table: pa.Table, header: Header) -> None:
-    """Files that were joined end to end. With one column, its name could as well be a value."""
-    if header.filled < 2:
-        return
-    same = None
-    for column, name in zip(table.columns, header.names, strict=True):
-        equal = pc.equal(pc.utf8_trim(column, " \t\ufeff"), name)
-        same = equal if same is None else pc.and_(same, equal)
-        if not pc.any(same).as_py():
-            return
-    raise InvalidInput(f"Row {pc.index(same, True).as_py() + 1} below the header repeats the header. Remove it.")
-
-
-def _named(table: pa.Table, header: Header) -> pa.Table:
-    """A column with neither name nor values is dropped."""
-    columns = {}
-    for at, (name, column) in enumerate(zip(header.names, table.columns, strict=True)):
-        if not name:
-            row = pc.index(_is_blank(column), False).as_py()
-            if row < 0:
-                continue
-            name = f"column_{at + 1}"
-            if not any(header.names[at:]) or name in header.names:
-                raise InvalidInput(
-                    f"Row {row + 1} below the header has a value in column {at + 1}, which has no name. "
-                    f"Name the column, or put double quotes around any cell that holds {header.delimiter!r}."
-                )
-        columns[name] = column
-    return pa.table(columns)

@@ -1,34 +1,42 @@
-"""Answers as flat tables: every input column, then the added ones."""
+"""Answers as flat tables: every input column, then the added ones.
 
-from collections.abc import Sequence
+A table comes in parts, so that its size does not count twice. With `typed`, every column has its type.
+"""
+
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from app.columns import fold
-from app.formats.json_answers import encode, keys_of
+from app.formats.json_lines import as_json
+from app.formats.types import stored_type, with_type, with_types
+from app.frame import STRING, Frame, Series, joined
 from app.options import FileOutput, Lookup
 from app.results import Found, Grouped
 from indexes.errors import InvalidInput
-from indexes.jit import Doubles
+from indexes.index import Index
+from indexes.jit import Bytes, Doubles, Ints
 from indexes.matches import DECISIONS, MATCH, NO_MATCH
-from indexes.table import Table
+from indexes.table import JSON, NUMBER, Table
 
 _SCORE_STEPS = 10_000
+_LINES_AT_ONCE = 1 << 15
 
 
 def lookup_header(given: Sequence[str], compared: Sequence[str], stored: Sequence[str], options: Lookup) -> list[str]:
     added = ["_Row", "_Rank", "_Decision", "_Key", "_Similarity", "_Confidence"]
     added += [f"_Similarity_{name}" for name in compared] + [f"match_{name}" for name in stored]
-    return _header(given, added, options)
+    return flat_header(given, added, options)
 
 
 def group_header(given: Sequence[str], compared: Sequence[str], options: FileOutput) -> list[str]:
-    return _header(given, ["_key_in", "_key_out", "_score", *(f"{name}_clean" for name in compared)], options)
+    return flat_header(given, ["_key_in", "_key_out", "_score", *(f"{name}_clean" for name in compared)], options)
 
 
-def _header(given: Sequence[str], added: Sequence[str], options: FileOutput) -> list[str]:
+def flat_header(given: Sequence[str], added: Sequence[str], options: FileOutput) -> list[str]:
     final = {name: options.output_prefix + name for name in added}
     for old, new in (options.rename or {}).items():
         name = old if old in final else old.removeprefix(options.output_prefix)
@@ -45,63 +53,92 @@ def _header(given: Sequence[str], added: Sequence[str], options: FileOutput) -> 
     return [*given, *final.values()]
 
 
-def lookup_table(found: Found, options: Lookup) -> pa.Table:
+def spans(size: int) -> Iterator[slice]:
+    """At least one, since even an empty table has its columns."""
+    return (slice(at, at + _LINES_AT_ONCE) for at in range(0, max(size, 1), _LINES_AT_ONCE))
+
+
+def input_columns(rows: Table | Frame, typed: bool) -> Frame:
+    given = rows if isinstance(rows, Frame) else Frame.from_table(rows)
+    return with_types(given) if typed else given
+
+
+def lookup_parts(found: Found, options: Lookup, typed: bool) -> Iterator[Frame]:
     """One line for each candidate; for `no_match`, one line of nulls and zeros."""
-    matches, index = found.matches, found.index
-    names = lookup_header(found.rows.names, matches.columns, index.names, options)
+    matches, index, given = found.matches, found.index, input_columns(found.rows, typed)
+    names = tuple(lookup_header(given.names, matches.columns, index.names, options))
     candidates = np.where(matches.decisions == NO_MATCH, 0, np.diff(matches.offsets))
     lines = np.maximum(candidates, 1)
     if options.only:
         lines *= np.isin(matches.decisions, [DECISIONS.index(name) for name in options.only])
-    row = np.repeat(np.arange(len(lines)), lines)
-    rank = np.arange(len(row)) - (np.cumsum(lines) - lines)[row]
-    decision, filled = matches.decisions[row], candidates[row] > 0
-    candidate = (matches.offsets[row] + rank)[filled]
-    reference = np.full(len(row), -1, np.int64)
-    reference[filled] = matches.rows[candidate]
-    scores = []
-    for values in (matches.similarity, matches.confidence, *matches.column_similarity.T):
-        score = np.zeros(len(row))
-        score[filled] = values[candidate]
-        scores.append(_score_column(score))
-    accepted = np.where((decision == MATCH) & (rank == 0), reference, -1)
-    columns = [
-        *found.rows.take(row).to_arrow().columns,
-        pa.array(row + 1),
-        pa.array(rank + 1),
-        pa.array(DECISIONS).take(decision),
-        _key_column(index.take(accepted, index.definition.key)),
-        *scores,
-        *index.take(reference).to_arrow().columns,
-    ]
-    return pa.table(columns, names=names)
+    rows = np.repeat(np.arange(len(lines)), lines)
+    ranks = np.arange(len(rows)) - (np.cumsum(lines) - lines)[rows]
+    for span in spans(len(rows)):
+        row, rank = rows[span], ranks[span]
+        decision, filled = matches.decisions[row], candidates[row] > 0
+        candidate = (matches.offsets[row] + rank)[filled]
+        reference = np.full(len(row), -1, np.int64)
+        reference[filled] = matches.rows[candidate]
+        scores = []
+        for values in (matches.similarity, matches.confidence, *matches.column_similarity.T):
+            score = np.zeros(len(row))
+            score[filled] = values[candidate]
+            scores.append(score_column(score))
+        accepted = np.where((decision == MATCH) & (rank == 0), reference, -1)
+        columns = [
+            *given.take(row).columns,
+            Series.of_numbers(pa.array(row + 1)),
+            Series.of_numbers(pa.array(rank + 1)),
+            word_column(DECISIONS, decision),
+            key_column(stored_columns(index.take(accepted, index.definition.key), [index], typed)),
+            *scores,
+            *stored_columns(index.take(reference), [index], typed),
+        ]
+        yield Frame(names, columns, len(row))
 
 
-def group_table(grouped: Grouped, options: FileOutput) -> pa.Table:
-    keys = _key_column(grouped.keys)
-    columns = [
-        *grouped.rows.to_arrow().columns,
-        keys,
-        keys.take(grouped.representatives),
-        _score_column(grouped.scores),
-        *grouped.compared.take(grouped.representatives).to_arrow().columns,
-    ]
-    return pa.table(columns, names=group_header(grouped.rows.names, grouped.compared.names, options))
+def group_parts(grouped: Grouped, options: FileOutput, typed: bool) -> Iterator[Frame]:
+    given, compared = input_columns(grouped.rows, typed), input_columns(grouped.compared, typed)
+    names = tuple(group_header(given.names, compared.names, options))
+    keys = key_column(input_columns(grouped.keys, typed).columns)
+    for span in spans(len(given)):
+        chosen = grouped.representatives[span]
+        columns = [
+            *given.slice(span.start, span.stop).columns,
+            keys.slice(span.start, span.stop),
+            keys.take(chosen),
+            score_column(grouped.scores[span]),
+            *(column.take(chosen) for column in compared.columns),
+        ]
+        yield Frame(names, columns, len(chosen))
 
 
-def _key_column(keys: Table) -> pa.Array:
+def stored_columns(rows: Table, indexes: Sequence[Index], typed: bool) -> Sequence[Series]:
+    columns = Frame.from_table(rows).columns
+    if not typed:
+        return columns
+    return [with_type(column, stored_type(indexes, name)) for name, column in zip(rows.names, columns, strict=True)]
+
+
+def key_column(columns: Sequence[Series]) -> Series:
     """A key of several columns is written as a JSON list."""
-    if len(keys.names) == 1:
-        return keys.to_arrow().column(0)
-    return pa.array([None if key[0] is None else encode(key) for key in keys_of(keys)], pa.large_string())
+    if len(columns) == 1:
+        return columns[0]
+    lists = joined("[", joined(*map(as_json, columns), separator=","), "]")
+    return Series.of(pc.if_else(columns[0].text.is_valid(), lists, None), JSON)
+
+
+def word_column(words: Sequence[str], choices: Bytes | Ints) -> Series:
+    return Series.of(pa.array(words, STRING).take(choices))
 
 
 @cache
 def _score_texts() -> pa.Array:
     """Scores have four decimals, and looking their texts up is several times quicker than formatting them."""
-    return pa.array(np.arange(_SCORE_STEPS + 1) / _SCORE_STEPS, pa.float64()).cast(pa.large_string())
+    return pa.array(np.arange(_SCORE_STEPS + 1) / _SCORE_STEPS, pa.float64()).cast(STRING)
 
 
-def _score_column(scores: Doubles) -> pa.Array:
-    steps = np.rint(np.nan_to_num(scores) * _SCORE_STEPS).astype(np.int32)
-    return _score_texts().take(pa.array(steps, mask=np.isnan(scores)))
+def score_column(scores: Doubles) -> Series:
+    """NaN is null."""
+    steps, absent = np.rint(np.nan_to_num(scores) * _SCORE_STEPS).astype(np.int32), np.isnan(scores)
+    return Series.of(_score_texts().take(pa.array(steps, mask=absent)), NUMBER, pa.array(scores, mask=absent))

@@ -3,22 +3,25 @@
 import codecs
 from collections.abc import Sequence
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
 
 from app.errors import Malformed
 from app.formats.compression import Buffer
+from app.formats.text import as_utf8
 from app.formats.upload import Upload
 from app.limits import Limits
 from indexes.errors import InvalidInput
+from indexes.splitting import split_list
 from indexes.table import Table
 
 Value = TypeVar("Value")
 
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
-_ITEMS = msgspec.json.Decoder(list[msgspec.Raw])
+_ANYTHING = msgspec.json.Decoder(msgspec.Raw)
 _OPTION: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
 _ROWS = msgspec.json.Decoder(list[dict[str, Any]], float_hook=Decimal)
 _PAIRS = msgspec.json.Decoder(list[tuple[Any, Any]], float_hook=Decimal)
@@ -65,20 +68,53 @@ class JsonRows(Upload):
             names = dict.fromkeys(chain.from_iterable(rows))
             self.limits.check_shape(len(rows), len(names))
             return Table.from_rows(rows, tuple(names))
-        items, parts, names = _decode(_ITEMS, raw, wanted), [], {}
-        self.limits.check("request_rows", len(items))
-        for at in range(0, len(items), _ROWS_AT_ONCE):
-            part = b"[%b]" % b",".join(items[at : at + _ROWS_AT_ONCE])
-            rows = _decode(_ROWS, part, f"{wanted} (`$[0]` stands for row {at + 1})" if at else wanted)
+        size, cuts = _counted(raw, self.limits, wanted)
+        parts, names = [], {}
+        for at, (start, end) in enumerate(pairwise(cuts)):
+            place = f" (`$[0]` stands for row {at * _ROWS_AT_ONCE + 1})" if at else ""
+            rows = _decode(_ROWS, b"[%b]" % bytes(memoryview(raw)[start + 1 : end]), wanted + place)
             names |= dict.fromkeys(chain.from_iterable(rows))
-            self.limits.check_shape(len(items), len(names))
+            self.limits.check_shape(size, len(names))
             parts.append(Table.from_rows(rows, tuple(names)))
         return Table.concat(parts)
 
 
+def _counted(raw: msgspec.Raw, limits: Limits, wanted: str) -> tuple[int, list[int]]:
+    """How many items a list has, and where to cut it. Nothing is kept for each item, so too many cost no memory."""
+    data = np.frombuffer(memoryview(raw), np.uint8)
+    if data[0] != ord("["):
+        raise InvalidInput(f"{wanted}.")
+    size, cuts = split_list(data, _ROWS_AT_ONCE)
+    limits.check("request_rows", size)
+    return size, cuts
+
+
+class JsonFile(Upload):
+    """A list of rows, or a request's body that has nothing but `rows`."""
+
+    has_header = False
+
+    def __init__(self, data: Buffer, limits: Limits, encoding: str | None) -> None:
+        super().__init__(limits)
+        self._data, self._encoding = data, encoding
+
+    def _read(self, expected: Sequence[str]) -> Table:
+        data, self._data = as_utf8(self._data, self._encoding, self.limits), b""
+        self.limits.check("json_bytes", len(data))
+        raw = _decode(_ANYTHING, data, "The file must be JSON")
+        if memoryview(raw)[0] == ord("{"):
+            others, tables = split_body(data, ["rows"])
+            if others or not tables:
+                raise InvalidInput('A JSON file holds a list of rows, or {"rows": […]} and nothing else.')
+            raw = tables["rows"]
+        return JsonRows(raw, self.limits, "rows")._read(expected)
+
+
 class JsonPairs(JsonRows):
     def _read(self, expected: Sequence[str]) -> Table:
-        pairs = _decode(_PAIRS, self._raw, "`pairs` must be a list of lists of two values")
+        wanted = "`pairs` must be a list of lists of two values"
+        _counted(self._raw, self.limits, wanted)
+        pairs = _decode(_PAIRS, self._raw, wanted)
         self.limits.check_shape(len(pairs), 2)
         return Table.from_rows([dict(zip(expected, pair, strict=True)) for pair in pairs], expected)
 

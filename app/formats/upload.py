@@ -5,12 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from app.frame import Frame, buffers
 from app.limits import Limits
+from indexes.jit import Ints
 from indexes.table import Table
 
 
 class Upload(ABC):
-    """Reading waits for the column names that the work expects, by which a file's header is found."""
+    """Reading waits for the column names that the work expects, by which a file's header is found.
+
+    Read once: the bytes are let go, so that they take no memory during the work.
+    """
 
     has_header: bool
     """Whether the input states its columns, as opposed to each row having its own fields."""
@@ -19,13 +24,28 @@ class Upload(ABC):
         self.limits = limits
 
     def read(self, expected: Sequence[str]) -> Table:
-        """Call this once: the bytes are let go, so that they take no memory during the work."""
-        table = self._read(expected)
-        if len(table.cells.data) > self.limits.cell_bytes:
-            sizes = np.diff(table.cells.offsets)
-            row, column = divmod(int(sizes.argmax()), len(table.names))
-            self.limits.check("cell_bytes", sizes.max(), f"Row {row + 1}, column {table.names[column]!r} is too long. ")
-        return table
+        rows = self._checked(expected)
+        return rows if isinstance(rows, Table) else rows.to_table()
+
+    def read_frame(self, expected: Sequence[str]) -> Frame:
+        rows = self._checked(expected)
+        return rows if isinstance(rows, Frame) else Frame.from_table(rows)
+
+    def _checked(self, expected: Sequence[str]) -> Table | Frame:
+        rows = self._read(expected)
+        if isinstance(rows, Frame):
+            for name, column in zip(rows.names, rows.columns, strict=True):
+                self._check_cells([name], buffers(column.text)[1])
+        else:
+            self._check_cells(rows.names, rows.cells.offsets)
+        return rows
+
+    def _check_cells(self, names: Sequence[str], offsets: Ints) -> None:
+        if offsets[-1] > self.limits.cell_bytes:
+            sizes = np.diff(offsets)
+            row, column = divmod(int(sizes.argmax()), len(names))
+            self.limits.check("cell_bytes", sizes.max(), f"Row {row + 1}, column {names[column]!r} is too long. ")
 
     @abstractmethod
-    def _read(self, expected: Sequence[str]) -> Table: ...
+    def _read(self, expected: Sequence[str]) -> Table | Frame:
+        """The rows in whichever shape the format gives."""

@@ -22,14 +22,14 @@ async def match(request: Request, service: Service) -> Response:
     a form.
     """
     call = await receive(request, service, Match, "reference", "rows")
-    options, reply = call.options, Reply(request, call.options, call.is_file)
+    options, reply = call.options, Reply(request, call.options, call.form)
 
     def work() -> Response:
         with about("In `reference`"):
             index = index_reference(call.uploads[0], options, service.limits)
         with about("For `rows`"):
             found = look_up(index, call.uploads[1], options, service.limits, reply.flat)
-        return reply.of(b"".join(lookup_answer(found, options, reply.flat)), stale=False)
+        return reply.of(lookup_answer(found, options, reply.form), stale=False)
 
     return await service.read(work, call.large)
 
@@ -40,11 +40,11 @@ async def group(request: Request, service: Service) -> Response:
     The groups do not depend on the order of the rows.
     """
     call = await receive(request, service, Grouping, "rows")
-    reply = Reply(request, call.options, call.is_file)
+    reply = Reply(request, call.options, call.form)
 
     def work() -> Response:
         grouped = group_rows(call.uploads[0], call.options, service.limits, reply.flat)
-        return reply.of(b"".join(group_answer(grouped, call.options, reply.flat)))
+        return reply.of(group_answer(grouped, call.options, reply.form))
 
     return await service.read(work, call.large)
 

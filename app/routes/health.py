@@ -5,9 +5,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from app.formats.json_answers import encode
+from app.formats.media import JSON
 from app.problems import problem
 from app.routes.endpoint import Endpoint
-from app.routes.receiving import JSON
 from app.service import Service
 
 

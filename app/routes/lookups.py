@@ -21,11 +21,11 @@ async def _answer(
     request: Request, service: Service, index: Index, call: Call[ExactLookup] | Call[FuzzyLookup], cheap: bool
 ) -> Response:
     options = call.options
-    reply = Reply(request, options, call.is_file)
+    reply = Reply(request, options, call.form)
 
     def work() -> Response:
         found = look_up(index, call.uploads[0], options, service.limits, reply.flat)
-        return reply.of(b"".join(lookup_answer(found, options, reply.flat)), stale=False)
+        return reply.of(lookup_answer(found, options, reply.form), stale=False)
 
     if cheap and call.tiny and options.limit <= _FEW_CANDIDATES and not reply.flat:
         return work()

@@ -11,18 +11,20 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
 from app.errors import Malformed, UnsupportedFormat
+from app.formats import media
 from app.formats.compression import Buffer, expand, is_gzip
-from app.formats.csv_reader import CsvFile
+from app.formats.files import open_file
 from app.formats.json_reader import JsonPairs, JsonRows, split_body
+from app.formats.media import CSV, FILES, JSON
 from app.formats.upload import Upload
 from app.limits import Limits
 from app.options import FileInput, NoOptions, Options, parse_options
 from app.service import Service
 from indexes.errors import InvalidInput
 
-JSON, CSV, FORM = "application/json", "text/csv", "multipart/form-data"
+FORM = "multipart/form-data"
 
-_ALIASES = {"": JSON, "application/csv": CSV, "application/gzip": CSV, "application/x-gzip": CSV}
+_ALIASES = {"": JSON, "application/gzip": CSV, "application/x-gzip": CSV} | media.ALIASES
 _PARSED_INLINE = 1 << 18
 _LARGE = 1 << 20
 _TINY_BYTES, _TINY_ROWS = 2048, 10
@@ -32,14 +34,15 @@ _TINY_BYTES, _TINY_ROWS = 2048, 10
 class Call(Generic[Options]):
     options: Options
     uploads: Sequence[Upload]
-    is_file: bool
+    form: str
+    """The format that the rows came in."""
     tiny: bool = False
     """Reading and matching so little takes about as long as handing it to a thread."""
     large: bool = False
 
 
 def body_types(tables: Sequence[str]) -> tuple[str, ...]:
-    return (JSON, FORM) if len(tables) > 1 else (JSON, CSV) if "rows" in tables else (JSON,)
+    return (JSON, FORM) if len(tables) > 1 else (JSON, *FILES) if "rows" in tables else (JSON,)
 
 
 def query(request: Request) -> list[tuple[str, str]]:
@@ -60,8 +63,8 @@ async def receive(request: Request, service: Service, model: type[Options], *tab
     media_type, charset = _content_type(headers.get(b"content-type", b""))
     if media_type not in body_types(tables):
         if tables or b"transfer-encoding" in headers or headers.get(b"content-length", b"0") != b"0":
-            known = " or ".join(body_types(tables))
-            raise UnsupportedFormat(f"This call does not take {media_type}. Set Content-Type to {known}.")
+            known = ", ".join(body_types(tables))
+            raise UnsupportedFormat(f"This call does not take {media_type}. Set Content-Type to one of: {known}.")
         media_type = JSON
     coding = headers.get(b"content-encoding", b"identity").lower()
     if coding not in (b"identity", b"gzip", b"x-gzip"):
@@ -72,10 +75,10 @@ async def receive(request: Request, service: Service, model: type[Options], *tab
     packed = is_gzip(data)
     if coding != b"identity" and not packed:
         raise InvalidInput("Content-Encoding says gzip, but the body is not. Compress it, or leave the header out.")
-    large = len(data) > (_LARGE // 8 if packed else _LARGE)
-    if media_type == CSV:
+    large = len(data) > (_LARGE // 8 if packed or media_type in (media.XLSX, *media.TYPED) else _LARGE)
+    if media_type in FILES:
         options = parse_options(model, query(request))
-        return Call(options, [_file(data, limits, options, charset)], True, large=large)
+        return Call(options, [_file(data, media_type, charset, options, limits)], media_type, large=large)
     if media_type == FORM:
         return await _form(request, service, model, tables, await service.read(lambda: expand(data, limits)))
     if packed or len(data) > _PARSED_INLINE:
@@ -103,9 +106,9 @@ async def _body(request: Request, limits: Limits, limit: str) -> Buffer:
     return data
 
 
-def _file(data: Buffer, limits: Limits, options: object, charset: str | None) -> CsvFile:
+def _file(data: Buffer, form: str, charset: str | None, options: object, limits: Limits) -> Upload:
     assert isinstance(options, FileInput)
-    return CsvFile(data, limits, options.encoding or charset, options.delimiter)
+    return open_file(data, form, options, limits, charset)
 
 
 def _json(request: Request, limits: Limits, model: type[Options], tables: Sequence[str], data: Buffer) -> Call[Options]:
@@ -115,7 +118,7 @@ def _json(request: Request, limits: Limits, model: type[Options], tables: Sequen
             found = ", ".join(repr(field[:100]) for field in list(values)[:20]) or "no other field"
             raise InvalidInput(f'The body needs the field {name!r}, as in {{"{name}": […]}}. It has {found}.')
     uploads = [(JsonPairs if name == "pairs" else JsonRows)(undecoded[name], limits, name) for name in tables]
-    return Call(parse_options(model, query(request), values), uploads, False)
+    return Call(parse_options(model, query(request), values), uploads, JSON)
 
 
 async def _form(
@@ -142,11 +145,14 @@ async def _form(
         elif name in files or isinstance(part, str):
             raise InvalidInput(f"The form needs {name!r} once, as a file, as in curl -F {name}=@{name}.csv.")
         else:
-            files[name] = (await part.read(), _content_type((part.content_type or "").encode())[1])
+            stated, charset = _content_type((part.content_type or "").encode())
+            # Clients state a type for few formats, and a wrong one for some, so a known ending decides.
+            form_of_part = media.SUFFIXES.get(media.suffix_of(part.filename or ""), stated if stated in FILES else CSV)
+            files[name] = (await part.read(), form_of_part, charset)
     await form.close()
     for name in tables:
         if name not in files:
             raise InvalidInput(f"The form lacks the file {name!r}. Send {' and '.join(tables)}.")
     options = parse_options(model, texts)
-    uploads = [_file(files[name][0], service.limits, options, files[name][1]) for name in tables]
-    return Call(options, uploads, True, large=len(data) > _LARGE // 8)
+    uploads = [_file(*files[name], options, service.limits) for name in tables]
+    return Call(options, uploads, files["rows"][1], large=len(data) > _LARGE // 8)

@@ -1,17 +1,21 @@
 """An answer's format and encoding."""
 
+from collections import deque
+from collections.abc import Iterable
 from functools import lru_cache
 
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
 from app.errors import NotAcceptable
-from app.formats.compression import compress
+from app.formats.compression import compress_pieces
 from app.formats.json_answers import encode
+from app.formats.media import FILES, JSON, PARQUET, XLSX
 from app.options import FileOutput, refuse_file_options
-from app.routes.receiving import CSV, JSON
 
 _WORTH_COMPRESSING = 1024
+_WORTH_PIECES = 1 << 20
 
 
 @lru_cache(64)
@@ -28,9 +32,9 @@ def _qualities(header: str) -> dict[str, float]:
 
 
 @lru_cache(64)
-def _choose(accept: str, offered: tuple[str, ...]) -> str:
-    """The most wanted type. Among equals, a named one wins over a wildcard, and then the first on offer."""
-    qualities = _qualities(accept or "*/*")
+def _choose(accept: str, sent: str) -> str:
+    """The most wanted type. Among equals, a named one wins over a wildcard, and then the format that was sent."""
+    qualities, offered = _qualities(accept or "*/*"), dict.fromkeys((sent, JSON, *FILES))
 
     def wanted(media_type: str) -> tuple[float, bool]:
         names = (media_type, media_type.partition("/")[0] + "/*", "*/*")
@@ -38,8 +42,21 @@ def _choose(accept: str, offered: tuple[str, ...]) -> str:
 
     best = max(offered, key=wanted)
     if not wanted(best)[0] > 0:
-        raise NotAcceptable(f"The answer cannot have a format that Accept lists. Use {' or '.join(offered)}.")
+        raise NotAcceptable(f"The answer cannot have a format that Accept lists. Use one of: {', '.join(offered)}.")
     return best
+
+
+class Pieces(Response):
+    """A large answer, sent without being joined. It is made whole first, so that an error can still be told."""
+
+    def __init__(self, pieces: list[bytes], media_type: str) -> None:
+        super().__init__(headers={"content-length": str(sum(map(len, pieces)))}, media_type=media_type)
+        self._pieces = deque(pieces)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+        while self._pieces:
+            await send({"type": "http.response.body", "body": self._pieces.popleft(), "more_body": bool(self._pieces)})
 
 
 class Reply:
@@ -49,17 +66,24 @@ class Reply:
     CSV must be able to write too.
     """
 
-    def __init__(self, request: Request, options: FileOutput | None = None, is_file: bool = False) -> None:
+    def __init__(self, request: Request, options: FileOutput | None = None, sent: str = JSON) -> None:
         headers = dict(request.scope["headers"])
-        offered = (CSV, JSON) if is_file else (JSON, CSV)
-        self.flat = options is not None and _choose(headers.get(b"accept", b"").decode("latin-1"), offered) == CSV
-        self._gzip = _qualities(headers.get(b"accept-encoding", b"").decode("latin-1")).get("gzip", 0) > 0
+        self.form = JSON if options is None else _choose(headers.get(b"accept", b"").decode("latin-1"), sent)
+        self.flat = self.form != JSON
+        wants_gzip = _qualities(headers.get(b"accept-encoding", b"").decode("latin-1")).get("gzip", 0) > 0
+        self._gzip = wants_gzip and self.form not in (PARQUET, XLSX)
         if options is not None and not self.flat:
-            refuse_file_options(options, "Ask for one with `Accept: text/csv`")
+            refuse_file_options(options, "Ask for one, as with `Accept: text/csv`")
 
-    def of(self, body: bytes, stale: bool | None = None) -> Response:
-        compressed = self._gzip and len(body) >= _WORTH_COMPRESSING
-        response = Response(compress(body) if compressed else body, media_type=CSV if self.flat else JSON)
+    def of(self, body: Iterable[bytes], stale: bool | None = None) -> Response:
+        pieces = list(body)
+        compressed = self._gzip and sum(map(len, pieces)) >= _WORTH_COMPRESSING
+        if compressed:
+            pieces = list(compress_pieces(pieces))
+        if sum(map(len, pieces)) < _WORTH_PIECES:
+            response = Response(b"".join(pieces), media_type=self.form)
+        else:
+            response = Pieces(pieces, self.form)
         response.raw_headers += [(b"vary", b"Accept, Accept-Encoding"), (b"x-content-type-options", b"nosniff")]
         if compressed:
             response.raw_headers.append((b"content-encoding", b"gzip"))
@@ -68,4 +92,4 @@ class Reply:
         return response
 
     def json(self, value: object, stale: bool | None = None) -> Response:
-        return self.of(encode(value), stale)
+        return self.of([encode(value)], stale)

@@ -1,0 +1,140 @@
+"""Between typed values and the text that is compared: numbers in plain digits, dates as ISO 8601."""
+
+import uuid
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from decimal import Decimal
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.frame import DATE, STRING, Frame, Series, changed, joined, whole
+from app.options import GENERATED_KEY
+from indexes.index import Index
+from indexes.segment import Segment
+from indexes.table import JSON, NULL, NUMBER, TEXT
+
+_EXACT_IN_A_DOUBLE = 2**53
+_encode = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
+
+
+def from_typed(values: pa.ChunkedArray) -> Series:
+    """The column keeps its typed values too, so that they go back out untouched."""
+    text, kind = _as_text(values)
+    return Series.of(text, kind, values)
+
+
+def _as_text(values: pa.ChunkedArray) -> tuple[pa.Array | pa.ChunkedArray, int]:
+    kind, types = values.type, pa.types
+    if isinstance(kind, pa.BaseExtensionType):
+        stored = pa.chunked_array([chunk.storage for chunk in values.chunks], kind.storage_type)
+        if kind.extension_name == "arrow.uuid":
+            return _one_by_one(stored, lambda value: str(uuid.UUID(bytes=value))), TEXT
+        return _as_text(stored)
+    if types.is_dictionary(kind):
+        is_string = types.is_string(kind.value_type)
+        wide = values.cast(pa.dictionary(kind.index_type, STRING)) if is_string else values
+        return _as_text(wide.cast(wide.type.value_type))
+    if types.is_nested(kind):
+        return _one_by_one(values, lambda value: _encode(value).decode()), JSON
+    if types.is_floating(kind):
+        return _floats(whole(values)), NUMBER
+    if types.is_timestamp(kind):
+        return _moments(values), DATE
+    if types.is_duration(kind):
+        return _one_by_one(values.cast(pa.duration("us"), safe=False), str), TEXT
+    try:
+        text = whole(values.cast(STRING))
+    except pa.ArrowInvalid:
+        # Bytes that are no UTF-8.
+        return _one_by_one(values, bytes.hex), TEXT
+    if types.is_decimal(kind):
+        return _plain(text), NUMBER
+    kinds = ((types.is_integer, NUMBER), (types.is_boolean, JSON), (types.is_date, DATE))
+    return text, next((found for is_such, found in kinds if is_such(kind)), TEXT)
+
+
+def _one_by_one(values: pa.ChunkedArray, as_text: Callable[..., str]) -> pa.ChunkedArray:
+    parts = (values[at : at + 4096].to_pylist() for at in range(0, len(values), 4096))
+    texts = [pa.array([None if value is None else as_text(value) for value in part], STRING) for part in parts]
+    return pa.chunked_array(texts, STRING)
+
+
+def _floats(values: pa.Array) -> pa.Array:
+    if pa.types.is_float16(values.type):
+        values = values.cast(pa.float32())
+    values = pc.if_else(pc.is_finite(values), values, None)
+    # Arrow writes an exponent from 1e10 on, where phone numbers and keys that passed through a data frame are.
+    is_whole = pc.and_(pc.equal(pc.trunc(values), values), pc.less(pc.abs(values), float(_EXACT_IN_A_DOUBLE)))
+    integers = pc.if_else(is_whole, values, None).cast(pa.int64(), safe=False).cast(STRING)
+    return _plain(pc.if_else(is_whole, integers, values.cast(STRING)))
+
+
+def _plain(numbers: pa.Array) -> pa.Array:
+    def digits(text: str) -> str:
+        return format(Decimal(text), "f") if abs(Decimal(text).adjusted()) < 40 else str(Decimal(text))
+
+    return changed(numbers, pc.or_(pc.match_substring(numbers, "e"), pc.match_substring(numbers, "E")), digits)
+
+
+def _moments(values: pa.ChunkedArray) -> pa.Array:
+    """Data frames and sheets hold a date as its midnight. With a time zone, a moment is given in UTC."""
+    text = whole(values.cast(pa.timestamp(values.type.unit)).cast(STRING))
+    if values.type.unit != "s":
+        text = pc.utf8_rtrim(pc.utf8_rtrim(text, "0"), ".")
+    if values.type.tz:
+        text = pc.if_else(text.is_valid(), joined(text, "Z"), None)
+    else:
+        text = pc.if_else(pc.ends_with(text, " 00:00:00"), pc.replace_substring(text, " 00:00:00", ""), text)
+    return pc.replace_substring(text, " ", "T")
+
+
+def type_of(column: Series) -> pa.DataType:
+    """The type that holds every value exactly; the null type if there is none."""
+    kinds = set(np.flatnonzero(np.bincount(column.kinds, minlength=1)).tolist()) - {NULL}
+    if not kinds:
+        return pa.null()
+    tried = {NUMBER: (pa.int64(), pa.uint64()), DATE: (pa.date32(), pa.timestamp("us")), JSON: (pa.bool_(),)}
+    for kind in tried.get(min(kinds), ()) if len(kinds) == 1 else ():
+        with suppress(pa.ArrowInvalid):
+            column.text.cast(kind)
+            return kind
+    return pa.float64() if kinds == {NUMBER} and _fits_doubles(column.text) else STRING
+
+
+def _fits_doubles(numbers: pa.Array) -> bool:
+    long = numbers.filter(pc.or_(pc.greater(pc.binary_length(numbers), 15), pc.match_substring(numbers, "E")))
+    return not len(long) or pc.equal(_floats(long.cast(pa.float64())), long).true_count == len(long)
+
+
+def common_type(types: Collection[pa.DataType]) -> pa.DataType:
+    known = {kind for kind in types if kind != pa.null()}
+    return known.pop() if len(known) == 1 else STRING
+
+
+def with_type(column: Series, kind: pa.DataType | None = None) -> Series:
+    if column.typed is not None:
+        return column
+    return replace(column, typed=column.text.cast(common_type([type_of(column)]) if kind is None else kind))
+
+
+def with_types(rows: Frame) -> Frame:
+    return replace(rows, columns=list(map(with_type, rows.columns)))
+
+
+def stored_type(indexes: Sequence[Index], name: str) -> pa.DataType:
+    """Judged by all stored rows, so that a column's type does not depend on which rows were found."""
+    types = {_segment_type(segment, name) for index in indexes for segment in index.segments}
+    return pa.int64() if name == GENERATED_KEY and types == {pa.null()} else common_type(types)
+
+
+def _segment_type(segment: Segment, name: str) -> pa.DataType:
+    if ("type", name) not in segment.derived:
+        table = segment.table
+        has_text = name in table.names and (table.kinds[:, table.names.index(name)] == TEXT).any()
+        kind = STRING if has_text else type_of(Frame.from_table(table.select([name])).columns[0])
+        segment.derived["type", name] = kind
+    return segment.derived["type", name]
