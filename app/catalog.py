@@ -18,17 +18,19 @@ import numpy as np
 
 from app.directory import DataDirectory
 from app.errors import NotFound, Unavailable, trace
+from app.limits import Limits
 from app.memory import release_memory
 from app.store import Change, Record, Store, new_id
 from indexes import files
 from indexes.errors import LikewiseError, UnusableIndexFile
 from indexes.index import Index
+from indexes.keys import check_keys
 from indexes.table import Table
 
 log = logging.getLogger("likewise")
 
 _MOST_CHANGES = 64
-"""A start applies the stored changes one by one, so this many are merged into one."""
+"""A start applies the stored changes one by one, so the latest are merged when there are more."""
 _FEW_KEYS = 10_000
 
 
@@ -65,7 +67,7 @@ class Entry:
 
 class Catalog:
     def __init__(self, directory: DataDirectory) -> None:
-        self._directory = directory
+        self.directory = directory
         self._store = Store(directory.database)
         self._entries: dict[str, Entry] = {}
         self.failed: dict[str, Record] = {}
@@ -77,7 +79,7 @@ class Catalog:
 
     def open(self) -> None:
         records = self._store.records()
-        self._directory.keep_only([record.snapshot for record in records])
+        self.directory.keep_only([record.snapshot for record in records])
         for record in records:
             try:
                 self._publish(self._restore(record))
@@ -109,21 +111,41 @@ class Catalog:
 
     @contextmanager
     def writing(self, name: str) -> Iterator[None]:
-        """Hold this from reading an entry until `apply` or `reset` has written what follows from it."""
+        """Hold this from reading an entry until `change` or `reset` has written what follows from it."""
         with self._lock:
             turn = self._turns.setdefault(name, threading.RLock())
         with turn:
             yield
 
-    def apply(self, record: Record, change: Change) -> Entry:
-        """Change some rows."""
+    def change(self, record: Record, change: Change, limits: Limits) -> Entry:
+        """Change some rows, whether they were pushed or read from a source."""
+        index, rows = self.get(record.name).index, change.upserts
+        if not rows:
+            return self._apply(record, change)
+        key = index.definition.key
+        limits.check("stored_columns", len({*index.names, *rows.names}))
+        if len(index) + len(rows) > limits.index_rows:
+            added = int(np.count_nonzero(index.find(rows.select(key)) < 0))
+            limits.check("index_rows", len(index) + added - len(change.deletes or ()))
+        if 2 * len(rows) < len(index):
+            return self._apply(record, change)
+        # With so many new rows a build is due anyway, and scores should rest on them from the first lookup on.
+        if len(index):
+            check_keys(rows, key)
+            gone = Table.concat([table.select(key) for table in (change.deletes, rows) if table])
+            rows = Table.concat([index.changed(deletes=gone).rows(), rows])
+        return self.reset(record, rows)
+
+    def _apply(self, record: Record, change: Change) -> Entry:
         record = replace(record, position=record.position + 1)
         entry = self.get(record.name).after(change, record)
         if len(entry.touched) > _MOST_CHANGES and record.name not in self._rebuilding:
-            whole = entry.change_since(-1)
-            self._store.rewrite(record, whole)
-            keys = [table.select(record.definition.key_names) for table in (whole.deletes, whole.upserts) if table]
-            entry = replace(entry, touched=((record.position, Table.concat(keys)),))
+            kept = _left_unmerged([len(keys) for _, keys in entry.touched])
+            since = entry.touched[kept][0]
+            merged = entry.change_since(since - 1)
+            self._store.append(record, merged, since)
+            keys = [table.select(record.definition.key_names) for table in (merged.deletes, merged.upserts) if table]
+            entry = replace(entry, touched=(*entry.touched[:kept], (record.position, Table.concat(keys))))
         else:
             self._store.append(record, change)
         return self._publish(entry)
@@ -156,14 +178,15 @@ class Catalog:
             self._store.rewrite(entry.record, change)
             return self._publish(entry)
 
-    def delete(self, name: str) -> None:
+    def delete(self, name: str) -> Record:
         with self.writing(name):
             record = self.failed.get(name) or self.get(name).record
             self._store.delete(record)
             self._entries.pop(name, None)
             self.failed.pop(name, None)
-            self._directory.remove_index_file(record.snapshot)
+            self.directory.remove_index_file(record.snapshot)
         log.info("Deleted the index %r", name)
+        return record
 
     def _publish(self, entry: Entry) -> Entry:
         name = entry.record.name
@@ -207,14 +230,14 @@ class Catalog:
         finally:
             current = self._entries.get(record.name)
             for snapshot in {old.snapshot, record.snapshot} - {current.record.snapshot if current else ""}:
-                self._directory.remove_index_file(snapshot)
+                self.directory.remove_index_file(snapshot)
                 # The write has succeeded or failed by now, and the next start removes what is left here.
                 with suppress(LikewiseError):
                     self._store.discard(snapshot)
 
     def _build(self, record: Record, rows: Table) -> Index:
         """The index is served from its file, whose pages the system may share and reclaim."""
-        index, path = Index.build(record.definition.for_engine(), rows), self._directory.index_file(record.snapshot)
+        index, path = Index.build(record.definition.for_engine(), rows), self.directory.index_file(record.snapshot)
         try:
             files.save(index, path, _stamp(record))
             return files.load(path)[0]
@@ -225,7 +248,7 @@ class Catalog:
     def _restore(self, record: Record) -> Entry:
         index = None
         with suppress(UnusableIndexFile):
-            saved, stamp = files.load(self._directory.index_file(record.snapshot))
+            saved, stamp = files.load(self.directory.index_file(record.snapshot))
             index = saved if stamp == _stamp(record) else None
         if index is None:
             log.info("Building the index %r again from its stored rows", record.name)
@@ -234,6 +257,11 @@ class Catalog:
         for position, change in self._store.changes(record):
             entry = entry.after(change, replace(record, position=position))
         return replace(entry, record=record)
+
+
+def _left_unmerged(sizes: list[int]) -> int:
+    """A change that is larger than all later ones together stays as it is, so a row is rewritten only a few times."""
+    return next((at for at, size in enumerate(sizes[:-2]) if size <= sum(sizes[at + 1 :])), 0)
 
 
 def _stamp(record: Record) -> dict[str, Any]:

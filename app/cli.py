@@ -74,7 +74,13 @@ def build_parser() -> argparse.ArgumentParser:
                 batch.add_argument(flag, metavar=value, help=text)
             else:
                 batch.add_argument(flag, action="store_const", const="true", help=text)
-    for each in (serve, match, group):
+    triggers = command("triggers", "print the SQL that installs a source table's triggers, or remove them")
+    triggers.add_argument("action", choices=("sql", "remove"))
+    triggers.add_argument("connection", metavar="CONNECTION", help="one of the connections in the settings")
+    triggers.add_argument("table", metavar="TABLE", help="name or schema.name")
+    triggers.add_argument("--key", metavar="NAMES", help="for sql: the index's key (default: the primary key)")
+    triggers.add_argument("--no-notify", action="store_true", help="for sql: leave out NOTIFY, for a busy table")
+    for each in (serve, match, group, triggers):
         each.add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings")
     return parser
 
@@ -112,6 +118,11 @@ def _run(command: str, config: Path | None, **arguments: Any) -> None:
         from app.server import serve
 
         serve(settings)
+        return
+    if command == "triggers":
+        from app.sources.command import triggers
+
+        triggers(settings, **arguments)
         return
 
     from app import commands

@@ -1,14 +1,23 @@
-"""The demo's invented customers."""
+"""The demo's invented customers: once as pushed rows, and once as a live table."""
 
+import logging
 import random
+import sqlite3
+from contextlib import closing
 
 import msgspec
+from pydantic import SecretStr
+from sqlalchemy import URL
 
 from app import pushed
 from app.catalog import Catalog
 from app.formats.json_reader import JsonRows
 from app.limits import Limits
 from app.options import IndexDefinition, Replace, parse_options
+from app.sources.registry import Sources
+from app.sources.settings import ConnectionSettings
+
+log = logging.getLogger("likewise")
 
 _FIRST_NAMES = """Aaliyah Andrew Anika Benjamin Camille Carlos Charlotte Daniel Dmitri Elena Emeka Fatima Gabriel Grace
 Hannah Hiroshi Ingrid Isaac Jasmine Katherine Liam Lucía Margaret Mateo Mei Michael Nadia Noah Olivia Omar Patrick
@@ -54,8 +63,19 @@ def customers() -> list[dict[str, object]]:
     ]
 
 
-def load_demo(catalog: Catalog, limits: Limits) -> None:
-    definition = IndexDefinition.model_validate({"key": "id", "columns": ["name", "street", "city", "zip"]})
-    pushed.define(catalog, "customers", definition, limits)
-    rows = JsonRows(msgspec.Raw(msgspec.json.encode(customers())), limits, "rows")
+def load_demo(catalog: Catalog, sources: Sources, limits: Limits) -> None:
+    people, columns = customers(), ["name", "street", "city", "zip"]
+    sources.define("customers", parse_options(IndexDefinition, values={"key": "id", "columns": columns}))
+    rows = JsonRows(msgspec.Raw(msgspec.json.encode(people)), limits, "rows")
     pushed.write(catalog, "customers", rows, parse_options(Replace), limits)
+
+    file = catalog.directory.path / "shop.db"
+    with closing(sqlite3.connect(file)) as shop, shop:
+        shop.execute("PRAGMA journal_mode = WAL")
+        shop.execute("CREATE TABLE customers (id INTEGER PRIMARY KEY, name TEXT, street TEXT, city TEXT, zip TEXT)")
+        shop.executemany("INSERT INTO customers VALUES (:id, :name, :street, :city, :zip)", people)
+    url = URL.create("sqlite", database=str(file)).render_as_string()
+    sources.databases.add("demo", ConnectionSettings(url=SecretStr(url), write=True))
+    source = {"connection": "demo", "table": "customers", "sync": "triggers"}
+    sources.define("live_customers", parse_options(IndexDefinition, values={"columns": columns, "source": source}))
+    log.info("The index 'live_customers' follows the table customers in the SQLite file %s", file)

@@ -11,6 +11,7 @@ from app.errors import CannotStart
 
 class DataDirectory:
     def __init__(self, path: Path) -> None:
+        self.path = path
         self.database = path / "likewise.db"
         self._index_files = path / "index-files"
         self._lock = FileLock(path / "likewise.lock", mode=0o600, thread_local=False)

@@ -1,10 +1,10 @@
 """What each call takes beside its rows, whether from JSON, a query string, a form or the command line."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 import msgspec
-from pydantic import Field, ValidationError, field_serializer, field_validator
+from pydantic import Field, ValidationError, field_serializer, field_validator, model_validator
 
 from app.errors import explain
 from indexes.definition import Comparison, Definition, ExactOptions, FuzzyOptions, Model, Name, Scorer, Share
@@ -22,7 +22,9 @@ class NoOptions(Model):
 
 class Keyed(Comparison):
     key: tuple[Name, ...] | None = Field(
-        None, min_length=1, description="The unique column, or a list of them. Default: a number for each row."
+        None,
+        min_length=1,
+        description="The unique column, or a list of them. Default: a source's primary key, else a row number.",
     )
 
     @field_validator("key", mode="before", json_schema_input_type=str | list[str] | None)
@@ -42,12 +44,12 @@ class Keyed(Comparison):
         return key[0] if key and len(key) == 1 else key
 
 
-class IndexDefinition(Keyed):
-    """What an index stores and how it compares."""
+class Reference(Keyed):
+    """What is stored of a reference table, and how it is compared."""
 
     entity: Name | None = Field(None, description="A column whose equal values mark rows as aliases of one thing.")
     include: tuple[Name, ...] | None = Field(
-        None, description="Further columns to store, return and look up exactly. Default: all."
+        None, description="Further columns to store, return and look up exactly. Default: all; for a source, none."
     )
 
     @property
@@ -67,6 +69,42 @@ class IndexDefinition(Keyed):
     def for_engine(self) -> Definition:
         comparison = {name: getattr(self, name) for name in Comparison.model_fields}
         return Definition(key=self.key_names, entity=self.entity, **comparison)
+
+
+class Source(Model):
+    """Where in a database an index's rows are."""
+
+    connection: Name = Field(description="One of the connections in the settings.")
+    table: Name | None = Field(None, description="A table or view, as `name` or `schema.name`.")
+    query: Name | None = Field(None, description="In place of a table, the name of one of the connection's queries.")
+    sync: Literal["triggers", "poll", "manual"] = Field(description="How changes are found. Each way has its cost.")
+    interval: float | None = Field(
+        None, ge=0.01, le=1e8, description="Seconds between reads. Default: 60 for `poll`; for triggers, 1 at most."
+    )
+    compare_interval: float = Field(
+        3600, ge=0.01, le=1e8, description="With triggers, seconds between comparisons with the whole table."
+    )
+    notify: bool | None = Field(
+        None, description="Whether PostgreSQL's triggers wake the service. Default: as installed, and at first true."
+    )
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if (self.table is None) == (self.query is None):
+            raise ValueError("give either `table` or `query`")
+        if self.query and self.sync == "triggers":
+            raise ValueError("a query cannot have triggers, so use `poll` or `manual`")
+        if self.interval and self.sync == "manual":
+            raise ValueError("`manual` has no `interval`")
+        if self.notify is not None and self.sync != "triggers":
+            raise ValueError("`notify` applies only to `triggers`")
+        return self
+
+
+class IndexDefinition(Reference):
+    """What an index stores, how it compares, and where its rows come from."""
+
+    source: Source | None = Field(None, description="Default: rows are pushed.")
 
 
 class FileInput(Model):
@@ -99,7 +137,7 @@ class Mapped(FileInput):
 
 
 class Lookup(FileOutput, Mapped):
-    fresh: bool = Field(False, description="First catch up with every committed write. Pushed rows always have.")
+    fresh: bool = Field(False, description="First catch up with all that is committed in the source, or answer 503.")
     only: tuple[Decision, ...] | None = Field(
         None, min_length=1, description="In a file, keep the rows with these decisions."
     )
@@ -113,7 +151,7 @@ class FuzzyLookup(Lookup, FuzzyOptions):
     """The options of a fuzzy lookup."""
 
 
-class Match(FuzzyLookup, IndexDefinition):
+class Match(FuzzyLookup, Reference):
     """An index's definition and a fuzzy lookup's options at once."""
 
 
@@ -142,7 +180,7 @@ class Replace(Mapped):
 
 
 class Refresh(Model):
-    force: bool = Field(False, description="Changes nothing for pushed rows.")
+    force: bool = Field(False, description="Let a source that has become empty empty the index.")
 
 
 LISTS = frozenset(("columns", "include", "key", "on", "only"))

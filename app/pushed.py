@@ -22,6 +22,7 @@ from indexes.keys import check_keys
 from indexes.table import NULL, Table
 
 NAME_PATTERN = r"\w[\w.-]{0,127}"
+DISCARDED_BY_SOURCE = "A source would discard the index's pushed rows. Delete the index first, or use another name."
 
 
 @dataclass(frozen=True)
@@ -32,19 +33,26 @@ class Written:
     """Each written row's key, if keys are generated."""
 
 
-def define(catalog: Catalog, name: str, definition: IndexDefinition, limits: Limits) -> Entry:
+def check_definition(name: str, definition: IndexDefinition, limits: Limits) -> None:
     if not re.fullmatch(NAME_PATTERN, name):
         raise InvalidInput(
             "An index's name has up to 128 letters, digits, '_', '-' and '.', and starts with neither of the last two."
         )
     limits.check("compared_columns", len(definition.columns))
     limits.check("stored_columns", len(definition.named))
+
+
+def define(catalog: Catalog, name: str, definition: IndexDefinition, limits: Limits) -> Entry:
     definition = definition.model_copy(update={"key": definition.key_names})
     with catalog.writing(name):
         old = catalog.find(name)
         if old and old.record.definition.model_dump() == definition.model_dump():
             return old
-        record = replace(old.record, definition=definition) if old else Record(name, new_id(), definition, "", 0, 1)
+        record = (
+            replace(old.record, definition=definition, progress=None)
+            if old
+            else Record(name, new_id(), definition, "", 0, 1)
+        )
         if not old or not len(old.index):
             return catalog.reset(record, Table.from_rows([], definition.named))
         rows = _carried_over(old.index.rows(), definition)
@@ -80,11 +88,18 @@ def _carried_over(rows: Table, definition: IndexDefinition) -> Table:
     return rows.select(list(dict.fromkeys([*kept, *expected_names(definition)])))
 
 
+def writable(catalog: Catalog, name: str) -> Entry:
+    entry = catalog.get(name)
+    if entry.record.definition.source:
+        raise Conflict(f"The index {name!r} follows a source, so rows cannot be pushed. Change them in the database.")
+    return entry
+
+
 def write(catalog: Catalog, name: str, upload: Upload, options: Mapped, limits: Limits) -> Written:
     """Replace all rows if the options are `Replace`; otherwise insert or replace the given ones."""
     table = upload.read([*expected_names(catalog.get(name).record.definition), *(options.map or ())])
     with catalog.writing(name):
-        entry = catalog.get(name)
+        entry = writable(catalog, name)
         record, index, count = entry.record, entry.index, len(table)
         rows = stored_rows(table, upload.has_header, record.definition, limits, index.names, options.map)
         del table
@@ -99,21 +114,8 @@ def write(catalog: Catalog, name: str, upload: Upload, options: Mapped, limits: 
             limits.check("index_rows", count)
             entry = catalog.reset(record, rows)
         elif count:
-            entry = _upsert(catalog, record, index, rows, limits)
+            entry = catalog.change(record, Change(upserts=rows), limits)
         return Written(entry, count, keys)
-
-
-def _upsert(catalog: Catalog, record: Record, index: Index, rows: Table, limits: Limits) -> Entry:
-    limits.check("stored_columns", len({*index.names, *rows.names}))
-    if len(index) + len(rows) > limits.index_rows:
-        limits.check("index_rows", len(index) + int(np.count_nonzero(_find(index, rows) < 0)))
-    if 2 * len(rows) < len(index):
-        return catalog.apply(record, Change(upserts=rows))
-    # With so many new rows a build is due anyway, and scores should rest on them from the first lookup on.
-    if len(index):
-        check_keys(rows, index.definition.key)
-        rows = Table.concat([index.changed(deletes=rows.select(index.definition.key)).rows(), rows])
-    return catalog.reset(record, rows)
 
 
 def _find(index: Index, rows: Table) -> Ints:
@@ -143,7 +145,7 @@ def get_row(catalog: Catalog, name: str, key: str) -> Table:
     return index.take(rows)
 
 
-def delete_row(catalog: Catalog, name: str, key: str) -> None:
+def delete_row(catalog: Catalog, name: str, key: str, limits: Limits) -> None:
     with catalog.writing(name):
-        row, record = get_row(catalog, name, key), catalog.get(name).record
-        catalog.apply(record, Change(deletes=row.select(record.definition.key_names)))
+        record, row = writable(catalog, name).record, get_row(catalog, name, key)
+        catalog.change(record, Change(deletes=row.select(record.definition.key_names)), limits)

@@ -7,13 +7,13 @@ import pyarrow as pa
 
 from app.columns import adopt, locate
 from app.limits import Limits
-from app.options import GENERATED_KEY, IndexDefinition
+from app.options import GENERATED_KEY, Reference
 from indexes.definition import Column
 from indexes.jit import Ints
 from indexes.table import Table
 
 
-def expected_names(definition: IndexDefinition) -> list[str]:
+def expected_names(definition: Reference) -> list[str]:
     """The columns that input for this definition must have."""
     return [name for name in definition.named if not (definition.generates_keys and name == GENERATED_KEY)]
 
@@ -21,7 +21,7 @@ def expected_names(definition: IndexDefinition) -> list[str]:
 def stored_rows(
     table: Table,
     has_header: bool,
-    definition: IndexDefinition,
+    definition: Reference,
     limits: Limits,
     stored: Sequence[str] = (),
     mapping: Mapping[str, str] | None = None,

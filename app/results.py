@@ -17,6 +17,7 @@ class Found:
     """The input as it came."""
     index: Index
     matches: Matches
+    stale: bool = False
 
 
 @dataclass(slots=True)

@@ -1,6 +1,6 @@
 """The tables of the service's own database, and the way from each released version of them to the next.
 
-An index's pushed rows are its snapshot and then its changes, in the order of `position`. Within one position, deletes
+An index's rows are its snapshot and then its changes, in the order of `position`. Within one position, deletes
 come before upserts. Each `data` is a part of a table, in the format that `app.parts` describes.
 """
 
@@ -23,6 +23,7 @@ indexes = Table(
     Column("snapshot", String(32), nullable=False),
     Column("position", BigInteger, nullable=False),
     Column("next_key", BigInteger, nullable=False),
+    Column("progress", Text),
 )
 
 snapshots = Table(
@@ -43,7 +44,12 @@ changes = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
-MIGRATIONS: list[Callable[[Connection], None]] = []
+
+def _add_progress(connection: Connection) -> None:
+    connection.exec_driver_sql("ALTER TABLE indexes ADD COLUMN progress TEXT")
+
+
+MIGRATIONS: list[Callable[[Connection], None]] = [_add_progress]
 """The first takes version 1 to version 2, and so on. To change the tables, append one; never edit a released one."""
 
 

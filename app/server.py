@@ -40,6 +40,7 @@ def serve(settings: Settings) -> None:
         if settings.demo:
             path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="likewise-demo-")))
         service = Service(settings, stack.enter_context(closing(Catalog(DataDirectory(path)))))
+        stack.callback(service.sources.close)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{listener.getsockname()[1]}"
         log.info("Listening on %s, with data in %s", url, path)

@@ -13,6 +13,7 @@ from app.demo import load_demo
 from app.errors import Unavailable
 from app.memory import release_memory
 from app.settings import Settings
+from app.sources.registry import Sources
 from indexes.warm import is_compiled, warm_up
 
 log = logging.getLogger("likewise")
@@ -23,6 +24,7 @@ Result = TypeVar("Result")
 class Service:
     def __init__(self, settings: Settings, catalog: Catalog) -> None:
         self.settings, self.limits, self.catalog = settings, settings.limits, catalog
+        self.sources = Sources(settings, catalog)
         self.ready = False
         self.joined: deque[tuple[str, tuple[str, ...] | None]] = deque(maxlen=8)
         """The latest snapshots and columns of exact lookups. The first such lookup reads every row."""
@@ -37,8 +39,9 @@ class Service:
             log.info("Compiling the matching kernels. This happens once, and takes a minute or two")
         warm_up()
         self.catalog.open()
+        self.sources.open()
         if self.settings.demo:
-            load_demo(self.catalog, self.limits)
+            load_demo(self.catalog, self.sources, self.limits)
         # All that exists by now stays, and the collector need not walk it while requests wait.
         gc.freeze()
         gc.enable()

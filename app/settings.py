@@ -11,6 +11,7 @@ from pydantic import Field, SecretStr, ValidationError, field_validator
 
 from app.errors import CannotStart, explain
 from app.limits import Limits
+from app.sources.settings import VARIABLE, ConnectionSettings, anchor_files, set_from_variable
 from indexes.definition import Model
 
 _PREFIX = "LIKEWISE_"
@@ -26,6 +27,7 @@ class Settings(Model):
     api_key: SecretStr | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     limits: Limits = Limits()
+    connections: dict[str, ConnectionSettings] = Field(default_factory=dict)
 
     @field_validator("workers")
     @classmethod
@@ -52,6 +54,8 @@ def load_settings(config: Path | None, overrides: Mapping[str, object]) -> Setti
             continue
         if name.startswith("limits_") and isinstance(values.setdefault("limits", {}), dict):
             values["limits"][name.removeprefix("limits_").lstrip("_")] = value
+        elif of_connection := VARIABLE.fullmatch(name):
+            set_from_variable(values.setdefault("connections", {}), of_connection, value)
         elif name in Settings.model_fields:
             values[name] = value
     values |= {name: value for name, value in overrides.items() if value is not None}
@@ -67,7 +71,10 @@ def unknown_variables() -> list[str]:
     return sorted(
         name
         for name in os.environ
-        if name.startswith(_PREFIX) and name not in known and not name.startswith(f"{_PREFIX}LIMITS_")
+        if name.startswith(_PREFIX)
+        and name not in known
+        and not name.startswith(f"{_PREFIX}LIMITS_")
+        and not VARIABLE.fullmatch(name.removeprefix(_PREFIX).lower())
     )
 
 
@@ -81,4 +88,5 @@ def _read_file(path: Path) -> dict[str, Any]:
     for name in ("data_dir", "cache_dir"):
         if isinstance(values.get(name), str):
             values[name] = path.parent / Path(values[name]).expanduser()
+    anchor_files(values.get("connections"), path.parent)
     return values

@@ -33,10 +33,10 @@ _PATH_PARAMETERS = {
 _ERRORS = {
     "401": "The service has an API key, and it was not sent.",
     "404": "There is no such index or row.",
-    "409": "The change would discard pushed data.",
+    "409": "The change would discard data, or the index follows a source.",
     "413": "The body is past a limit.",
     "422": "The rows or options cannot be used.",
-    "503": "The service is not ready.",
+    "503": "The service is not ready, or a source cannot be read.",
     "default": "Any other error.",
 }
 

@@ -1,4 +1,4 @@
-"""The service's own database: the truth about indexes and their pushed rows. What it has committed is on disk."""
+"""The service's own database: the truth about indexes and their rows. What it has committed is on disk."""
 
 import threading
 import uuid
@@ -38,6 +38,8 @@ class Record:
     position: int
     """Counts the writes that the index has had."""
     next_key: int
+    progress: str | None = None
+    """How far it has followed its source, as JSON."""
 
 
 @dataclass(frozen=True)
@@ -122,12 +124,16 @@ class Store:
             with self._transaction() as connection:
                 connection.execute(snapshots.delete().where(unused, snapshots.c.part == part))
 
-    def append(self, record: Record, change: Change) -> None:
-        """Add a change at the record's position."""
+    def append(self, record: Record, change: Change, since: int | None = None) -> None:
+        """Add a change at the record's position. It stands for all those from the position `since` on."""
         parts = _change_rows(record, change)
         with self._transaction() as connection:
-            connection.execute(changes.insert(), parts)
-            progress = {"position": record.position, "next_key": record.next_key}
+            if since is not None:
+                merged = changes.c.identity == record.identity, changes.c.position >= since
+                connection.execute(changes.delete().where(*merged))
+            if parts:
+                connection.execute(changes.insert(), parts)
+            progress = {"position": record.position, "next_key": record.next_key, "progress": record.progress}
             connection.execute(indexes.update().where(indexes.c.identity == record.identity), progress)
 
     def rewrite(self, record: Record, change: Change) -> None:

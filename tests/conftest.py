@@ -1,7 +1,10 @@
 import itertools
 
 import pytest
+from databases import Session
 from servers import serve
+
+from scripts import databases
 
 PEOPLE = [
     {"id": 1, "name": "John Sward", "city": "Redmond", "email": "john@example.com"},
@@ -29,3 +32,18 @@ def name():
 def people(server):
     """The path of an index that tests only read."""
     return server.load("people", PEOPLE, key="id", columns=["name", "city"])
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A PostgreSQL server that no test may stop. `postgres.url()` leads to it, and `Session(url)` runs SQL."""
+    with databases.postgres("--fsync=off", "--wal_level=logical") as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    with databases.mariadb() as running:
+        with Session(running.url()) as sql:
+            sql("CREATE DATABASE shop")
+        yield running

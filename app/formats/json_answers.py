@@ -70,7 +70,7 @@ def keys_of(table: Table) -> list[Any]:
 def lookup_json(found: Found) -> bytes:
     size = len(found.rows)
     parts = [_lookup_results(found, at, min(at + _ROWS_AT_ONCE, size)) for at in range(0, size, _ROWS_AT_ONCE)]
-    return encode(LookupAnswer(False, _spliced(parts)))
+    return encode(LookupAnswer(found.stale, _spliced(parts)))
 
 
 def _lookup_results(found: Found, start: int, stop: int) -> bytes:

@@ -1,25 +1,29 @@
 """Indexes and their definitions."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
-from app import pushed
 from app.catalog import Entry
 from app.options import IndexDefinition, Refresh
 from app.routes.endpoint import Endpoint
 from app.routes.receiving import receive, refuse_options
 from app.routes.sending import Reply
 from app.service import Service
+from app.store import Record
 
 
 class IndexStatus(Struct):
     name: str
     state: Annotated[Literal["ready", "failed"], Meta(description="`failed` if its stored rows could not be opened.")]
     rows: int
-    stale: Annotated[bool, Meta(description="Never true for pushed rows.")]
+    stale: Annotated[bool, Meta(description="True while its source cannot be reached or followed.")]
+    stale_reason: Annotated[str | None, Meta(description="Why it is stale, and the way out.")]
+    sync: Annotated[Literal["triggers", "poll", "manual"] | None, Meta(description="Null for pushed rows.")]
+    synced_at: Annotated[datetime | None, Meta(description="It holds all that the source had committed by then.")]
     definition: Annotated[dict[str, Any], Meta(description="As PUT takes it, with the defaults filled in.")]
 
 
@@ -27,23 +31,39 @@ class IndexList(Struct):
     indexes: list[IndexStatus]
 
 
-def status(entry: Entry) -> IndexStatus:
-    return IndexStatus(entry.record.name, "ready", len(entry.index), False, entry.record.definition.model_dump())
+def status(service: Service, of: Entry | Record) -> IndexStatus:
+    """A bare record is that of an index that could not be opened."""
+    record = of.record if isinstance(of, Entry) else of
+    source, fault = record.definition.source, service.sources.fault(record.name)
+    return IndexStatus(
+        record.name,
+        "ready" if isinstance(of, Entry) else "failed",
+        len(of.index) if isinstance(of, Entry) else 0,
+        fault is not None,
+        fault,
+        source.sync if source else None,
+        datetime.fromtimestamp(service.sources.caught_up_at(record), UTC) if source else None,
+        record.definition.model_dump(),
+    )
+
+
+def _answer(reply: Reply, service: Service, entry: Entry) -> Response:
+    answer = status(service, entry)
+    return reply.json(answer, answer.stale)
 
 
 async def list_indexes(request: Request, service: Service) -> Response:
     """List the indexes"""
     refuse_options(request)
-    failed = service.catalog.failed.copy()
-    listed = [IndexStatus(name, "failed", 0, False, record.definition.model_dump()) for name, record in failed.items()]
-    listed += map(status, service.catalog.entries())
+    listed = [status(service, record) for record in service.catalog.failed.copy().values()]
+    listed += [status(service, entry) for entry in service.catalog.entries()]
     return Reply(request).json(IndexList(sorted(listed, key=lambda index: index.name)))
 
 
 async def get_index(request: Request, service: Service) -> Response:
     """Get an index's state and definition"""
     refuse_options(request)
-    return Reply(request).json(status(service.catalog.get(request.path_params["name"])), stale=False)
+    return _answer(Reply(request), service, service.catalog.get(request.path_params["name"]))
 
 
 async def put_index(request: Request, service: Service) -> Response:
@@ -54,26 +74,30 @@ async def put_index(request: Request, service: Service) -> Response:
     """
     name, reply = request.path_params["name"], Reply(request)
     call = await receive(request, service, IndexDefinition)
-    entry = await service.write(lambda: pushed.define(service.catalog, name, call.options, service.limits), large=True)
-    return reply.json(status(entry), stale=False)
+    entry = await service.write(lambda: service.sources.define(name, call.options), large=True)
+    return _answer(reply, service, entry)
 
 
 async def delete_index(request: Request, service: Service) -> Response:
-    """Delete an index and its rows"""
+    """Delete an index and its rows
+
+    A source's table stays as it is, except that triggers which no other index uses are removed.
+    """
     refuse_options(request)
-    await service.write(lambda: service.catalog.delete(request.path_params["name"]), large=True)
+    await service.write(lambda: service.sources.delete(request.path_params["name"]), large=True)
     return Response(status_code=204)
 
 
 async def refresh_index(request: Request, service: Service) -> Response:
     """Build an index anew
 
-    Afterwards it answers exactly like a new index of the same rows. Lookups and writes go on meanwhile.
+    Afterwards it answers exactly like a new index of the same rows. A source is read in full.
+    Lookups and writes go on meanwhile.
     """
-    reply = Reply(request)
-    await receive(request, service, Refresh)
-    entry = await service.write(lambda: service.catalog.refresh(request.path_params["name"]), large=True)
-    return reply.json(status(entry), stale=False)
+    name, reply = request.path_params["name"], Reply(request)
+    call = await receive(request, service, Refresh)
+    entry = await service.write(lambda: service.sources.refresh(name, call.options.force), large=True)
+    return _answer(reply, service, entry)
 
 
 _PATH = "/v1/indexes/{name}"
@@ -83,6 +107,9 @@ STATUS_EXAMPLE = {
     "state": "ready",
     "rows": 1000,
     "stale": False,
+    "stale_reason": None,
+    "sync": None,
+    "synced_at": None,
     "definition": IndexDefinition.model_validate(_DEFINITION).model_dump(mode="json"),
 }
 
@@ -96,7 +123,7 @@ ENDPOINTS = (
         answer=IndexStatus,
         example=_DEFINITION,
         answer_example=STATUS_EXAMPLE,
-        errors=(409, 422),
+        errors=(409, 422, 503),
     ),
     Endpoint("GET", _PATH, get_index, answer=IndexStatus, answer_example=STATUS_EXAMPLE, errors=(404,)),
     Endpoint("DELETE", _PATH, delete_index, errors=(404,)),
@@ -107,6 +134,6 @@ ENDPOINTS = (
         Refresh,
         answer=IndexStatus,
         answer_example=STATUS_EXAMPLE,
-        errors=(404,),
+        errors=(404, 409, 422, 503),
     ),
 )

@@ -3,6 +3,7 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
+from app.catalog import Entry
 from app.formats.answers import lookup_answer
 from app.formats.json_answers import LookupAnswer
 from app.operations import look_up
@@ -17,15 +18,30 @@ from indexes.index import Index
 _FEW_CANDIDATES = 20
 
 
+async def _entry(request: Request, service: Service, fresh: bool) -> tuple[Entry, bool]:
+    """The index, and whether it is stale."""
+    name = request.path_params["name"]
+    if fresh:
+        return await service.sources.fresh_async(name), False
+    stale = service.sources.is_stale(name)
+    return service.catalog.get(name), stale
+
+
 async def _answer(
-    request: Request, service: Service, index: Index, call: Call[ExactLookup] | Call[FuzzyLookup], cheap: bool
+    request: Request,
+    service: Service,
+    index: Index,
+    stale: bool,
+    call: Call[ExactLookup] | Call[FuzzyLookup],
+    cheap: bool,
 ) -> Response:
     options = call.options
     reply = Reply(request, options, call.form)
 
     def work() -> Response:
         found = look_up(index, call.uploads[0], options, service.limits, reply.flat)
-        return reply.of(lookup_answer(found, options, reply.form), stale=False)
+        found.stale = stale
+        return reply.of(lookup_answer(found, options, reply.form), stale)
 
     if cheap and call.tiny and options.limit <= _FEW_CANDIDATES and not reply.flat:
         return work()
@@ -38,9 +54,10 @@ async def fuzzy_lookup(request: Request, service: Service) -> Response:
     Each result has a decision (`match`, `review` or `no_match`) and up to `limit` candidates, the best first.
     """
     call = await receive(request, service, FuzzyLookup, "rows")
-    index = service.catalog.get(request.path_params["name"]).index
+    entry, stale = await _entry(request, service, call.options.fresh)
+    index = entry.index
     cheap = not call.options.exhaustive and all(column.scorer == "auto" for column in index.definition.columns)
-    return await _answer(request, service, index, call, cheap)
+    return await _answer(request, service, index, stale, call, cheap)
 
 
 async def lookup(request: Request, service: Service) -> Response:
@@ -50,9 +67,9 @@ async def lookup(request: Request, service: Service) -> Response:
     only in case, unless `ignore_case` is true.
     """
     call = await receive(request, service, ExactLookup, "rows")
-    entry = service.catalog.get(request.path_params["name"])
+    entry, stale = await _entry(request, service, call.options.fresh)
     join = (entry.record.snapshot, call.options.on)
-    response = await _answer(request, service, entry.index, call, join in service.joined)
+    response = await _answer(request, service, entry.index, stale, call, join in service.joined)
     if join not in service.joined:
         service.joined.append(join)
     return response
@@ -78,7 +95,7 @@ ENDPOINTS = (
         flat=True,
         example={"rows": [QUERY_EXAMPLE], "limit": 1},
         answer_example=ANSWER_EXAMPLE,
-        errors=(404, 413, 422),
+        errors=(404, 413, 422, 503),
     ),
     Endpoint(
         "POST",
@@ -90,6 +107,6 @@ ENDPOINTS = (
         flat=True,
         example={"rows": [{"name": "John Sward"}], "on": ["name"]},
         answer_example=_example(1.0, 1.0, {"name": 1.0}),
-        errors=(404, 413, 422),
+        errors=(404, 413, 422, 503),
     ),
 )

@@ -36,14 +36,16 @@ class WriteAnswer(IndexStatus):
 
 async def _write(request: Request, service: Service, model: type[Replace | Upsert]) -> Response:
     name = request.path_params["name"]
-    service.catalog.get(name)
+    pushed.writable(service.catalog, name)
     call = await receive(request, service, model, "rows")
     reply = Reply(request)
 
     def work() -> Response:
         written = pushed.write(service.catalog, name, call.uploads[0], call.options, service.limits)
         keys = UNSET if written.keys is None else written.keys.tolist()
-        return reply.json(WriteAnswer(**asdict(status(written.entry)), written=written.count, keys=keys), stale=False)
+        return reply.json(
+            WriteAnswer(**asdict(status(service, written.entry)), written=written.count, keys=keys), stale=False
+        )
 
     return await service.write(work, call.large)
 
@@ -67,14 +69,15 @@ async def upsert_rows(request: Request, service: Service) -> Response:
 async def get_row(request: Request, service: Service) -> Response:
     """Get a row by its key"""
     refuse_options(request)
-    row = pushed.get_row(service.catalog, request.path_params["name"], request.path_params["key"])
-    return Reply(request).json(row.to_rows()[0], stale=False)
+    name = request.path_params["name"]
+    stale, row = service.sources.is_stale(name), pushed.get_row(service.catalog, name, request.path_params["key"])
+    return Reply(request).json(row.to_rows()[0], stale)
 
 
 async def delete_row(request: Request, service: Service) -> Response:
     """Delete a row by its key"""
     refuse_options(request)
-    await service.write(lambda: pushed.delete_row(service.catalog, **request.path_params))
+    await service.write(lambda: pushed.delete_row(service.catalog, limits=service.limits, **request.path_params))
     return Response(status_code=204)
 
 
@@ -102,8 +105,8 @@ ENDPOINTS = (
         WriteAnswer,
         example={"rows": [ROW_EXAMPLE]},
         answer_example=STATUS_EXAMPLE | {"written": 1},
-        errors=(404, 413, 422),
+        errors=(404, 409, 413, 422),
     ),
     Endpoint("GET", _PATH + "/{key:key}", get_row, answer=Row, answer_example=ROW_EXAMPLE, errors=(404,)),
-    Endpoint("DELETE", _PATH + "/{key:key}", delete_row, errors=(404,)),
+    Endpoint("DELETE", _PATH + "/{key:key}", delete_row, errors=(404, 409)),
 )

@@ -1,0 +1,1 @@
+"""Indexes that follow a table in someone else's database."""

@@ -1,0 +1,264 @@
+"""One thread that keeps one index equal to its source."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import msgspec
+
+from app.catalog import Catalog, Entry
+from app.errors import Conflict, Unavailable, trace
+from app.limits import Limits
+from app.memory import release_memory
+from app.pushed import DISCARDED_BY_SOURCE
+from app.sources.difference import check_rows, logged_difference, whole_difference
+from app.sources.errors import Emptied, Unreachable
+from app.sources.reader import Cursor, Reader, Reading
+from app.store import Change, Record
+from indexes.errors import LikewiseError
+
+log = logging.getLogger("likewise")
+
+_SAVE_SECONDS = 60
+_SHARE, _BURST_SECONDS, _LONGEST_REST = 0.2, 0.5, 1.0
+"""Under a steady stream of changes, following takes this share of the time. Changes then come in larger batches."""
+_MANY_ROWS = 100_000
+
+
+class Progress(msgspec.Struct):
+    """How far an index has followed its source. It is stored with each change."""
+
+    at: float = 0.0
+    """The index holds all that was committed before this time."""
+    compared_at: float = 0.0
+    cursor: Cursor | None = None
+    tag: str | None = None
+    """Names the triggers that it uses."""
+
+    @staticmethod
+    def of(record: Record) -> "Progress":
+        return msgspec.json.decode(record.progress or "{}", type=Progress)
+
+
+@dataclass
+class Request:
+    """To catch up with all that is committed by now."""
+
+    anew: bool = False
+    """Read everything, and build the index anew."""
+    force: bool = False
+    """Accept an empty source."""
+    done: Future[Entry] = field(default_factory=Future)
+
+    def settle(self, outcome: Entry | BaseException) -> None:
+        # Its caller may have gone.
+        with suppress(InvalidStateError):
+            if isinstance(outcome, Entry):
+                self.done.set_result(outcome)
+            else:
+                self.done.set_exception(outcome)
+
+
+class _Stopped(Exception):
+    pass
+
+
+class Follower:
+    def __init__(
+        self, catalog: Catalog, record: Record, reader: Reader, limits: Limits, pass_on: Callable[[Request], object]
+    ) -> None:
+        """`pass_on` takes the requests that are left when this follower stops."""
+        self._catalog, self._record, self._limits, self._pass_on = catalog, record, limits, pass_on
+        self.reader, self.progress = reader, Progress.of(record)
+        self.fault = None if reader.source.sync == "manual" else "The index has not caught up since the start."
+        """Why the index is stale."""
+        self._saved_at = time.monotonic()
+        self._take_over: Callable[[], object] | None = None
+        self._requests: list[Request] = []
+        self._stopped = False
+        self._lock = threading.Lock()
+        self._loop = asyncio.new_event_loop()
+        self._asked, self._changed = asyncio.Event(), asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+        self._thread = threading.Thread(target=self._run, name=f"follow-{record.name}", daemon=True)
+        reader.on_change = self._changed.set
+
+    def resume(self) -> Future[Entry] | None:
+        """Follow from where the stored index has got to."""
+        first = None if self.reader.source.sync == "manual" else Request()
+        self._requests += [first] if first else []
+        self._thread.start()
+        return first.done if first else None
+
+    def load(self, force: bool, take_over: Callable[[], object]) -> Entry:
+        """Build the index for a new definition, and follow from there. `take_over` is called with the swap."""
+        self._take_over, first = take_over, Request(anew=True, force=force)
+        self._requests.append(first)
+        self._thread.start()
+        return first.done.result()
+
+    def submit(self, request: Request) -> None:
+        with self._lock:
+            if not self._stopped:
+                self._requests.append(request)
+                self._loop.call_soon_threadsafe(self._ask)
+                return
+        self._pass_on(request)
+
+    def stop(self) -> None:
+        """If the caller holds the index's turn for writing, this follower never writes again."""
+        with self._lock:
+            if not self._stopped:
+                self._loop.call_soon_threadsafe(lambda: self._task and self._task.cancel())
+            self._stopped, left, self._requests = True, self._requests, []
+        for request in left:
+            self._pass_on(request)
+
+    def join(self, seconds: float | None = None) -> None:
+        self._thread.join(seconds)
+
+    def _ask(self) -> None:
+        self._asked.set()
+        self._changed.set()
+
+    def _run(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner, suppress(asyncio.CancelledError, _Stopped):
+            self._task = self._loop.create_task(self._follow())
+            runner.get_loop().run_until_complete(self._task)
+
+    async def _follow(self) -> None:
+        source = self.reader.source
+        interval = None if source.sync == "manual" else source.interval or self.reader.interval
+        debt, failures, ended = 0.0, 0, time.monotonic()
+        try:
+            if not self._requests:
+                await self._asked.wait()
+            while True:
+                began = time.monotonic()
+                error = await self._serve()
+                if error and self._take_over:
+                    return
+                debt = max(debt - (began - ended) * _SHARE, 0)
+                ended = time.monotonic()
+                debt = min(debt + (ended - began) * (1 - _SHARE), _BURST_SECONDS + _LONGEST_REST * _SHARE)
+                failures = failures + 1 if error else 0
+                if interval is None:
+                    await self._asked.wait()
+                    continue
+                rest, wait = (debt - _BURST_SECONDS) / _SHARE, interval
+                if isinstance(error, Unreachable):
+                    rest = wait = min(0.1 * 2 ** min(failures, 5), 2)
+                elif error:
+                    # Finding the fault again may take a read of the whole source.
+                    rest, wait = min(4 * (ended - began), 60), min(max(interval, 0.25), 60)
+                await _wait(self._asked, rest)
+                await _wait(self._changed, wait - max(rest, 0))
+        finally:
+            self.stop()
+            self.reader.close()
+
+    async def _serve(self) -> LikewiseError | None:
+        """Catch up once, for all who have asked so far."""
+        self._asked.clear()
+        self._changed.clear()
+        with self._lock:
+            requests = self._requests.copy()
+        outcome: Entry | LikewiseError
+        try:
+            outcome = await self._catch_up(any(r.anew for r in requests), any(r.force for r in requests))
+        except _Stopped:
+            raise
+        except LikewiseError as error:
+            outcome = error.with_traceback(None)
+        except Exception as error:
+            outcome = Unavailable("Following the source met an unexpected error. The service's log shows where.")
+            if self.fault != str(outcome):
+                log.error("Following the index %r failed: %s", self._record.name, trace(error))
+        self._note(None if isinstance(outcome, Entry) else str(outcome))
+        with self._lock:
+            if self._stopped:
+                raise _Stopped
+            del self._requests[: len(requests)]
+        for request in requests:
+            request.settle(outcome)
+        return None if isinstance(outcome, Entry) else outcome
+
+    def _note(self, fault: str | None) -> None:
+        if fault != self.fault and not self._take_over:
+            if fault:
+                log.warning("The index %r is stale: %s", self._record.name, fault)
+            else:
+                log.info("The index %r has caught up with its source", self._record.name)
+        self.fault = fault
+
+    async def _catch_up(self, anew: bool, force: bool) -> Entry:
+        began = time.time()
+        if self._take_over:
+            await self.reader.prepare()
+        due = not 0 <= began - self.progress.compared_at < self.reader.source.compare_interval
+        reading = await self.reader.read(None if anew or due else self.progress.cursor)
+        while (entry := self._apply(reading, began, anew, force)) is None:
+            reading = await self.reader.read(None)
+        if reading.rows and len(reading.rows) > _MANY_ROWS:
+            del reading
+            release_memory()
+        return entry
+
+    def _apply(self, reading: Reading, began: float, anew: bool, force: bool) -> Entry | None:
+        """None if the logged keys do not tell enough, and the whole source must be read."""
+        catalog, name, rows = self._catalog, self._record.name, reading.rows
+        whole = rows is not None and reading.keys is None
+        tag = self.reader.watched[0].tag(self.reader.watched[1]) if self.reader.watched else None
+        progress = Progress(began, began if whole else self.progress.compared_at, reading.cursor, tag)
+        if rows is None and time.monotonic() < self._saved_at + _SAVE_SECONDS:
+            self.progress = progress
+            return catalog.get(name)
+        if rows is not None:
+            check_rows(rows, self._record.definition, self._limits)
+        with catalog.writing(name):
+            if self._stopped:
+                raise _Stopped
+            old = catalog.find(name)
+            record = replace(old.record if old else self._record, definition=self._record.definition)
+            record = replace(record, progress=msgspec.json.encode(progress).decode())
+            if old and len(old.index) and not old.record.definition.source:
+                raise Conflict(DISCARDED_BY_SOURCE)
+            if whole and not rows and old and len(old.index) and not force:
+                raise Emptied
+            if rows is not None and (anew or not old):
+                entry = catalog.reset(record, rows)
+            elif (change := self._change(catalog.get(name), reading)) is None:
+                return None
+            else:
+                entry = catalog.change(record, change, self._limits)
+                if whole and (change.upserts or change.deletes):
+                    counts = len(change.upserts or ()), len(change.deletes or ())
+                    log.info("Compared the index %r with its whole source: %d rows written, %d deleted", name, *counts)
+            if self._take_over:
+                self.fault = None
+                self._take_over()
+            self.progress, self._saved_at, self._take_over = progress, time.monotonic(), None
+        return entry
+
+    def _change(self, entry: Entry, reading: Reading) -> Change | None:
+        if reading.rows is None:
+            return Change()
+        if reading.keys is None:
+            return whole_difference(entry.index, reading.rows)
+        change = logged_difference(entry.index, reading.rows, reading.keys)
+        if change is None:
+            return None
+        added = int((entry.index.find(reading.rows) < 0).sum())
+        total = len(entry.index) + added - len(change.deletes or ())
+        return change if (total or not len(entry.index)) and reading.total in (None, total) else None
+
+
+async def _wait(event: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(max(seconds, 0)):
+            await event.wait()

@@ -1,0 +1,153 @@
+"""Throw-away PostgreSQL and MariaDB servers for the tests and benchmarks, installed first if they are missing."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+PASSWORD = "the-database-password"
+_PACKAGES = {"postgres": "postgresql", "mariadbd": "mariadb-server-core mariadb-client-core"}
+_IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
+# PostgreSQL refuses to run as root.
+_USER: dict[str, Any] = {"user": "nobody", "group": 65534, "extra_groups": []} if _IS_ROOT else {}
+
+
+def _find(program: str) -> str | None:
+    versions = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)
+    return shutil.which(program, path=os.pathsep.join([*versions, os.environ.get("PATH", ""), "/usr/sbin"]))
+
+
+def install(*servers: str) -> None:
+    """Make sure that these servers' programs are there; by default, all."""
+    packages = " ".join(_PACKAGES[server] for server in servers or _PACKAGES if not _find(server)).split()
+    if not packages:
+        return
+    apt = [*([] if _IS_ROOT else ["sudo"]), "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+    if shutil.which("apt-get") and shutil.which(apt[0]):
+        print(f"Installing database servers: {', '.join(packages)}", file=sys.stderr)
+        subprocess.call([*apt, "update"], stdout=sys.stderr)
+        if not subprocess.call([*apt, "install", "-y", "--no-install-recommends", *packages], stdout=sys.stderr):
+            return
+    raise SystemExit(
+        "The database servers could not be installed. Install PostgreSQL 15 or later and MariaDB, and put "
+        f"`postgres` and `mariadbd` on the PATH. On Debian or Ubuntu: sudo apt install {' '.join(packages)}. "
+        "With Homebrew: brew install postgresql mariadb."
+    )
+
+
+class DatabaseServer:
+    """It listens on a free port of 127.0.0.1, and keeps that port when it is started again."""
+
+    program: str
+    ready: str
+    stop_signal: int
+
+    def __init__(self, folder: Path, options: Sequence[str]) -> None:
+        self.folder, self.data, self.options = folder, folder / "data", list(options)
+        self._process: subprocess.Popen[bytes] | None = None
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+
+    def create(self) -> None:
+        raise NotImplementedError
+
+    def arguments(self) -> list[str]:
+        raise NotImplementedError
+
+    def run(self, *command: str | Path) -> None:
+        """Run a program as the server's user."""
+        program = _find(str(command[0])) or command[0]
+        done = subprocess.run([program, *command[1:]], cwd=self.folder, capture_output=True, text=True, **_USER)
+        if done.returncode:
+            raise RuntimeError(f"{command[0]} failed:\n{done.stdout}{done.stderr}")
+
+    def start(self) -> None:
+        log, command = self.folder / "log", [_find(self.program) or self.program, *self.arguments(), *self.options]
+        with log.open("wb") as file:
+            self._process = subprocess.Popen(command, cwd=self.folder, stdout=file, stderr=file, **_USER)
+        deadline = time.monotonic() + 120
+        while self.ready not in (said := log.read_text("utf-8", "replace")):
+            if self._process.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"{self.program} did not start:\n{said}")
+            time.sleep(0.02)
+
+    def stop(self) -> None:
+        if self._process:
+            self._process.send_signal(self.stop_signal)
+            self._process.wait()
+
+
+class Postgres(DatabaseServer):
+    program, ready, stop_signal = "postgres", "database system is ready to accept", signal.SIGINT
+
+    def url(self, database: str = "postgres", user: str = "postgres") -> str:
+        return f"postgresql://{user}:{PASSWORD}@127.0.0.1:{self.port}/{database}"
+
+    def create(self) -> None:
+        (self.folder / "password").write_text(PASSWORD)
+        (self.folder / "password").chmod(0o644)
+        login = ("--username=postgres", "--auth=password", "--pwfile=password")
+        self.run("initdb", "--no-sync", "--encoding=UTF8", "--locale=C", *login, self.data)
+
+    def arguments(self) -> list[str]:
+        return ["-D", str(self.data), "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
+
+
+class MariaDB(DatabaseServer):
+    program, ready, stop_signal = "mariadbd", "ready for connections", signal.SIGTERM
+    _SMALL = ("--innodb-log-file-size=8M", "--innodb-flush-log-at-trx-commit=0", "--character-set-server=utf8mb4")
+
+    def url(self, database: str = "mysql") -> str:
+        return f"mysql://root:{PASSWORD}@127.0.0.1:{self.port}/{database}"
+
+    def create(self) -> None:
+        self.run("mariadb-install-db", "--no-defaults", f"--datadir={self.data}", "--skip-test-db", *self._SMALL)
+        (self.folder / "start.sql").write_text(f"ALTER USER root@localhost IDENTIFIED BY '{PASSWORD}';\n")
+        (self.folder / "start.sql").chmod(0o644)
+
+    def arguments(self) -> list[str]:
+        place = (f"--datadir={self.data}", f"--socket={self.folder / 'socket'}", f"--init-file={self.folder}/start.sql")
+        return ["--no-defaults", *place, "--bind-address=127.0.0.1", f"--port={self.port}", *self._SMALL]
+
+
+@contextmanager
+def _running(server: DatabaseServer, copy_of: Postgres | None = None) -> Iterator[None]:
+    try:
+        install(server.program)
+        if _USER:
+            shutil.chown(server.folder, _USER["user"])
+        if copy_of:
+            server.run("pg_basebackup", "-d", copy_of.url(), "-D", server.data, "--checkpoint=fast", "--no-sync", "-R")
+        else:
+            server.create()
+        server.start()
+        yield
+    finally:
+        server.stop()
+        shutil.rmtree(server.folder)
+
+
+@contextmanager
+def postgres(*options: str, standby_of: Postgres | None = None) -> Iterator[Postgres]:
+    server = Postgres(Path(tempfile.mkdtemp(prefix="likewise-postgres-")), options)
+    with _running(server, standby_of):
+        yield server
+
+
+@contextmanager
+def mariadb() -> Iterator[MariaDB]:
+    server = MariaDB(Path(tempfile.mkdtemp(prefix="likewise-mariadb-")), ())
+    with _running(server):
+        yield server
+
+
+if __name__ == "__main__":
+    install()
