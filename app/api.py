@@ -12,13 +12,20 @@ from starlette.routing import Route
 
 from app.auth import DOCS_ASSETS, Guard
 from app.problems import problem
-from app.routes import batches, health, indexes, lookups, rows
+from app.routes import batches, decisions, health, indexes, lookups, rows
 from app.routes.endpoint import resources
 from app.service import Service
 from app.specification import specification
 
 # Routes are tried in order, so the busiest come first.
-ENDPOINTS = (*lookups.ENDPOINTS, *batches.ENDPOINTS, *indexes.ENDPOINTS, *rows.ENDPOINTS, *health.ENDPOINTS)
+ENDPOINTS = (
+    *lookups.ENDPOINTS,
+    *batches.ENDPOINTS,
+    *indexes.ENDPOINTS,
+    *rows.ENDPOINTS,
+    *decisions.ENDPOINTS,
+    *health.ENDPOINTS,
+)
 
 
 def create_app(service: Service) -> FastAPI:

@@ -16,6 +16,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from app.decisions.book import Book
 from app.directory import DataDirectory
 from app.errors import NotFound, Unavailable, trace
 from app.limits import Limits
@@ -69,6 +70,7 @@ class Catalog:
     def __init__(self, directory: DataDirectory) -> None:
         self.directory = directory
         self._store = Store(directory.database)
+        self.decisions = Book(self._store)
         self._entries: dict[str, Entry] = {}
         self.failed: dict[str, Record] = {}
         """The indexes that could not be opened. They can only be deleted."""
@@ -80,9 +82,11 @@ class Catalog:
     def open(self) -> None:
         records = self._store.records()
         self.directory.keep_only([record.snapshot for record in records])
+        self.decisions.open()
         for record in records:
             try:
-                self._publish(self._restore(record))
+                entry = self._publish(self._restore(record))
+                self.decisions.verdicts(record, entry.index)
             except Exception as error:
                 log.error("The index %r cannot be opened: %s", record.name, trace(error))
                 self.failed[record.name] = record
@@ -182,6 +186,7 @@ class Catalog:
         with self.writing(name):
             record = self.failed.get(name) or self.get(name).record
             self._store.delete(record)
+            self.decisions.forget(record)
             self._entries.pop(name, None)
             self.failed.pop(name, None)
             self.directory.remove_index_file(record.snapshot)

@@ -10,6 +10,8 @@ from typing import TypeVar, cast
 import numpy as np
 
 from app.columns import known_name, locate, pick
+from app.decisions.applying import apply
+from app.decisions.verdicts import Verdicts
 from app.errors import ServiceError
 from app.formats.flat_answers import group_header, lookup_header
 from app.formats.upload import Upload
@@ -42,6 +44,7 @@ def look_up(
     limits: Limits,
     flat: bool,
     progress: Progress | None = None,
+    verdicts: Verdicts | None = None,
 ) -> Found:
     options, compared = resolve_on(index, options, limits)
     expected = [*compared, *(options.map or ())]
@@ -50,7 +53,7 @@ def look_up(
     if flat:
         lookup_header(rows.names, compared, index.names, options)
         found = {name: column for name, column in found.items() if name in compared}
-    return Found(rows, index, find_matches(index, pick(rows, found), options, limits, progress))
+    return Found(rows, index, find_matches(index, verdicts, pick(rows, found), options, limits, progress))
 
 
 def resolve_on(index: Index, options: Asked, limits: Limits) -> tuple[Asked, tuple[str, ...]]:
@@ -67,8 +70,14 @@ def resolve_on(index: Index, options: Asked, limits: Limits) -> tuple[Asked, tup
 
 
 def find_matches(
-    index: Index, queries: Table, options: ExactOptions | FuzzyOptions, limits: Limits, progress: Progress | None = None
+    index: Index,
+    verdicts: Verdicts | None,
+    queries: Table,
+    options: ExactOptions | FuzzyOptions,
+    limits: Limits,
+    progress: Progress | None = None,
 ) -> Matches:
+    """For a stored index, `verdicts` are `catalog.decisions.verdicts(entry.record, entry.index)`."""
     limits.check("answer_candidates", len(queries) * min(options.limit, len(index)))
     if isinstance(options, ExactOptions):
         matches = exact_lookup(index, queries, options)
@@ -78,6 +87,8 @@ def find_matches(
         if options.exhaustive:
             limits.check("exhaustive_pairs", len(queries) * len(index))
         matches = fuzzy_lookup(index, queries, options, progress)
+    if verdicts:
+        matches = apply(verdicts, index, queries, options, matches)
     if len(matches.rows) > _FEW_CANDIDATES:
         limits.check("decoded_bytes", _stored_bytes(index, matches.rows), "The answer would be too large. ")
     return matches

@@ -44,12 +44,21 @@ changes = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
+decisions = Table(
+    "decisions",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("identity", String(32), nullable=False, index=True),
+    Column("data", Text, nullable=False, comment="An app.decisions.verdicts.Decision as JSON."),
+    sqlite_autoincrement=True,
+)
+
 
 def _add_progress(connection: Connection) -> None:
     connection.exec_driver_sql("ALTER TABLE indexes ADD COLUMN progress TEXT")
 
 
-MIGRATIONS: list[Callable[[Connection], None]] = [_add_progress]
+MIGRATIONS: list[Callable[[Connection], None]] = [_add_progress, decisions.create]
 """The first takes version 1 to version 2, and so on. To change the tables, append one; never edit a released one."""
 
 

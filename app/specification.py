@@ -29,10 +29,11 @@ _TABLES = {
 _PATH_PARAMETERS = {
     "name": ("The index's name.", "customers"),
     "key": ("The row's key. For several columns, their values separated by commas, or a JSON list.", "1"),
+    "id": ("The id that it was given.", "1"),
 }
 _ERRORS = {
     "401": "The service has an API key, and it was not sent.",
-    "404": "There is no such index or row.",
+    "404": "There is no such index, row or decision.",
     "409": "The change would discard data, or the index follows a source.",
     "413": "The body is past a limit.",
     "422": "The rows or options cannot be used.",

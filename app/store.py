@@ -15,7 +15,7 @@ from sqlalchemy.exc import DBAPIError
 from app.errors import CannotStart, Unavailable
 from app.options import IndexDefinition
 from app.parts import decode_parts, encode_parts
-from app.schema import changes, indexes, migrate, snapshots
+from app.schema import changes, decisions, indexes, migrate, snapshots
 from indexes.table import Table
 
 _PRAGMAS = (
@@ -67,7 +67,7 @@ class Store:
         event.listen(self._engine, "connect", _configure)
         event.listen(self._engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
         try:
-            with self._transaction() as connection:
+            with self.transaction() as connection:
                 migrate(connection)
                 # What a crash left between staging a snapshot and using it, or between leaving and discarding one.
                 connection.execute(snapshots.delete().where(snapshots.c.snapshot.not_in(select(indexes.c.snapshot))))
@@ -79,7 +79,7 @@ class Store:
             self._engine.dispose()
 
     @contextmanager
-    def _transaction(self) -> Iterator[Connection]:
+    def transaction(self) -> Iterator[Connection]:
         try:
             with self._lock, self._engine.begin() as connection:
                 yield connection
@@ -87,13 +87,13 @@ class Store:
             raise Unavailable(f"The service's database failed ({error.orig}). Check its disk and file.") from None
 
     def records(self) -> list[Record]:
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             rows = connection.execute(indexes.select()).mappings().all()
         return [Record(**{**row, "definition": IndexDefinition.model_validate_json(row["definition"])}) for row in rows]
 
     def snapshot(self, record: Record) -> Table:
         query = select(snapshots.c.data).where(snapshots.c.snapshot == record.snapshot).order_by(snapshots.c.part)
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             parts = connection.execute(query).scalars().all()
         if not parts:
             raise Unavailable("Its rows are missing from the service's database.")
@@ -102,7 +102,7 @@ class Store:
     def changes(self, record: Record) -> Iterator[tuple[int, Change]]:
         """What was written after the snapshot, with each change's position."""
         query = changes.select().where(changes.c.identity == record.identity)
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             rows = connection.execute(query.order_by(changes.c.position, changes.c.action, changes.c.part)).all()
         for position, written in groupby(rows, lambda row: row.position):
             actions = groupby(written, lambda row: row.action)
@@ -112,22 +112,22 @@ class Store:
     def stage(self, snapshot: str, rows: Table) -> None:
         """Store a snapshot that no index uses yet: a transaction for each part, so that other writes get their turn."""
         for part, data in enumerate(encode_parts(rows)):
-            with self._transaction() as connection:
+            with self.transaction() as connection:
                 connection.execute(snapshots.insert(), {"snapshot": snapshot, "part": part, "data": data})
 
     def discard(self, snapshot: str) -> None:
         """Remove a snapshot, unless an index uses it."""
         unused = (snapshots.c.snapshot == snapshot) & snapshots.c.snapshot.not_in(select(indexes.c.snapshot))
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             parts = connection.execute(select(snapshots.c.part).where(unused)).scalars().all()
         for part in parts:
-            with self._transaction() as connection:
+            with self.transaction() as connection:
                 connection.execute(snapshots.delete().where(unused, snapshots.c.part == part))
 
     def append(self, record: Record, change: Change, since: int | None = None) -> None:
         """Add a change at the record's position. It stands for all those from the position `since` on."""
         parts = _change_rows(record, change)
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             if since is not None:
                 merged = changes.c.identity == record.identity, changes.c.position >= since
                 connection.execute(changes.delete().where(*merged))
@@ -139,16 +139,17 @@ class Store:
     def rewrite(self, record: Record, change: Change) -> None:
         """From now on, the index is the record's snapshot and this one change."""
         parts = _change_rows(record, change)
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             _forget(connection, record)
             connection.execute(indexes.insert(), {**vars(record), "definition": record.definition.model_dump_json()})
             if parts:
                 connection.execute(changes.insert(), parts)
 
     def delete(self, record: Record) -> None:
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             _forget(connection, record)
             connection.execute(snapshots.delete().where(snapshots.c.snapshot == record.snapshot))
+            connection.execute(decisions.delete().where(decisions.c.identity == record.identity))
         # The write-ahead log still holds the rows.
         with self._lock, self._engine.connect() as connection:
             connection.connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -26,11 +26,11 @@ def shape(value):
 
 def test_each_example_gets_an_answer_of_the_documented_shape(tmp_path):
     calls = [(method, path, call) for path, calls in DOCUMENT["paths"].items() for method, call in calls.items()]
-    calls.sort(key=lambda call: (call[0] == "delete", -len(call[1])))
+    calls.sort(key=lambda call: (call[0] == "delete", -len(call[1]), call[0] == "get"))
     with serve(tmp_path, "--demo") as server:
         for method, path, call in calls:
             body = call.get("requestBody", {}).get("content", {}).get("application/json", {}).get("example")
-            answer = server.call(method, path.format(name="customers", key=1), body)
+            answer = server.call(method, path.format(name="customers", key=1, id=1), body)
             documented = call["responses"].get("200", {}).get("content", {}).get("application/json", {}).get("example")
             assert shape(answer) == shape(documented), path
 

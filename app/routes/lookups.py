@@ -13,7 +13,6 @@ from app.routes.receiving import Call, receive
 from app.routes.rows import ROW_EXAMPLE
 from app.routes.sending import Reply
 from app.service import Service
-from indexes.index import Index
 
 _FEW_CANDIDATES = 20
 
@@ -30,7 +29,7 @@ async def _entry(request: Request, service: Service, fresh: bool) -> tuple[Entry
 async def _answer(
     request: Request,
     service: Service,
-    index: Index,
+    entry: Entry,
     stale: bool,
     call: Call[ExactLookup] | Call[FuzzyLookup],
     cheap: bool,
@@ -39,7 +38,8 @@ async def _answer(
     reply = Reply(request, options, call.form)
 
     def work() -> Response:
-        found = look_up(index, call.uploads[0], options, service.limits, reply.flat)
+        verdicts = service.catalog.decisions.verdicts(entry.record, entry.index)
+        found = look_up(entry.index, call.uploads[0], options, service.limits, reply.flat, verdicts=verdicts)
         found.stale = stale
         return reply.of(lookup_answer(found, options, reply.form), stale)
 
@@ -57,7 +57,7 @@ async def fuzzy_lookup(request: Request, service: Service) -> Response:
     entry, stale = await _entry(request, service, call.options.fresh)
     index = entry.index
     cheap = not call.options.exhaustive and all(column.scorer == "auto" for column in index.definition.columns)
-    return await _answer(request, service, index, stale, call, cheap)
+    return await _answer(request, service, entry, stale, call, cheap)
 
 
 async def lookup(request: Request, service: Service) -> Response:
@@ -69,7 +69,7 @@ async def lookup(request: Request, service: Service) -> Response:
     call = await receive(request, service, ExactLookup, "rows")
     entry, stale = await _entry(request, service, call.options.fresh)
     join = (entry.record.snapshot, call.options.on)
-    response = await _answer(request, service, entry.index, stale, call, join in service.joined)
+    response = await _answer(request, service, entry, stale, call, join in service.joined)
     if join not in service.joined:
         service.joined.append(join)
     return response

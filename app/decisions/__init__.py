@@ -1,0 +1,1 @@
+"""Remembered decisions: what people said an input is, or is not."""

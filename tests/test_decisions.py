@@ -1,0 +1,182 @@
+"""Remembered decisions."""
+
+import random
+
+import pytest
+from servers import CSV, lines, refusal, serve
+
+ROWS = [
+    {"id": 1, "name": "Ada Byron", "city": "London", "email": "ada@example.com"},
+    {"id": 2, "name": "Ada Byron", "city": "London", "email": "ada@example.com"},
+    {"id": 3, "name": "Grace Hopper", "city": "Arlington", "email": "grace@example.com"},
+    {"id": 4, "name": "Zoë Müller", "city": "Köln", "email": None},
+]
+ADA = {"name": "Ada Byron", "city": "London"}
+
+
+@pytest.fixture
+def index(server, name):
+    return server.load(name, ROWS, key="id", columns=["name", "city"])
+
+
+def decide(server, index, row, on=None, **verdict):
+    decision = {"row": row} | {word.removesuffix("_"): value for word, value in verdict.items()}
+    return server.call("POST", f"{index}/decisions", {"decisions": [decision], "on": on})["decisions"][0]
+
+
+def look(server, index, row, path="fuzzy-lookup", **options):
+    (result,) = server.call("POST", f"{index}/{path}", {"rows": [row], **options})["results"]
+    return result
+
+
+def outcome(*arguments, **options):
+    result = look(*arguments, **options)
+    return result["decision"], result["key"]
+
+
+def offered(*arguments, **options):
+    return {candidate["key"] for candidate in look(*arguments, limit=50, **options)["candidates"]}
+
+
+def test_a_choice_holds_for_equal_inputs_until_it_is_taken_back(server, index):
+    assert outcome(server, index, ADA) == ("review", None)
+    made = decide(server, index, ADA | {"order": 17}, is_="2", by="Grace")
+    assert (made["is"], made["by"], made["row"], made["applies"]) == (2, "Grace", ADA, True)
+    assert server.call("GET", f"{index}/decisions") == {"decisions": [made], "total": 1}
+    result = look(server, index, {"Name": " ADA  byron.", "city": "Löndon"}, limit=5)
+    assert [(c["key"], c["similarity"], c["confidence"]) for c in result["candidates"]] == [(2, 1, 1)]
+    assert outcome(server, index, ADA, "lookup") == ("match", 2)
+    for other in (ADA | {"city": None}, ADA | {"name": "Ada Byrom"}, {"name": "Ada", "city": "Byron London"}):
+        assert outcome(server, index, other)[1] is None
+    assert outcome(server, index, ADA, on=["name"]) == ("review", None)
+
+    server.call("DELETE", f"{index}/decisions/{made['id']}")
+    assert outcome(server, index, ADA) == ("review", None)
+    for number in (made["id"], "x", "9" * 5000):
+        refusal(server.delete(f"{index}/decisions/{number}"), 404)
+    assert decide(server, index, ADA, is_=1)["id"] > made["id"]
+
+
+def test_a_choice_holds_whatever_the_scores_and_only_while_its_row_exists(server, name):
+    index = server.load(name, ROWS, key="id", columns=["name", {"name": "city", "match": "exact"}])
+    row = {"name": "Amazing Grace", "city": "New York"}
+    decide(server, index, row, is_=3)
+    result = look(server, index, row, min_similarity=0.9, accept={"similarity": 1})
+    (candidate,) = result["candidates"]
+    assert (result["key"], candidate["column_similarity"]["city"]) == (3, 0)
+    assert 0 < candidate["similarity"] < candidate["column_similarity"]["name"] < 1
+    assert outcome(server, index, row | {"city": "Boston"}) == ("no_match", None)
+    server.call("DELETE", f"{index}/rows/3")
+    assert outcome(server, index, row) == ("no_match", None)
+    assert server.call("GET", f"{index}/decisions")["decisions"][0]["applies"] is False
+
+
+def test_a_rejected_row_is_as_if_absent_for_that_input_alone(server, index):
+    decide(server, index, ADA, is_not=[1])
+    assert outcome(server, index, ADA) == outcome(server, index, ADA, "lookup") == ("match", 2)
+    assert 1 not in offered(server, index, ADA)
+    assert {1, 2} <= offered(server, index, {"name": "Ada Byron"})
+    decide(server, index, ADA, is_not=[2])
+    assert outcome(server, index, ADA) == ("no_match", None)
+    decide(server, index, ADA, is_=1)
+    assert outcome(server, index, ADA) == ("match", 1)
+    last = decide(server, index, ADA, is_not=["1"])
+    assert outcome(server, index, ADA) == ("no_match", None)
+    server.call("DELETE", f"{index}/decisions/{last['id']}")
+    assert outcome(server, index, ADA) == ("match", 1)
+
+
+def test_the_aliases_of_a_rejected_row_go_with_it(server, name):
+    rows = [{"id": 1, "name": "Ada Byron", "who": "a"}, {"id": 2, "name": "Byron, Ada", "who": "a"}]
+    index = server.load(name, rows, key="id", columns=["name"], entity="who")
+    decide(server, index, {"name": "Ada Byron"}, is_not=[1])
+    assert offered(server, index, {"name": "Ada Byron"}) == set()
+
+
+def test_none_of_these_is_never_asked_again_but_a_new_row_is_found(server, name):
+    rows = [{"id": key, "name": "Ada Byron", "city": "London"} for key in range(30)]
+    rows += [{"id": 30, "name": "Ada Myron", "city": "Londonderry"}]
+    index, row = server.load(name, rows, key="id", columns=["name", "city"]), ADA | {"name": "Ada Byronn"}
+    for each in (row, ADA):
+        decide(server, index, each, none=True)
+        assert outcome(server, index, each, review={"confidence": 0}) == ("no_match", None)
+    server.call("POST", f"{index}/rows", {"rows": [{"id": 31} | row, {"id": 32} | ADA]})
+    assert (outcome(server, index, row), outcome(server, index, ADA)) == (("match", 31), ("match", 32))
+
+
+def test_an_exact_lookup_on_other_columns_takes_decisions(server, index):
+    row = {"email": "ada@example.com"}
+    decide(server, index, row, on=["email"], is_=2)
+    assert outcome(server, index, {"email": "Ada@example.com "}, "lookup", on=["email"]) == ("match", 2)
+    for other in ("ada.example@com", "x" * 40_000):
+        assert outcome(server, index, {"email": other}, "lookup", on=["email"]) == ("no_match", None)
+
+
+def test_keys_of_several_columns_and_of_64_bits(server, name):
+    rows = [{"shop": "a", "no": 2**63 + at, "name": "Ada Byron"} for at in range(2)]
+    index = server.load(name, rows, key=["shop", "no"], columns=["name"])
+    assert decide(server, index, {"name": "Ada Byron"}, is_=["a", str(2**63 + 1)])["is"] == ["a", 2**63 + 1]
+    assert outcome(server, index, {"name": "Ada Byron"}) == ("match", ["a", 2**63 + 1])
+
+
+def test_a_batch_in_any_format_answers_as_its_rows_do_alone(server, name):
+    draw = random.Random(1)
+    names = [f"{first} {last}" for first in ("Ada", "Grace", "Mei", "Omar") for last in ("Byron", "Hopper", "Chen")]
+    rows = [{"id": key, "name": draw.choice(names)} for key in range(400)]
+    index = server.load(name, rows[:350], key="id", columns=["name"])
+    server.call("POST", f"{index}/rows", {"rows": rows[350:]})
+    expected = {}
+    for text in names[:8]:
+        *others, expected[text] = draw.sample(keys := [row["id"] for row in rows if row["name"] == text], len(keys))
+        decide(server, index, {"name": text}, **({"is_not": others} if len(expected) % 2 else {"is_": expected[text]}))
+    asked = draw.choices(names, k=300)
+    results = server.call("POST", f"{index}/fuzzy-lookup", {"rows": [{"name": t} for t in asked], "limit": 3})
+    alone = {text: look(server, index, {"name": text}, limit=3) for text in names}
+    assert results["results"] == [alone[text] for text in asked]
+    assert [result["key"] for result in results["results"]] == [expected.get(text) for text in asked]
+    answer = server.post(f"{index}/fuzzy-lookup", content="\n".join(["name", *asked]), headers=CSV)
+    assert [line["_Key"] for line in lines(answer)] == [str(expected.get(text, "")) for text in asked]
+
+
+@pytest.mark.parametrize(
+    ("decision", "cause"),
+    [
+        ({"row": ADA}, "give `is`, `is_not` or `none`"),
+        ({"row": ADA, "is": 99}, "Decision 2: The index has no row"),
+        ({"row": ADA, "is": 1, "is_not": ["1"]}, "also in `is_not`"),
+        ({"row": ADA, "is": [1, 2]}, "a text or a number"),
+        ({"row": {"nmae": "Ada Byron", "city": "London"}, "is": 1}, "'nmae'"),
+        ({"row": {"name": " - "}, "is": 1}, "blank"),
+        ({"row": {}, "is": 1}, "blank"),
+        ({"row": {"name": "a" * 40_000}, "is": 1}, "too long"),
+    ],
+)
+def test_a_bad_decision_is_refused_with_all_the_others(server, index, decision, cause):
+    body = {"decisions": [{"row": ADA, "is": 1}, decision]}
+    assert cause in refusal(server.post(f"{index}/decisions", json=body), 422)
+    assert server.call("GET", f"{index}/decisions")["total"] == 0
+
+
+def test_decisions_outlive_rebuilds_and_kills_and_go_with_their_index(tmp_path):
+    with serve(tmp_path) as server:
+        index = server.load("people", ROWS, key="id", columns=["name", "city"])
+        decide(server, index, ADA, is_=2, by="A. Reviewer")
+        decide(server, index, {"name": "Grace Hopper", "city": 1.50}, none=True)
+        server.call("DELETE", f"{index}/decisions/{decide(server, index, ADA, is_=1)['id']}")
+        server.call("POST", f"{index}/refresh")
+        server.load("people", ROWS[::-1], key="id", columns=["city", {"name": "name", "weight": 2}])
+        assert outcome(server, index, ADA) == ("match", 2)
+        listed = server.call("GET", f"{index}/decisions")
+    with serve(tmp_path) as server:
+        assert server.call("GET", f"{index}/decisions") == listed
+        assert server.call("GET", f"{index}/decisions?offset=1&limit=1")["decisions"] == listed["decisions"][1:]
+        assert outcome(server, index, ADA) == ("match", 2)
+        assert offered(server, index, {"name": "Grace Hopper", "city": "1.5"}) == set()
+        # Row 2 of another key is another row.
+        server.call("PUT", f"{index}/rows", {"rows": [row | {"no": 5 - row["id"]} for row in ROWS]})
+        server.call("PUT", index, {"key": "no", "columns": ["name", "city"]})
+        assert outcome(server, index, ADA) == ("review", None)
+        server.call("DELETE", index)
+        assert not any(b"A. Reviewer" in path.read_bytes() for path in server.data_dir.glob("likewise.db*"))
+        server.load("people", ROWS, key="id", columns=["name", "city"])
+        assert outcome(server, index, ADA) == ("review", None)
