@@ -12,7 +12,7 @@ from starlette.routing import Route
 
 from app.auth import DOCS_ASSETS, Guard
 from app.problems import problem
-from app.routes import batches, decisions, health, indexes, lookups, rows
+from app.routes import batches, decisions, health, indexes, lookups, reconcile, rows
 from app.routes.endpoint import resources
 from app.service import Service
 from app.specification import specification
@@ -26,6 +26,8 @@ ENDPOINTS = (
     *decisions.ENDPOINTS,
     *health.ENDPOINTS,
 )
+UNDESCRIBED = (*reconcile.ENDPOINTS,)
+"""These are no part of the OpenAPI document: the Reconciliation API has a specification of its own."""
 
 
 def create_app(service: Service) -> FastAPI:
@@ -37,7 +39,8 @@ def create_app(service: Service) -> FastAPI:
         redirect_slashes=False,
         exception_handlers={HTTPException: _refused, Exception: _failed},
     )
-    app.router.routes[:0] = [Route(path, resource) for path, resource in resources(service, ENDPOINTS).items()]
+    served = resources(service, (*ENDPOINTS, *UNDESCRIBED))
+    app.router.routes[:0] = [Route(path, resource) for path, resource in served.items()]
     app.openapi = cache(lambda: specification(ENDPOINTS))  # type: ignore[method-assign]
     key = service.settings.api_key
     app.add_middleware(Guard, key=key.get_secret_value() if key else None)

@@ -14,6 +14,8 @@ DOCS_ASSETS = "/docs/assets"
 OPEN_PATHS = frozenset(("/healthz", "/readyz", "/docs", "/openapi.json"))
 """These hold no data. A browser cannot send a key for a page, so the API's description is among them."""
 
+_RECONCILE = re.compile(r"/v1/indexes/[^/]+/reconcile(?:/.*)?")
+"""Any page may call these, and they check their index's token themselves."""
 _AUTHORITY = re.compile(rb"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(:\d+)?")
 
 
@@ -39,7 +41,8 @@ class Guard:
         refusal = None
         if scope["type"] == "http":
             headers = dict(scope["headers"])
-            refusal = _check_key(scope["path"], headers, self._key) if self._key else _check_local(headers)
+            path = scope["path"]
+            refusal = _check_key(path, headers, self._key) if self._key else _check_local(path, headers)
         await (refusal or self._app)(scope, receive, send)
 
 
@@ -47,19 +50,19 @@ def _check_key(path: str, headers: dict[bytes, bytes], key: bytes) -> Response |
     scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
     if scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), key):
         return None
-    if path in OPEN_PATHS or path.startswith(f"{DOCS_ASSETS}/"):
+    if path in OPEN_PATHS or path.startswith(f"{DOCS_ASSETS}/") or _RECONCILE.fullmatch(path):
         return None
     cause = "The API key is not right." if given else "This service needs its API key."
     return problem(401, f"{cause} Send it as `Authorization: Bearer KEY`.", {"WWW-Authenticate": "Bearer"})
 
 
-def _check_local(headers: dict[bytes, bytes]) -> Response | None:
+def _check_local(path: str, headers: dict[bytes, bytes]) -> Response | None:
     """A web page can reach loopback, either directly (Origin) or by pointing its own name there (Host)."""
     port = _loopback_port(headers.get(b"host", b"localhost"))
     origin = headers.get(b"origin")
     if port is None:
         header = "Host"
-    elif origin is not None and _loopback_port(origin.partition(b"://")[2]) != port:
+    elif origin is not None and _loopback_port(origin.partition(b"://")[2]) != port and not _RECONCILE.fullmatch(path):
         header = "Origin"
     else:
         return None

@@ -105,6 +105,11 @@ class IndexDefinition(Reference):
     """What an index stores, how it compares, and where its rows come from."""
 
     source: Source | None = Field(None, description="Default: rows are pushed.")
+    reconcile_token: str | None = Field(
+        None,
+        pattern=r"^[A-Za-z0-9._~-]{1,200}$",
+        description="Turns on the Reconciliation API. Whoever has this token can read the index's rows.",
+    )
 
 
 class FileInput(Model):

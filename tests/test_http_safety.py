@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import json
+import re
 import sqlite3
 import stat
 from contextlib import closing
@@ -86,7 +87,7 @@ def test_with_a_key_every_call_but_the_probes_needs_it(strict):
     for path, operations in strict.call("GET", "/openapi.json")["paths"].items():
         for method in operations:
             for wrong in ("", "Bearer wrong", f"Basic {KEY}"):
-                response = strict.request(method, path.format(name="few", key=1), headers={"Authorization": wrong})
+                response = strict.request(method, re.sub(r"{.*?}", "few", path), headers={"Authorization": wrong})
                 assert response.status_code == (200 if path in ("/healthz", "/readyz") else 401)
     assert strict.get("/v1/indexes", headers={"Authorization": ""}).headers["www-authenticate"] == "Bearer"
     assert strict.get("/v1/indexes", headers={"Host": "likewise.example.com"}).is_success
