@@ -28,12 +28,20 @@ _MATCH: _Flags = (
     ("accept", "JSON", 'what a match needs (default: {"similarity": 0, "confidence": 0.9})'),
     ("review", "JSON", 'what a review needs (default: {"similarity": 0, "confidence": 0.3})'),
     ("exhaustive", None, "compare with every reference row"),
+    ("explain", None, "add what spoke for and against each candidate"),
     ("entity", "NAME", "a column whose equal values mark reference rows as aliases"),
     ("include", "NAMES", "the further reference columns to return (default: all)"),
 )
 _GROUP: _Flags = (
     ("key", "NAMES", "the unique column or columns (default: the row number)"),
     ("min_similarity", "0..1", "how similar every member is to its representative, at least"),
+    ("survive", "JSON", 'rules for the clean values, as {"name": "longest", "phone": {"newest": "changed"}}'),
+)
+_EVALUATE: _Flags = (
+    *(flag for flag in _MATCH if flag[0] not in ("limit", "only", "explain", "include")),
+    ("input_key", "NAMES", "the input's unique column or columns (default: named as --key, else its row number)"),
+    ("precision", "0..1", "find the accept confidence that gives this precision (default: 0.99)"),
+    ("leave_out", "0..1", "take this share of the true rows out of the reference, to test inputs without a match"),
 )
 _FILES: _Flags = (
     ("encoding", "NAME", "the input's character encoding (default: utf-8)"),
@@ -44,6 +52,15 @@ _FILES: _Flags = (
     ("raw", None, "put no apostrophe before cells that look like formulas"),
 )
 _INPUT = ".csv, .tsv, .jsonl, .parquet, .arrow or .xlsx; - for CSV on standard input"
+
+
+def _add_flags(parser: argparse.ArgumentParser, flags: _Flags) -> None:
+    for name, value, text in flags:
+        flag = "--" + name.replace("_", "-")
+        if value:
+            parser.add_argument(flag, metavar=value, help=text)
+        else:
+            parser.add_argument(flag, action="store_const", const="true", help=text)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -68,19 +85,21 @@ def build_parser() -> argparse.ArgumentParser:
         batch.add_argument("input", type=Path, metavar="INPUT", help=_INPUT)
         batch.add_argument("--columns", required=True, metavar="NAMES", help="what to compare: name,city or JSON")
         batch.add_argument("-o", "--output", type=Path, metavar="OUT", help="its ending is its format (default: print)")
-        for name, value, text in (*flags, *_COMPARISON, *_FILES):
-            flag = "--" + name.replace("_", "-")
-            if value:
-                batch.add_argument(flag, metavar=value, help=text)
-            else:
-                batch.add_argument(flag, action="store_const", const="true", help=text)
+        _add_flags(batch, (*flags, *_COMPARISON, *_FILES))
+    evaluate = command("evaluate", "measure the quality of matches on a sample whose right answers you know")
+    evaluate.add_argument("reference", type=Path, metavar="REFERENCE", help="the file to look in")
+    evaluate.add_argument("input", type=Path, metavar="INPUT", help="the sample")
+    evaluate.add_argument("truth", type=Path, metavar="TRUTH", help="true pairs: the input's key, then the reference's")
+    evaluate.add_argument("--columns", required=True, metavar="NAMES", help="what to compare: name,city or JSON")
+    evaluate.add_argument("--json", action="store_true", help="print the figures as JSON")
+    _add_flags(evaluate, (*_EVALUATE, *_COMPARISON, *_FILES[:3]))
     triggers = command("triggers", "print the SQL that installs a source table's triggers, or remove them")
     triggers.add_argument("action", choices=("sql", "remove"))
     triggers.add_argument("connection", metavar="CONNECTION", help="one of the connections in the settings")
     triggers.add_argument("table", metavar="TABLE", help="name or schema.name")
     triggers.add_argument("--key", metavar="NAMES", help="for sql: the index's key (default: the primary key)")
     triggers.add_argument("--no-notify", action="store_true", help="for sql: leave out NOTIFY, for a busy table")
-    for each in (serve, match, group, triggers):
+    for each in (serve, match, group, evaluate, triggers):
         each.add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings")
     return parser
 
@@ -114,6 +133,13 @@ def _run(command: str, config: Path | None, **arguments: Any) -> None:
     settings = load_settings(config, arguments if command == "serve" else {})
     if settings.cache_dir:
         os.environ["LIKEWISE_CACHE_DIR"] = str(settings.cache_dir)
+    if settings.lookup_weights or settings.group_weights:
+        from indexes.confidence import use_weights
+
+        if settings.lookup_weights:
+            use_weights("lookup", settings.lookup_weights)
+        if settings.group_weights:
+            use_weights("group", settings.group_weights)
     if command == "serve":
         from app.server import serve
 
@@ -130,5 +156,8 @@ def _run(command: str, config: Path | None, **arguments: Any) -> None:
     texts = [(name, value) for name, value in arguments.items() if isinstance(value, str)]
     if command == "match":
         commands.match(arguments["reference"], arguments["input"], arguments["output"], texts, settings.limits)
+    elif command == "evaluate":
+        files = arguments["reference"], arguments["input"], arguments["truth"]
+        commands.evaluate(*files, arguments["json"], texts, settings.limits)
     else:
         commands.group(arguments["input"], arguments["output"], texts, settings.limits)

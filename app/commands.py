@@ -1,4 +1,4 @@
-"""`likewise match` and `likewise group`: the service's operations on local files."""
+"""`likewise match`, `group` and `evaluate`: the service's operations on local files."""
 
 import gc
 import os
@@ -10,8 +10,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+import msgspec
 import numpy as np
 
+from app.evaluation import measure_quality, report
 from app.formats import media
 from app.formats.answers import group_answer, lookup_answer
 from app.formats.compression import compress_pieces
@@ -19,7 +21,7 @@ from app.formats.files import open_file
 from app.formats.upload import Upload
 from app.limits import Limits
 from app.operations import about, group_rows, index_reference, look_up
-from app.options import FileInput, FileOutput, Grouping, Match, parse_options, refuse_file_options
+from app.options import Evaluation, FileInput, FileOutput, Grouping, Match, parse_options, refuse_file_options
 from indexes.errors import InvalidInput
 from indexes.matches import DECISIONS
 from indexes.parallel import Progress
@@ -57,6 +59,15 @@ def group(rows: Path, output: Path | None, texts: Texts, limits: Limits) -> None
             grouped = group_rows(upload, options, limits, form != media.JSON, progress)
         write(group_answer(grouped, options, form))
     print(f"{_counted(len(grouped.rows), 'row')} in {_counted(grouped.count, 'group')}", file=sys.stderr)
+
+
+def evaluate(reference: Path, rows: Path, truth: Path, as_json: bool, texts: Texts, limits: Limits) -> None:
+    options = parse_options(Evaluation, texts)
+    uploads = [(_label(path), _open(path, options, limits)) for path in (reference, rows, truth)]
+    _compile()
+    with _progress("Matching") as progress:
+        quality = measure_quality(uploads, options, limits, progress)
+    print(msgspec.json.encode(quality).decode() if as_json else report(quality))
 
 
 def _counted(count: int, noun: str) -> str:

@@ -9,7 +9,7 @@ from typing import TypeVar, cast
 
 import numpy as np
 
-from app.columns import known_name, locate, pick
+from app.columns import find_name, known_name, locate, pick
 from app.decisions.applying import apply
 from app.decisions.verdicts import Verdicts
 from app.errors import ServiceError
@@ -20,7 +20,7 @@ from app.options import GENERATED_KEY, Compare, ExactLookup, FuzzyLookup, Groupi
 from app.reference import check_compared, expected_names, key_table, stored_rows, with_keys
 from app.results import Found, Grouped
 from indexes.compare import compare
-from indexes.definition import Column, Comparison, ExactOptions, FuzzyOptions
+from indexes.definition import Column, Comparison, ExactOptions, FuzzyOptions, Newest, Survival
 from indexes.errors import InvalidInput
 from indexes.exact import exact_lookup
 from indexes.fuzzy import fuzzy_lookup
@@ -30,6 +30,7 @@ from indexes.jit import Doubles, Ints
 from indexes.keys import check_keys
 from indexes.matches import Matches
 from indexes.parallel import Progress
+from indexes.survive import clean_values
 from indexes.table import Table
 
 Asked = TypeVar("Asked", bound=ExactOptions | FuzzyOptions)
@@ -116,20 +117,23 @@ def index_reference(upload: Upload, options: Match, limits: Limits) -> Index:
 def group_rows(
     upload: Upload, options: Grouping, limits: Limits, flat: bool, progress: Progress | None = None
 ) -> Grouped:
-    needed = list(dict.fromkeys([*(options.key or ()), *options.names]))
+    rules: dict[str, Survival] = dict.fromkeys(options.names, "representative")
+    rules |= {find_name(name, options.names) or name: rule for name, rule in options.survive.items()}
+    dates = [rule.newest for rule in rules.values() if isinstance(rule, Newest)]
+    needed = list(dict.fromkeys([*(options.key or ()), *rules, *dates]))
     rows = upload.read_frame(needed) if flat else upload.read(needed)
     named = pick(rows, locate(rows, needed, needed, None, upload.has_header))
     if flat:
-        group_header(rows.names, options.names, options)
+        group_header(rows.names, list(rules), options)
     keys = named.select(options.key) if options.key else key_table(np.arange(1, len(rows) + 1))
     if options.key:
         check_keys(keys, options.key)
-    compared = named.select(options.names)
-    del named
-    check_compared(compared, options.columns, limits)
+    # With the key first, it settles which of several equal rows represents them.
+    named = named.select(needed)
+    check_compared(named, options.columns, limits)
     comparison = Comparison(**{name: getattr(options, name) for name in Comparison.model_fields})
-    groups = group(compared, comparison, options.min_similarity, progress)
-    return Grouped(rows, keys, compared, groups.representative, groups.score)
+    groups = group(named, comparison, options.min_similarity, progress)
+    return Grouped(rows, keys, clean_values(named, rules, groups), groups.representative, groups.score)
 
 
 def compare_pairs(upload: Upload, options: Compare, limits: Limits) -> Doubles:

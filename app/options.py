@@ -7,7 +7,7 @@ import msgspec
 from pydantic import Field, ValidationError, field_serializer, field_validator, model_validator
 
 from app.errors import explain
-from indexes.definition import Comparison, Definition, ExactOptions, FuzzyOptions, Model, Name, Scorer, Share
+from indexes.definition import Comparison, Definition, ExactOptions, FuzzyOptions, Model, Name, Scorer, Share, Survival
 from indexes.errors import InvalidInput
 
 GENERATED_KEY = "_key"
@@ -160,11 +160,22 @@ class Match(FuzzyLookup, Reference):
     """An index's definition and a fuzzy lookup's options at once."""
 
 
+class Evaluation(Match):
+    """A match whose right answers are known."""
+
+    input_key: tuple[Name, ...] | None = Field(default=None, min_length=1)
+    precision: float = Field(default=0.99, gt=0, le=1)
+    leave_out: float = Field(default=0, ge=0, lt=1)
+
+
 class Grouping(FileOutput, FileInput, Keyed):
     """How rows are grouped."""
 
     min_similarity: Share | None = Field(
         None, description="Every member is at least this similar to its representative. Default: the service decides."
+    )
+    survive: dict[Name, Survival] = Field(
+        default={}, description="The rule for a column's `clean` value. Default: the representative's."
     )
 
 
@@ -188,8 +199,8 @@ class Refresh(Model):
     force: bool = Field(False, description="Let a source that has become empty empty the index.")
 
 
-LISTS = frozenset(("columns", "include", "key", "on", "only"))
-OBJECTS = frozenset(("accept", "map", "rename", "review", "synonyms"))
+LISTS = frozenset(("columns", "include", "input_key", "key", "on", "only"))
+OBJECTS = frozenset(("accept", "map", "rename", "review", "survive", "synonyms"))
 
 
 def parse_options(

@@ -25,7 +25,8 @@ class Grouped:
     rows: Table | Frame
     """The input as it came."""
     keys: Table
-    compared: Table
+    clean: Table
+    """For each row, its group's values."""
     representatives: Ints
     scores: Doubles
 

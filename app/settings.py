@@ -22,6 +22,8 @@ class Settings(Model):
     port: int = Field(8000, ge=0, le=65535)
     data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("likewise"))
     cache_dir: Path | None = None
+    lookup_weights: Path | None = None
+    group_weights: Path | None = None
     workers: int = 1
     demo: bool = False
     api_key: SecretStr | None = None
@@ -85,7 +87,7 @@ def _read_file(path: Path) -> dict[str, Any]:
         raise CannotStart(f"The settings file {path} cannot be read: {error.strerror}.") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise CannotStart(f"The settings file {path} is not valid TOML: {error}.") from None
-    for name in ("data_dir", "cache_dir"):
+    for name in ("data_dir", "cache_dir", "lookup_weights", "group_weights"):
         if isinstance(values.get(name), str):
             values[name] = path.parent / Path(values[name]).expanduser()
     anchor_files(values.get("connections"), path.parent)

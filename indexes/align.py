@@ -9,6 +9,7 @@ from indexes.jit import Doubles, Hash, Record, Records, inner
 from indexes.lexicon import (
     ABBREVIATION,
     ACRONYM,
+    COMPLETED,
     INITIAL,
     JOINED,
     MOVED,
@@ -50,6 +51,7 @@ _WORK = np.dtype(
         ("agreed", "f8", MOST_COMPARED_COLUMNS),  # the paired words' weight, each times its score
         ("paired", "f8", MOST_COMPARED_COLUMNS),
         ("edits", "i4", MOST_COMPARED_COLUMNS),  # between the whole cells, or -1 where they are long
+        ("prefix", "?"),  # the last word of each of the input's cells may be unfinished
         ("offers", "i8"),
         ("offer_score", "f8", _MOST_OFFERS),
         ("offer", "i4", (_MOST_OFFERS, 5)),
@@ -87,10 +89,10 @@ def _pair(
     column: int,
     work: Record,
 ) -> None:
-    # A misspelling is always rare, so a pair weighs what its commoner side does.
-    weight = min(_mark(query, first, stop, start, link, score), _mark(row, start, end, first, link, score))
-    work.paired[column] += weight
-    work.agreed[column] += weight * score
+    mine, theirs = _mark(query, first, stop, start, link, score), _mark(row, start, end, first, link, score)
+    # A misspelling is always rare, so a pair agrees by its commoner side. The rest counts only as far as it differs.
+    work.agreed[column] += min(mine, theirs) * score
+    work.paired[column] += min(mine, theirs) + abs(mine - theirs) * (1 - score) * (0.25 if link == TYPO else 0.75)
 
 
 @inner
@@ -126,6 +128,29 @@ def _pair_runs(query: Record, row: Record, column: int, phrases_only: bool, work
                         best, best_stop, best_link = at, stop, ACRONYM
         if best >= 0:
             _pair_reading(query, best, row, start, best_stop, best_link, column, work)
+
+
+@inner
+def _pair_unfinished(query: Record, word: int, row: Record, column: int, work: Record) -> None:
+    size = length(query, word)
+    for other in range(row.first[column], row.first[column + 1]):
+        at = 0 if not row.link[other] and length(row, other) > size else size + 1
+        while at < size and query.chars[query.start[word] + at] == row.chars[row.start[other] + at]:
+            at += 1
+        if at == size:
+            _pair(
+                query,
+                word,
+                word + 1,
+                row,
+                other,
+                other + 1,
+                COMPLETED,
+                0.85 + 0.1 * size / length(row, other),
+                column,
+                work,
+            )
+            return
 
 
 @inner
@@ -335,6 +360,8 @@ def _align_cell(query: Record, row: Record, column: int, lexicon: Lexicon, work:
         at = -1 if row.link[word] else find_reading(query, work, row.hash[word], column, SAME, SAME)
         if at >= 0:
             _pair_reading(query, at, row, word, word + 1, SAME, column, work)
+    if work.prefix and not query.link[stop - 1]:
+        _pair_unfinished(query, stop - 1, row, column, work)
     if _unpaired(query, first, stop):
         _pair_runs(query, row, column, False, work)
     tries = _unpaired(query, first, stop) * _unpaired(row, start, end)
@@ -368,6 +395,7 @@ def align_rows(
     False means that an exact column or a number rules the row out. The input's readings must be listed in `work`.
     """
     columns = len(settings)
+    work.comparison += 1
     for word in range(query.first[columns]):
         query.link[word] = 0
     for word in range(row.first[columns]):

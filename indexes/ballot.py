@@ -19,12 +19,13 @@ _BALLOT = np.dtype(
     [
         ("own_rows", "i8"),  # 1 when the input is itself among the indexed rows
         ("varied", "i8"),  # the latest tier whose terms have been added
-        ("best", "i8"),
         ("best_similarity", "f8"),
         ("sure", "?"),
         ("picked", "i8"),
         ("originals", "i8"),  # how many of the picked words are the input's own, not halves of them
         ("word", "i4", MOST_PICKED),
+        ("meant", "u8", MOST_PICKED),  # the likeliest correction of a word that the index lacks, or 0
+        ("meant_size", "i4", MOST_PICKED),
         ("worth", "f4", MOST_PICKED),
         # A term is a word to search by: one that was typed, or one that may have been meant.
         ("terms", "i8"),
@@ -48,6 +49,7 @@ _BALLOT = np.dtype(
         ("chosen", "i8"),
         ("choice", "i4", MOST_CHOSEN),
         ("rank", "f4", MOST_CHOSEN),
+        ("entity", "u8", MOST_CHOSEN),
     ],
     align=True,
 )
@@ -94,8 +96,12 @@ def vote(ballot: Record, item: int, mask: Hash, trust: float) -> None:
 
 
 @inner
-def choose(ballot: Record, item: int, rank: float, most: int) -> None:
-    """Keep the `most` items of highest rank, in order."""
+def _move(ballot: Record, at: int, to: int) -> None:
+    ballot.choice[to], ballot.rank[to], ballot.entity[to] = ballot.choice[at], ballot.rank[at], ballot.entity[at]
+
+
+@inner
+def _insert(ballot: Record, item: int, rank: float, most: int, entity: Hash) -> None:
     at = ballot.chosen
     if at == most:
         if not most or rank <= ballot.rank[at - 1]:
@@ -103,6 +109,28 @@ def choose(ballot: Record, item: int, rank: float, most: int) -> None:
         at -= 1
     ballot.chosen = at + 1
     while at and ballot.rank[at - 1] < rank:
-        ballot.choice[at], ballot.rank[at] = ballot.choice[at - 1], ballot.rank[at - 1]
+        _move(ballot, at - 1, at)
         at -= 1
-    ballot.choice[at], ballot.rank[at] = item, rank
+    ballot.choice[at], ballot.rank[at], ballot.entity[at] = item, rank, entity
+
+
+@inner
+def choose_alias(ballot: Record, item: int, rank: float, most: int, entity: Hash, aliases: int) -> None:
+    """Like `choose`, but keep only so many of one entity: they are not rivals, and would crowd out those that are."""
+    last, count = -1, 0
+    for at in range(ballot.chosen if entity else 0):
+        if ballot.entity[at] == entity:
+            last, count = at, count + 1
+    if count >= aliases:
+        if rank <= ballot.rank[last]:
+            return
+        ballot.chosen -= 1
+        for at in range(last, ballot.chosen):
+            _move(ballot, at + 1, at)
+    _insert(ballot, item, rank, most, entity)
+
+
+@inner
+def choose(ballot: Record, item: int, rank: float, most: int) -> None:
+    """Keep the `most` items of highest rank, in order."""
+    _insert(ballot, item, rank, most, ZERO)

@@ -6,7 +6,7 @@ import numpy as np
 
 from indexes.jit import Doubles, Floats, Ints, Smalls, inner, kernel
 
-_EXPECTED_LINKS = 3
+_EXPECTED_LINKS = 1.5
 """A search keeps few neighbours, so in a large cluster most pairs are never seen. So many for each row should be."""
 
 

@@ -42,6 +42,7 @@ def compare(pairs: Table, scorer: Scorer) -> Doubles:
 def _align_pairs(
     left: Reader, right: Reader, lexicon: Lexicon, start: int, stop: int, rows: Records, works: Records, scores: Doubles
 ) -> None:
+    works[0].prefix = False
     for at in range(start, stop):
         read_row(left, at, rows[0])
         read_row(right, at, rows[1])

@@ -2,17 +2,21 @@
 
 One network reads each column by itself, so it serves any number of columns. Its outputs are pooled, and a second one
 adds how the rival stands among the others. The result is the log odds of the rival against "none of these".
+Several such networks, trained from different seeds, are averaged: on unfamiliar tables each errs in its own way.
 """
 
+import math
 from enum import IntEnum, auto
-from functools import cache
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from indexes.evidence import EVIDENCE, Cell, Side
-from indexes.jit import Doubles, Floats, Hashes, Ints, Record, Records, kernel, vectorised
+from indexes.dense import WIDTH, layer
+from indexes.errors import InvalidInput
+from indexes.evidence import EVIDENCE, SIDE, Cell, Side
+from indexes.jit import Doubles, Floats, Hashes, Ints, Record, Records, inner, kernel, vectorised
 from indexes.parallel import scratch
 from indexes.profile import CROWDING, Profile, Trait
 from indexes.search import Rivals
@@ -24,18 +28,23 @@ class Standing(IntEnum):
     """Of a rival as a whole."""
 
     SIMILARITY = 0
-    GRAMS = auto()
+    INPUT_GRAMS = auto()
+    COSINE = auto()
     AGREED = auto()
+    CODE = auto()
     SIMILARITY_LEAD = auto()
-    GRAMS_LEAD = auto()
+    """This and the next ones: how far the five above are ahead of the best other rival's."""
+    INPUT_GRAMS_LEAD = auto()
+    COSINE_LEAD = auto()
     AGREED_LEAD = auto()
+    CODE_LEAD = auto()
+    REFERENCE_GRAMS = auto()
     BEST_OTHER = auto()
     COMPARED = auto()
 
 
 STANDING = len(Standing)
 SETTING = len(Trait) + CROWDING
-WIDTH, HEAD = 32, 32
 POOLED = 2 * WIDTH + STANDING + CROWDING
 WEIGHTS = np.dtype(
     [
@@ -44,38 +53,59 @@ WEIGHTS = np.dtype(
         ("first_bias", "f4", WIDTH),
         ("second", "f4", (WIDTH, WIDTH)),
         ("second_bias", "f4", WIDTH),
-        ("head", "f4", (POOLED, HEAD)),
-        ("head_bias", "f4", HEAD),
-        ("out", "f4", HEAD),
+        ("head", "f4", (POOLED, WIDTH)),
+        ("head_bias", "f4", WIDTH),
+        ("out", "f4", WIDTH),
         ("out_bias", "f4", 1),
     ]
 )
-_LAYERS = np.dtype([("first", "f4", WIDTH), ("second", "f4", WIDTH), ("pooled", "f4", POOLED), ("head", "f4", HEAD)])
-_LEADS = 3
-_LEAST_OTHER = 0.4
+_LAYERS = np.dtype([("first", "f4", WIDTH), ("second", "f4", WIDTH), ("pooled", "f4", POOLED)])
+_LEADS = Standing.SIMILARITY_LEAD.value
+_LEAST_OTHER = 0.3
 """A search that stops early never sees weak rivals, so having one must count the same as having none."""
 
 
-@cache
-def shipped_weights(task: Task) -> Records:
-    with (files("indexes") / "models" / f"{task}.npy").open("rb") as file:
-        weights: Records = np.load(file)
-    return weights
+_in_use: dict[Task, Records] = {}
+
+
+def use_weights(task: Task, path: Traversable) -> None:
+    """Judge by another weights file than the shipped one. Call this before the first lookup."""
+    try:
+        with path.open("rb") as file:
+            weights = np.lib.format.read_array(file)
+    except (OSError, ValueError) as error:
+        raise InvalidInput(f"The weights file {path} cannot be read: {error}") from None
+    if (
+        weights.dtype != WEIGHTS
+        or weights.ndim != 1
+        or not len(weights)
+        or not np.isfinite(weights.view(np.float32)).all()
+    ):
+        raise InvalidInput(f"The weights file {path} does not fit this version's network. Train it again.")
+    _in_use[task] = weights
+
+
+def weights_for(task: Task) -> Records:
+    if task not in _in_use:
+        use_weights(task, files("indexes") / "models" / f"{task}.npy")
+    return _in_use[task]
 
 
 class Judge(NamedTuple):
-    """A network, set up for one table's columns."""
+    """The networks, set up for one table's columns."""
 
     weights: Records
     biases: Floats
-    """For each column, what the table's profile adds to the first layer."""
+    """For each network and column, what the table's profile adds to the first layer."""
     shares: Floats
     """Each column's weight over the mean weight; 0 for one that is not compared."""
     crowding: Floats
 
     @classmethod
     def of(cls, weights: Records, profile: Profile, column_weights: Doubles) -> "Judge":
-        biases = (settings_of(profile)[:, :, None] * weights["setting"]).sum(axis=1) + weights["first_bias"]
+        biases = (settings_of(profile)[:, :, None] * weights["setting"][:, None]).sum(axis=2) + weights["first_bias"][
+            :, None
+        ]
         shares = column_weights / column_weights[column_weights > 0].mean()
         return cls(weights, biases, shares.astype(np.float32), profile.crowding)
 
@@ -92,22 +122,34 @@ def settings_of(profile: Profile) -> Floats:
     return np.hstack([profile.traits, np.tile(profile.crowding, (len(profile.traits), 1))])
 
 
+@inner
+def _summarise(evidence: Floats, shares: Floats, out: Floats) -> None:
+    similarity = agreed = compared = code = 0.0
+    for column in range(len(shares)):
+        cell, share = evidence[column], shares[column]
+        compared += share * cell[Cell.COMPARED.value]
+        similarity += share * cell[Cell.SIMILARITY.value]
+        agreed += share * cell[Cell.AGREED.value] / (1 - cell[Cell.AGREED.value])
+    for side, measure in ((0, Standing.INPUT_GRAMS.value), (SIDE, Standing.REFERENCE_GRAMS.value)):
+        found = total = 0.0
+        for column in range(len(shares)):
+            cell = evidence[column, side:]
+            # The weight is squashed, so a long description counts for little more than a name.
+            weight = shares[column] * cell[Side.GRAM_WEIGHT.value]
+            found, total = found + weight * cell[Side.GRAMS_ANYWHERE.value], total + weight
+            code = max(code, cell[Side.CODE_WHOLE.value], 0.7 * cell[Side.CODE_PART.value])
+        out[measure] = found / max(total, 1e-9)
+    out[Standing.COSINE.value] = math.sqrt(out[Standing.INPUT_GRAMS.value] * out[Standing.REFERENCE_GRAMS.value])
+    out[Standing.SIMILARITY.value], out[Standing.CODE.value] = similarity / max(compared, 1e-9), code
+    out[Standing.AGREED.value], out[Standing.COMPARED.value] = agreed / (agreed + 1), compared / (compared + 3)
+
+
 @kernel
 def fill_standing(offsets: Ints, scored: Ints, evidence: Floats, shares: Floats, entities: Hashes, out: Floats) -> None:
     for query in range(len(scored)):
         first, stop = offsets[query], offsets[query] + scored[query]
         for rival in range(first, stop):
-            similarity = grams = agreed = compared = 0.0
-            for column in range(len(shares)):
-                share, squashed = shares[column], evidence[rival, column, Cell.AGREED.value]
-                compared += share * evidence[rival, column, Cell.COMPARED.value]
-                similarity += share * evidence[rival, column, Cell.SIMILARITY.value]
-                grams += share * evidence[rival, column, Side.GRAMS_ANYWHERE.value]
-                agreed += share * squashed / (1 - squashed)
-            out[rival, Standing.SIMILARITY.value] = similarity / max(compared, 1e-9)
-            out[rival, Standing.GRAMS.value] = grams / max(compared, 1e-9)
-            out[rival, Standing.AGREED.value] = agreed / (agreed + 1)
-            out[rival, Standing.COMPARED.value] = compared / (compared + 3)
+            _summarise(evidence[rival], shares, out[rival])
         for rival in range(first, stop):
             entity = entities[rival] if len(entities) else np.uint64(0)
             for measure in range(_LEADS):
@@ -122,41 +164,24 @@ def fill_standing(offsets: Ints, scored: Ints, evidence: Floats, shares: Floats,
 
 
 @vectorised
-def _forward(weights: Record, judge: Judge, evidence: Floats, standing: Floats, layers: Record) -> float:
-    zero = np.float32(0)
+def _forward(weights: Record, biases: Floats, shares: Floats, evidence: Floats, layers: Record) -> float:
+    """The standing and the crowding must be in place at the end of `layers.pooled`."""
     for unit in range(2 * WIDTH):
         layers.pooled[unit] = 0
-    for column in range(len(judge.shares)):
-        if not judge.shares[column]:
-            continue
-        for unit in range(WIDTH):
-            layers.first[unit], layers.second[unit] = judge.biases[column, unit], weights.second_bias[unit]
-        for at in range(EVIDENCE):
-            value = evidence[column, at]
+    for column in range(len(shares)):
+        share = shares[column]
+        if share:
+            layer(evidence[column], weights.evidence, biases[column], layers.first)
+            layer(layers.first, weights.second, weights.second_bias, layers.second)
             for unit in range(WIDTH):
-                layers.first[unit] += value * weights.evidence[at, unit]
-        for at in range(WIDTH):
-            value = max(layers.first[at], zero)
+                layers.pooled[unit] += layers.second[unit] * share
             for unit in range(WIDTH):
-                layers.second[unit] += value * weights.second[at, unit]
-        share = judge.shares[column]
-        for unit in range(WIDTH):
-            value = max(layers.second[unit], zero)
-            layers.pooled[unit] += value * share
-            layers.pooled[WIDTH + unit] = max(layers.pooled[WIDTH + unit], value * min(share, np.float32(1)))
-    for at in range(STANDING):
-        layers.pooled[2 * WIDTH + at] = standing[at]
-    for at in range(CROWDING):
-        layers.pooled[2 * WIDTH + STANDING + at] = judge.crowding[at]
-    for unit in range(HEAD):
-        layers.head[unit] = weights.head_bias[unit]
-    for at in range(POOLED):
-        value = layers.pooled[at]
-        for unit in range(HEAD):
-            layers.head[unit] += value * weights.head[at, unit]
+                value, most = layers.second[unit] * min(share, np.float32(1)), layers.pooled[WIDTH + unit]
+                layers.pooled[WIDTH + unit] = value if value > most else most
+    layer(layers.pooled, weights.head, weights.head_bias, layers.first)
     odds = weights.out_bias[0]
-    for unit in range(HEAD):
-        odds += max(layers.head[unit], zero) * weights.out[unit]
+    for unit in range(WIDTH):
+        odds += layers.first[unit] * weights.out[unit]
     return float(odds)
 
 
@@ -172,6 +197,13 @@ def _judge(
     odds: Doubles,
 ) -> None:
     fill_standing(offsets, scored, evidence, judge.shares, entities, standing)
+    for at in range(CROWDING):
+        layers[0].pooled[2 * WIDTH + STANDING + at] = judge.crowding[at]
     for query in range(len(scored)):
         for rival in range(offsets[query], offsets[query] + scored[query]):
-            odds[rival] = _forward(judge.weights[0], judge, evidence[rival], standing[rival], layers[0])
+            for at in range(STANDING):
+                layers[0].pooled[2 * WIDTH + at] = standing[rival, at]
+            total = 0.0
+            for member in range(len(judge.weights)):
+                total += _forward(judge.weights[member], judge.biases[member], judge.shares, evidence[rival], layers[0])
+            odds[rival] = total / len(judge.weights)

@@ -49,6 +49,8 @@ class Answers(NamedTuple):
     similarity: Doubles
     confidence: Doubles
     column_similarity: Doubles
+    totals: Doubles
+    """For each input row, the confidence of all its listed rivals together."""
 
 
 @kernel
@@ -193,7 +195,7 @@ def decide(
             rival.confidence = 0
         _adjust_odds(positions, similarities, unequal[first:stop], rivals, odds)
         _drop_aliases(entities, odds, rules.by_similarity, rivals)
-        chance = _share_out(odds, rivals)
+        out.totals[query] = chance = _share_out(odds, rivals)
         for at in range(len(rivals)):
             rivals[at].listed &= rivals[at].similarity > 0 or rivals[at].confidence > 0
         at, tied = _best(odds, rules.by_similarity, rivals)

@@ -9,6 +9,7 @@ Numerals = Literal["auto", "leading", "trailing", "both", "neither"]
 Ignorable = Literal["case", "accents", "width", "kana", "symbols"]
 Share = Annotated[float, Field(ge=0, le=1)]
 Name = Annotated[str, Field(min_length=1)]
+Phrase = Annotated[str, Field(min_length=1, max_length=200)]
 
 MOST_COMPARED_COLUMNS = 64
 """The kernels' working memory is laid out for this many columns."""
@@ -54,7 +55,7 @@ class Comparison(Model):
     delimiters: str | None = Field(
         default=None, description="The characters that split words, in place of white space and punctuation."
     )
-    synonyms: tuple[Annotated[tuple[Name, ...], Field(min_length=2)], ...] = Field(
+    synonyms: tuple[Annotated[tuple[Phrase, ...], Field(min_length=2, max_length=100)], ...] = Field(
         default=(), description="Lists of equivalent words or phrases, on top of the built-in ones."
     )
 
@@ -114,3 +115,12 @@ class FuzzyOptions(LookupOptions):
     accept: Accept = Accept()
     review: Review = Review()
     exhaustive: bool = Field(default=False, description="Compare with every reference row.")
+    explain: bool = Field(default=False, description="Say which words were paired, and what spoke for and against.")
+    prefix: bool = Field(default=False, description="The last word of each value may be unfinished, as in a form.")
+
+
+class Newest(Model):
+    newest: Name = Field(description="A column of dates or numbers. The value of the row with the greatest survives.")
+
+
+Survival = Literal["representative", "most_common", "longest"] | Newest

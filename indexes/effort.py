@@ -14,7 +14,10 @@ class Effort(NamedTuple):
     thorough: bool
     """Look for resembling words even when a word is known or has a correction."""
     sure: float
-    """A similarity at which later tiers are left out, if the words that agree are also unlikely to do so by chance."""
+    sure_weight: float
+    """Later tiers are left out at similarity `sure`, if the equal words have this weight. 1 singles out a row."""
+    enough: float
+    """The loose tier is left out when the known words of a row of several columns have this weight."""
     pair_budget: int
     word_budget: int
     gram_budget: int
@@ -25,6 +28,8 @@ class Effort(NamedTuple):
     typed_rivals: int
     corrected_rivals: int
     loose_rivals: int
+    least_worth: float
+    """A form needs this share of the input's whole worth in votes, unless it leads."""
     least_votes: float
     """As a share of the leader's votes."""
 
@@ -32,20 +37,51 @@ class Effort(NamedTuple):
         return np.array([self], [(name, kind) for name, kind in Effort.__annotations__.items()])
 
 
-QUICK = Effort(False, 0.8, 150, 1000, 600, 6, 4, 8, 24, 4, 6, 6, 0.6)
-THOROUGH = Effort(True, 0.97, 300, 2500, 600, 10, 4, 6, 20, 6, 6, 12, 0.3)
+QUICK = Effort(
+    thorough=False,
+    sure=0.75,
+    sure_weight=1.25,
+    enough=1.5,
+    pair_budget=150,
+    word_budget=1500,
+    gram_budget=600,
+    varied_words=6,
+    corrections=4,
+    far_corrections=8,
+    paired_terms=20,
+    typed_rivals=4,
+    corrected_rivals=6,
+    loose_rivals=6,
+    least_worth=0.3,
+    least_votes=0.65,
+)
+THOROUGH = QUICK._replace(
+    thorough=True,
+    sure=0.8,
+    sure_weight=2.0,
+    enough=2.2,
+    pair_budget=300,
+    gram_budget=2500,
+    varied_words=10,
+    typed_rivals=6,
+    loose_rivals=14,
+    least_worth=0.15,
+    least_votes=0.35,
+)
 PROFILING = QUICK.record()
 
 
 def effort_for(forms: int, textbook: bool) -> Records:
     if textbook:
         # The tiers rank by another measure than the one that will decide, so they must bring more.
-        return THOROUGH._replace(sure=2.0, corrected_rivals=16, loose_rivals=24).record()
+        return THOROUGH._replace(
+            sure=2.0, enough=np.inf, least_worth=0.0, corrected_rivals=16, loose_rivals=24
+        ).record()
     return (THOROUGH if forms <= SMALL else QUICK).record()
 
 
 def grouping_effort(forms: int) -> Records:
     """A row may have many duplicates, so finding one is no reason to stop."""
     if forms <= SMALL:
-        return THOROUGH._replace(sure=2.0, typed_rivals=12).record()
-    return QUICK._replace(typed_rivals=8).record()
+        return THOROUGH._replace(sure=2.0, enough=np.inf, typed_rivals=12).record()
+    return QUICK._replace(sure=0.8, typed_rivals=8, least_votes=0.6).record()

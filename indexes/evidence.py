@@ -5,12 +5,12 @@ from enum import IntEnum, auto
 
 import numpy as np
 
-from indexes.align import GRAM_SLOTS
-from indexes.bits import ONE, i64, u64
+from indexes.bits import i64
+from indexes.grams import clear_grams, code_evidence, gram_shares, mark_grams
 from indexes.jit import Doubles, Floats, Record, Records, inner
 from indexes.lexicon import ABBREVIATION, ACRONYM, INITIAL, JOINED, MOVED, NICKNAME, OTHER_NUMBER, SYNONYM, TYPO
 from indexes.plan import AUTO
-from indexes.words import AFTER_BREAK, AFTER_SPACE, AFTER_SYMBOL, FILLER, GIVEN_NAME, MARKER, NUMERIC, length
+from indexes.words import AFTER_BREAK, AFTER_SYMBOL, FILLER, GIVEN_NAME, MARKER, NUMERIC, length
 
 
 class Side(IntEnum):
@@ -30,13 +30,19 @@ class Side(IntEnum):
     """The unpaired share of what stands before the first comma or bracket."""
     FIRST_SCORE = auto()
     LAST_SCORE = auto()
+    UNPAIRED_WORDS = auto()
+    RAREST_ELSEWHERE = auto()
+    """The rarest unpaired word that other rows have."""
     MOVED_SHARE = auto()
     TYPO_KNOWN = auto()
     """How many other rows have a word that was paired as a misspelling: it may then be a word of its own."""
     GRAMS_HERE = auto()
     GRAMS_ANYWHERE = auto()
-    BEST_CODE = auto()
-    WORST_CODE = auto()
+    GRAM_WEIGHT = auto()
+    CODE_WHOLE = auto()
+    CODE_PART = auto()
+    CODE_NEAR = auto()
+    CODE_MISSING = auto()
     WORDS = auto()
 
 
@@ -71,53 +77,13 @@ class Cell(IntEnum):
     NUMBER_CONFLICT = auto()
     MARKER_CONFLICT = auto()
     WORD_CONFLICT = auto()
+    NAME_CONFLICT = auto()
     REORDERED = auto()
+    PREFIX = auto()
+    COSINE = auto()
 
 
 EVIDENCE = 2 * SIDE + len(Cell)
-
-
-@inner
-def mark_grams(row: Record, columns: int, side: int, work: Record) -> None:
-    """Note which columns have each q-gram. Grams run through symbols, so that a code is found however it is parted."""
-    for column in range(columns):
-        stop = row.first[column + 1]
-        for word in range(row.first[column], stop):
-            start, end = i64(row.start[word]), i64(row.start[word + 1])
-            before = i64(row.chars[start - 1]) if row.gap[word] < AFTER_SPACE else 0
-            last = i64(row.chars[end]) if word + 1 < stop and row.gap[word + 1] < AFTER_SPACE else 0
-            for at in range(start, end):
-                here, after = i64(row.chars[u64(at)]), i64(row.chars[u64(at + 1)]) if at + 1 < end else last
-                gram = u64((before * 40_503_011 + here * 2_654_435_761 + after * 97_531_423) >> 12 & (GRAM_SLOTS - 1))
-                row.gram[u64(at)], before = gram, here
-                work.grams[side, gram] |= ONE << u64(column)
-
-
-@inner
-def clear_grams(row: Record, columns: int, side: int, work: Record) -> None:
-    for at in range(row.start[row.first[columns]]):
-        work.grams[side, row.gram[u64(at)]] = 0
-
-
-@inner
-def _describe_grams(row: Record, column: int, other_side: int, work: Record, out: Floats) -> None:
-    stop, total, here, anywhere = row.first[column + 1], 0.0, 0.0, 0.0
-    size = found = digits = 0
-    for word in range(row.first[column], stop):
-        in_column = in_row = 0
-        for at in range(row.start[word], row.start[word + 1]):
-            columns = work.grams[other_side, row.gram[u64(at)]]
-            in_column, in_row = in_column + i64(columns >> u64(column) & ONE), in_row + (columns != 0)
-        letters, weight = length(row, word), row.weight[word]
-        total, here, anywhere = total + weight * letters, here + weight * in_column, anywhere + weight * in_row
-        size, found, digits = size + letters, found + in_row, digits + (row.traits[word] & NUMERIC)
-        if word + 1 == stop or row.gap[word + 1] >= AFTER_SPACE:
-            if digits and size >= 4:
-                share, worth = found / size, min(size, 8) / 8
-                out[Side.BEST_CODE.value] = max(out[Side.BEST_CODE.value], share * share * worth)
-                out[Side.WORST_CODE.value] = max(out[Side.WORST_CODE.value], (1 - share) * worth)
-            size = found = digits = 0
-    out[Side.GRAMS_HERE.value], out[Side.GRAMS_ANYWHERE.value] = here / total, anywhere / total
 
 
 @inner
@@ -130,7 +96,7 @@ def _squash(amount: float) -> float:
 def _describe_side(row: Record, column: int, own_rows: int, numbers: bool, scale: float, out: Floats) -> None:
     first, stop = row.first[column], row.first[column + 1]
     total = unpaired = moved = head = head_unpaired = rarest = 0.0
-    in_head, known, typo_known = True, 0, 0
+    in_head, known, typo_known, words, elsewhere = True, 0, 0, 0, 0.0
     for word in range(first, stop):
         weight, traits, link = row.weight[word] * scale, row.traits[word], row.link[word]
         in_head &= word == first or row.gap[word] != AFTER_BREAK
@@ -145,6 +111,7 @@ def _describe_side(row: Record, column: int, own_rows: int, numbers: bool, scale
                 out[Side.UNPAIRED_FILLER.value] = 1
                 continue
             rarest, known = max(rarest, weight), max(known, row.rows[word] - own_rows)
+            words, elsewhere = words + 1, max(elsewhere, weight * (row.rows[word] > own_rows))
             if traits & NUMERIC and numbers:
                 out[Side.UNPAIRED_NUMBER.value] = 1
             if traits & MARKER:
@@ -159,6 +126,7 @@ def _describe_side(row: Record, column: int, own_rows: int, numbers: bool, scale
         _squash(math.sqrt(known) / 2),
         _squash(math.sqrt(typo_known) / 2),
     )
+    out[Side.UNPAIRED_WORDS.value], out[Side.RAREST_ELSEWHERE.value] = _squash(words / 3), elsewhere
     out[Side.FIRST_SCORE.value] = row.score[first] if row.link[first] else 0
     out[Side.LAST_SCORE.value] = row.score[stop - 1] if row.link[stop - 1] else 0
     out[Side.MOVED_SHARE.value], out[Side.WORDS.value] = moved / total, _squash((stop - first - 1) / 4)
@@ -204,12 +172,48 @@ def _describe_pairs(query: Record, row: Record, column: int, numbers: bool, scal
 
 
 @inner
+def _describe_grams(
+    row: Record, column: int, other: Record, other_side: int, columns: int, weights: Floats, work: Record, out: Floats
+) -> None:
+    here, anywhere, total = gram_shares(row, column, other_side, weights, work)
+    out[Side.GRAMS_HERE.value], out[Side.GRAMS_ANYWHERE.value] = here, anywhere
+    out[Side.GRAM_WEIGHT.value] = _squash(total / 8)
+    whole, part, near, missing = code_evidence(row, column, other, other_side, columns, weights, work)
+    out[Side.CODE_WHOLE.value], out[Side.CODE_PART.value] = whole, part
+    out[Side.CODE_NEAR.value], out[Side.CODE_MISSING.value] = near, missing
+
+
+@inner
+def _describe_cell(query: Record, row: Record, column: int, similarity: float, work: Record, out: Floats) -> None:
+    """What follows from the two sides, and from the cells as strings."""
+    start, other = query.start[query.first[column]], row.start[row.first[column]]
+    size, other_size = query.start[query.first[column + 1]] - start, row.start[row.first[column + 1]] - other
+    # An exact value keeps no characters, and counts as a word of usual length.
+    characters, prefix = max(size, other_size) if size else 6, 0 if size else 6
+    while prefix < min(size, other_size, 12) and query.chars[start + prefix] == row.chars[other + prefix]:
+        prefix += 1
+    edits = work.edits[column] if work.edits[column] >= 0 else characters * (1 - similarity)
+    out[Cell.COMPARED.value], out[Cell.EQUAL.value], out[Cell.SIMILARITY.value] = 1, similarity == 1, similarity
+    out[Cell.EDIT_SHARE.value], out[Cell.EDITS.value] = edits / characters, _squash(edits / 2)
+    out[Cell.CHARACTERS.value], out[Cell.PREFIX.value] = _squash(characters / 10), prefix / min(characters, 12)
+    out[Cell.COSINE.value] = math.sqrt(out[Side.GRAMS_HERE.value] * out[SIDE + Side.GRAMS_HERE.value])
+    for both, one in (
+        (Cell.NUMBER_CONFLICT.value, Side.UNPAIRED_NUMBER.value),
+        (Cell.MARKER_CONFLICT.value, Side.UNPAIRED_MARKER.value),
+        (Cell.NAME_CONFLICT.value, Side.UNPAIRED_GIVEN_NAME.value),
+        (Cell.WORD_CONFLICT.value, Side.RAREST_UNPAIRED.value),
+    ):
+        out[both] = min(out[one], out[SIDE + one])
+
+
+@inner
 def describe(
     query: Record,
     row: Record,
     settings: Records,
     similarities: Doubles,
     top: float,
+    gram_weights: Floats,
     own_rows: int,
     work: Record,
     evidence: Floats,
@@ -229,33 +233,15 @@ def describe(
             continue
         numbers, theirs = settings[column].numerals == AUTO, out[SIDE:]
         _describe_side(query, column, own_rows, numbers, scale, out)
+        _describe_grams(query, column, row, 1, columns, gram_weights, work, out)
         if row.first[column] == row.first[column + 1] or (row.placeholder[column] and similarities[column] < 1):
             for at in range(Side.MOVED_SHARE.value):
                 out[at] = 0
-            out[Side.TYPO_KNOWN.value], out[Cell.REFERENCE_BLANK.value] = 0, 1
+            out[Cell.REFERENCE_BLANK.value] = 1
             continue
         _describe_side(row, column, 1, numbers, scale, theirs)
+        _describe_grams(row, column, query, 0, columns, gram_weights, work, theirs)
         _describe_pairs(query, row, column, numbers, scale, out)
-        characters = max(
-            query.start[query.first[column + 1]] - query.start[query.first[column]],
-            row.start[row.first[column + 1]] - row.start[row.first[column]],
-        )
-        if characters:
-            _describe_grams(query, column, 1, work, out)
-            _describe_grams(row, column, 0, work, theirs)
-        else:
-            for at in (Side.GRAMS_HERE.value, Side.GRAMS_ANYWHERE.value):
-                out[at] = theirs[at] = 1
-            characters = 6
-        edits = work.edits[column] if work.edits[column] >= 0 else characters * (1 - similarities[column])
-        out[Cell.COMPARED.value], out[Cell.EQUAL.value] = 1, similarities[column] == 1
-        out[Cell.SIMILARITY.value], out[Cell.AGREED.value] = (
-            similarities[column],
-            _squash(work.agreed[column] * scale / 2),
-        )
-        out[Cell.EDIT_SHARE.value], out[Cell.EDITS.value] = edits / characters, _squash(edits / 2)
-        out[Cell.CHARACTERS.value] = _squash(characters / 10)
-        out[Cell.NUMBER_CONFLICT.value] = min(out[Side.UNPAIRED_NUMBER.value], theirs[Side.UNPAIRED_NUMBER.value])
-        out[Cell.MARKER_CONFLICT.value] = min(out[Side.UNPAIRED_MARKER.value], theirs[Side.UNPAIRED_MARKER.value])
-        out[Cell.WORD_CONFLICT.value] = min(out[Side.RAREST_UNPAIRED.value], theirs[Side.RAREST_UNPAIRED.value])
+        _describe_cell(query, row, column, similarities[column], work, out)
+        out[Cell.AGREED.value] = _squash(work.agreed[column] * scale / 2)
     clear_grams(row, columns, 1, work)

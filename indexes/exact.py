@@ -75,7 +75,7 @@ def exact_lookup(index: Index, queries: Table, options: ExactOptions) -> Matches
     _caseless().learn(queries)
     asked, key = _Side(queries.cells, queries.positions(on)), index.definition.key
     segments = tuple(
-        _Joinable(_Side(s.table.cells, s.table.positions(on)), *_postings(s, on, key), s.live, s.entities, base)
+        _Joinable(_Side(s.table.cells, s.table.positions(on)), *_postings(s, on, key), s.live, s.row_entities, base)
         for s, base in zip(index.segments, index.bases, strict=False)
     )
     limit = min(options.limit, max(index.bases[-1], 1))

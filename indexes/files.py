@@ -30,7 +30,7 @@ from indexes.table import Cells, Table
 
 _ALIGNMENT = 64
 _NUMBER = struct.Struct("<I")
-_OWN_ARRAYS = ("keys", "entities", "members", "bounds", "form_of", "live")
+_OWN_ARRAYS = ("keys", "row_entities", "members", "bounds", "form_of", "live")
 
 
 def _writer() -> list[str]:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from indexes.bits import i64
-from indexes.jit import Hash, Ids, Record, Records, Smalls, inner
+from indexes.bits import ZERO, i64
+from indexes.jit import Hash, Hashes, Ids, Record, Records, Smalls, inner
 from indexes.postings import find, item
 
 WORD = np.dtype(
@@ -29,11 +29,13 @@ class Forms(NamedTuple):
     by_key: Ids
     """Postings from words, pairs of words, cells and acronyms to forms."""
     by_spelling: Ids
-    """Postings from words, their deletions and their q-grams to words."""
+    """Postings from words, their prefixes, deletions and q-grams to words."""
     masses: Records
     """The sum of each form's saliences."""
     blocks: Ids
     """For each form and exact column, the low bits of the value's hash."""
+    entities: Hashes
+    """A hash of each form's entity, 0 where it is blank; empty when the index has none."""
     alive: Smalls
     """How many of a form's rows have not been replaced or deleted."""
 
@@ -45,6 +47,11 @@ def find_word(by_spelling: Ids, words: Records, text: Hash) -> int:
         if words[item(by_spelling, at)].hash == text:
             return item(by_spelling, at)
     return -1
+
+
+@inner
+def entity_of(entities: Hashes, form: int) -> Hash:
+    return entities[form] if len(entities) else ZERO
 
 
 @inner

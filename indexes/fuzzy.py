@@ -1,16 +1,18 @@
 """The fuzzy lookup: search, judge, decide."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from indexes.confidence import Judge, shipped_weights
+from indexes.confidence import Judge, weights_for
 from indexes.decide import RIVAL, Answers, Holder, Rules, decide
 from indexes.definition import FuzzyOptions
 from indexes.effort import effort_for
 from indexes.errors import UnknownColumn
+from indexes.explain import explain
 from indexes.index import Index
-from indexes.jit import Flags, Ints
+from indexes.jit import Doubles, Flags, Ints
 from indexes.matches import Matches
 from indexes.parallel import Progress, in_parts, scratch
 from indexes.retrieve import LEVEL_BITS, LEVEL_MASK
@@ -40,7 +42,7 @@ class _Lookup:
         self.columns = tuple(name for name in plan.names if not on or name in on)
         self.textbook = any(column in plan.textbook for column in fuzzy)
         self.by_similarity = self.textbook and all(column in plan.textbook for column in fuzzy)
-        self.judge = Judge.of(shipped_weights("lookup"), index.profile, plan.columns["weight"] * compared)
+        self.judge = Judge.of(weights_for("lookup"), index.profile, plan.columns["weight"] * compared)
         self.effort = effort_for(len(index.segments[0].forms.alive), self.textbook)
         self.forms = tuple(segment.forms for segment in index.segments)
         self.holders = tuple(
@@ -74,9 +76,17 @@ def fuzzy_lookup(index: Index, queries: Table, options: FuzzyOptions, progress: 
             seeds = best_items(
                 index.plan, index.segments, queries.slice(start, stop), options.on, max(SEEDED_RIVALS, further)
             )
-        request = Request(lookup.effort, options.exhaustive, further, seeds)
+        request = Request(
+            lookup.effort, index.profile.gram_weights, options.exhaustive, further, seeds, prefix=options.prefix
+        )
         runs = search(index.plan, lookup.forms, reader, request, start, stop)
-        return Matches.concat(list(_decided(index, lookup, queries, reader, rules, runs)))
+        parts, totals = zip(*_decided(index, lookup, queries, reader, rules, runs), strict=True)
+        matches = Matches.concat(parts)
+        if options.explain:
+            return replace(
+                matches, explanations=explain(index, reader, request, matches, start, np.concatenate(totals))
+            )
+        return matches
 
     most = max(2_000_000 // max(index.bases[-1], 1_000), 1) if options.exhaustive else max(2_000 // limit, 20)
     return Matches.concat(in_parts(answer, len(queries), min(100, most), most, progress))
@@ -84,14 +94,14 @@ def fuzzy_lookup(index: Index, queries: Table, options: FuzzyOptions, progress: 
 
 def _decided(
     index: Index, lookup: _Lookup, queries: Table, reader: Reader, rules: Rules, runs: Iterator[tuple[int, Rivals]]
-) -> Iterator[Matches]:
+) -> Iterator[tuple[Matches, Doubles]]:
     for start, found in runs:
         size, entities, unequal = len(found.scored), _NO_ENTITIES, _NO_FLAGS
         if index.definition.entity:
             entities = np.zeros(len(found.items), np.uint64)
             for level, segment in enumerate(index.segments):
                 own = found.items & LEVEL_MASK == level
-                entities[own] = segment.entities[segment.firsts[found.items[own] >> LEVEL_BITS]]
+                entities[own] = segment.forms.entities[found.items[own] >> LEVEL_BITS]
         odds = lookup.judge.log_odds(found, entities)
         if lookup.textbook:
             unequal = np.count_nonzero(found.similarities < 1, axis=1) > 0
@@ -111,12 +121,13 @@ def _decided(
             np.empty(room),
             np.empty(room),
             np.empty((room, len(lookup.columns))),
+            np.empty(size),
         )
         rivals = scratch("rivals", RIVAL, len(found.items))
         decide(found, odds, entities, unequal, lookup.holders, reader.columns, reader.positions, rules, rivals, out)
         used = out.offsets[size]
         scores = out.similarity[:used], out.confidence[:used], out.column_similarity[:used]
-        yield Matches(lookup.columns, out.decisions, out.offsets, out.rows[:used], *scores)
+        yield Matches(lookup.columns, out.decisions, out.offsets, out.rows[:used], *scores), out.totals
 
 
 def _rows_of(index: Index, items: Ints) -> Ints:

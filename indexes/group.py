@@ -45,7 +45,7 @@ def group(
     """Without `min_similarity`, rows join when they are more likely one thing than two."""
     if not len(rows):
         return Groups(np.empty(0, np.int64), np.empty(0))
-    batch, least = Batch(rows, comparison), min_similarity or 0.0
+    batch, least = Batch(rows, comparison), float(min_similarity or 0)
     outline = _Outline(np.zeros(batch.size, np.int64), np.zeros(batch.size, np.int64), np.zeros(batch.size, np.uint64))
     _outline(batch.forms, batch.plan.columns, two_rows(), outline)
     copies = batch.forms.alive

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from indexes.bits import ZERO, i64, mix, u64
+from indexes.bits import ZERO, extend, i64, mix, u64
 from indexes.errors import InvalidInput
 from indexes.forms import PLACEHOLDER_BIT, WORD, WORD_SHIFT, Forms, find_word, load_form
 from indexes.jit import Bytes, Floats, Hashes, Ids, Records, Smalls, kernel
@@ -19,12 +19,14 @@ from indexes.table import Table
 from indexes.terms import (
     KEY_WORDS,
     LONGEST_CORRECTED,
+    LONGEST_PREFIX,
     MOST_GRAMS,
     cell_key,
     gram_keys,
     near_keys,
     pair_key,
     pick_words,
+    prefix_key,
     salience,
     top_weight,
     word_weight,
@@ -74,6 +76,7 @@ def index_rows(
         by_spelling=_file_spellings(words, chars),
         masses=np.empty(len(firsts), np.float32),
         blocks=np.zeros((len(firsts), np.count_nonzero(plan.columns["exact"])), np.uint32),
+        entities=np.empty(0, np.uint64) if entities is None else entities[firsts],
         alive=np.diff(bounds),
     )
     _weigh(words, main or forms, main is not None)
@@ -118,7 +121,7 @@ def _read_words(plan: Plan, reader: Reader, firsts: Smalls, starts: Ids) -> tupl
 
 def _file_spellings(words: Records, chars: Smalls) -> Ids:
     room = (
-        2 * len(words)
+        (2 + LONGEST_PREFIX) * len(words)
         + np.minimum(words["size"], LONGEST_CORRECTED).sum()
         + np.minimum(words["size"], MOST_GRAMS).sum()
     )
@@ -241,6 +244,11 @@ def _spelling_entries(words: Records, chars: Smalls, keys: Hashes, head: Ids, en
         size += 1
         if word.traits & WHOLE:
             continue
+        prefix = ZERO
+        for at in range(word.start, word.start + min(word.size, LONGEST_PREFIX)):
+            prefix = extend(prefix, chars[at])
+            entries[size] = entry(head, prefix_key(prefix), number)
+            size += 1
         for at in range(near_keys(chars, word.start, word.start + word.size, word.hash, keys)):
             entries[size] = entry(head, keys[at], number)
             size += 1

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from indexes.confidence import Judge, shipped_weights
+from indexes.confidence import Judge, weights_for
 from indexes.decide import pass_all
 from indexes.definition import Comparison
 from indexes.effort import grouping_effort
@@ -43,18 +43,20 @@ class Batch:
         self.size = len(self.forms.alive)
         self.table = rows.take(self.members[self.bounds[:-1]], self.plan.names)
         """One row for each form."""
-        self.profile = measure(self.plan, self.table, self.forms, np.arange(self.size, dtype=np.int32), _NO_ENTITIES)
+        self.profile = measure(self.plan, self.table, self.forms, np.arange(self.size, dtype=np.int32))
         self._reader, self._effort = self.plan.reader(self.table), grouping_effort(self.size)
 
     def rivals(self, start: int, stop: int, partners: Ints | None = None) -> Iterator[tuple[int, Rivals]]:
         """Search for some forms' neighbours, or compare each only with its partner, where that is not -1."""
         seeds = NO_SEEDS if partners is None else partners[start:stop, None] << LEVEL_BITS
-        request = Request(self._effort, seeds=seeds, own=True, only_seeds=partners is not None)
+        request = Request(
+            self._effort, self.profile.gram_weights, seeds=seeds, own=True, only_seeds=partners is not None
+        )
         return search(self.plan, alone(self.forms), self._reader, request, start, stop)
 
     def pairs(self, least: float, partners: Ints | None = None, progress: Progress | None = None) -> Pairs:
         """The pairs of `rivals` for all forms, with `least` as the threshold for their similarity."""
-        judge = Judge.of(shipped_weights("group"), self.profile, self.plan.columns["weight"])
+        judge = Judge.of(weights_for("group"), self.profile, self.plan.columns["weight"])
 
         def judged(start: int, found: Rivals) -> Pairs:
             inputs, right = np.repeat(np.arange(len(found.scored)), found.scored), found.items >> LEVEL_BITS

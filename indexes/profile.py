@@ -8,13 +8,14 @@ import numpy as np
 from indexes.effort import PROFILING
 from indexes.evidence import Cell
 from indexes.forms import WORD_SHIFT, Forms
-from indexes.jit import Doubles, Floats, Hashes, Smalls
+from indexes.grams import weigh_grams
+from indexes.jit import Doubles, Floats, Smalls
 from indexes.plan import Plan
 from indexes.retrieve import LEVEL_BITS
 from indexes.search import Request, search
 from indexes.table import Table
 from indexes.terms import top_weight
-from indexes.words import GIVEN_NAME, NUMERIC
+from indexes.words import FILLER, GIVEN_NAME, NUMERIC
 
 _SAMPLE = 1000
 _PRIOR_ROWS = 10
@@ -36,32 +37,49 @@ class Trait(IntEnum):
     """The same for a neighbour that differs a little here, as the next house does."""
     NEIGHBOURS_EQUAL = auto()
     NEIGHBOURS_DIFFER = auto()
+    FILLERS = auto()
+    SHARED = auto()
+    """How often a row has a neighbour that is alike here."""
+    VARIED = auto()
+    """How often such a neighbour is spelt differently."""
+    PREDICTS = auto()
+    """How alike such a neighbour is elsewhere."""
 
 
 class Profile(NamedTuple):
     traits: Floats
     """One row for each column."""
     crowding: Floats
-    """The table's size, the mean similarity of a row's nearest neighbour, and how often that passes 0.7 and 0.9."""
+    """The table's size, the mean similarity of a row's nearest neighbour, how often that passes 0.7 and 0.9, and how
+    many neighbours pass 0.5 and 0.8."""
+    gram_weights: Floats
 
 
-CROWDING = 4
+CROWDING = 6
 
 
-def measure(plan: Plan, table: Table, forms: Forms, firsts: Smalls, entities: Hashes) -> Profile:
+def measure(plan: Plan, table: Table, forms: Forms, firsts: Smalls) -> Profile:
     """`firsts` has a row of each form. Forms are in the order of a hash, so the first ones are a fair sample."""
     size = min(len(firsts), _SAMPLE)
     traits = np.zeros((len(plan.names), len(Trait)), np.float32)
     _measure_words(forms, size, traits)
-    inputs, similarities = _neighbours(plan, table, forms, firsts, entities, size)
+    gram_weights = weigh_grams(forms, len(plan.names))
+    inputs, similarities = _neighbours(plan, table, forms, firsts, gram_weights, size)
     compared = ~np.isnan(similarities)
     known, counts = np.nan_to_num(similarities), compared.sum(axis=1)
     overall = known.sum(axis=1) / np.maximum(counts, 1)
     others = (known.sum(axis=1, keepdims=True) - known) / np.maximum(counts - 1, 1)[:, None]
     alike = compared & (counts > 1)[:, None] & (others >= 0.85)
-    for trait, shown in ((Trait.SIBLINGS, known < 0.7), (Trait.NEAR_SIBLINGS, (known >= 0.7) & (known < 1))):
+    shared, varied = known >= 0.85, (known >= 0.7) & (known < 1)
+    traits[:, Trait.VARIED] = (shared & varied).sum(axis=0) / (shared.sum(axis=0) + _PRIOR_ROWS)
+    traits[:, Trait.PREDICTS] = (shared * others).sum(axis=0) / (shared.sum(axis=0) + _PRIOR_ROWS)
+    for trait, shown in (
+        (Trait.SIBLINGS, alike & (known < 0.7)),
+        (Trait.NEAR_SIBLINGS, alike & varied),
+        (Trait.SHARED, shared),
+    ):
         rows = np.zeros((size, len(plan.names)), np.bool_)
-        np.logical_or.at(rows, inputs, alike & shown)
+        np.logical_or.at(rows, inputs, shown)
         traits[:, trait] = np.sqrt(rows.sum(axis=0) / (size + _PRIOR_ROWS))
     nearest = np.zeros(size)
     np.maximum.at(nearest, inputs, overall)
@@ -69,7 +87,9 @@ def measure(plan: Plan, table: Table, forms: Forms, firsts: Smalls, entities: Ha
     for trait, shown in ((Trait.NEIGHBOURS_EQUAL, known == 1), (Trait.NEIGHBOURS_DIFFER, known < 0.7)):
         traits[:, trait] = (near & shown).sum(axis=0) / (near.sum(axis=0) + _PRIOR_ROWS)
     shares = np.array([nearest.sum(), (nearest >= 0.7).sum(), (nearest >= 0.9).sum()]) / (size + _PRIOR_ROWS)
-    return Profile(traits, np.array([top_weight(len(firsts)) / 10, *shares], np.float32))
+    crowds = np.array([(overall >= 0.5).sum(), (overall >= 0.8).sum()]) / (size + _PRIOR_ROWS)
+    crowding = np.array([top_weight(len(firsts)) / 10, *shares, *(crowds / (crowds + 2))], np.float32)
+    return Profile(traits, crowding, gram_weights)
 
 
 def _measure_words(forms: Forms, size: int, traits: Floats) -> None:
@@ -91,21 +111,22 @@ def _measure_words(forms: Forms, size: int, traits: Floats) -> None:
     traits[:, Trait.RAREST_WORD] = rarest.reshape(size, columns).sum(axis=0) / np.maximum(filled, 1)
     traits[:, Trait.WEIGHT] = mean(weights) / (mean(weights) + 2)
     traits[:, Trait.NUMBERS] = mean(words["traits"] & NUMERIC != 0) / np.maximum(length, 1)
-    traits[:, Trait.GIVEN_NAMES] = np.minimum(mean(words["traits"] & GIVEN_NAME != 0), 1)
+    for trait, flag in ((Trait.GIVEN_NAMES, GIVEN_NAME), (Trait.FILLERS, FILLER)):
+        traits[:, trait] = mean(words["traits"] & flag != 0) / np.maximum(length, 1)
 
 
 def _neighbours(
-    plan: Plan, table: Table, forms: Forms, firsts: Smalls, entities: Hashes, size: int
+    plan: Plan, table: Table, forms: Forms, firsts: Smalls, gram_weights: Floats, size: int
 ) -> tuple[Smalls, Doubles]:
     """Look each sampled row up with itself left out. Gives each pair's input and its columns' similarities."""
-    request = Request(PROFILING, own=True)
+    request = Request(PROFILING, gram_weights, own=True)
     inputs, similarities = [np.empty(0, np.int32)], [np.empty((0, len(plan.names)))]
     for start, found in search(plan, alone(forms), plan.reader(table.take(firsts[:size])), request, 0, size):
         asked = np.repeat(np.arange(start, start + len(found.scored), dtype=np.int32), found.scored)
         rivals = np.ones(len(asked), np.bool_)
-        if len(entities):
-            mine = entities[firsts[asked]]
-            rivals = (mine == 0) | (mine != entities[firsts[found.items >> LEVEL_BITS]])
+        if len(forms.entities):
+            mine = forms.entities[asked]
+            rivals = (mine == 0) | (mine != forms.entities[found.items >> LEVEL_BITS])
         inputs.append(asked[rivals])
         similarities.append(np.where(found.evidence[:, :, Cell.COMPARED] > 0, found.similarities, np.nan)[rivals])
     return np.concatenate(inputs), np.concatenate(similarities)

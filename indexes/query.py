@@ -51,6 +51,7 @@ def pick_terms(query: Record, columns: int, segments: tuple[Forms, ...], ballot:
     ballot.terms = 0
     for bit in range(ballot.picked):
         text, known = query.hash[ballot.word[bit]], query.rows[ballot.word[bit]] > ballot.own_rows
+        ballot.meant[bit] = 0
         for level in range(1, len(segments)):
             if not known and len(segments[level].alive):
                 known = find_word(segments[level].by_spelling, segments[level].words, text) >= 0

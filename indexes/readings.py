@@ -1,6 +1,6 @@
 """The ways in which an input's words may stand in a reference row: as they are, joined, shortened or replaced."""
 
-from indexes.bits import ZERO, join, slot_of
+from indexes.bits import ZERO, i64, join, slot_of
 from indexes.jit import Hash, Record, inner
 from indexes.lexicon import ACRONYM, JOINED, SAME, Lexicon, find_entry
 from indexes.words import AFTER_SPACE, LINKED, NUMERIC, ROOM, WHOLE, initials, length
@@ -18,7 +18,11 @@ READING_FIELDS = [
     ("has_phrases", "?"),
     ("text", "u8", _MOST),
     ("words", "i4", (_MOST, 4)),  # the input's first word and the one after its last, its column, and the link
-    ("slots", "i4", 1 << 22),  # a hash table of readings by text, counted from 1
+    ("slots", "i4", 1 << 22),  # a hash table by text, counted from 1, of chains of equal readings
+    ("following", "i4", _MOST),
+    ("resume", "i4", _MOST),
+    ("visited", "i4", _MOST),  # the comparison for which `resume` holds
+    ("comparison", "i8"),
 ]
 FIRST, STOP, COLUMN, LINK = range(4)
 
@@ -91,31 +95,48 @@ def list_readings(query: Record, columns: int, lexicon: Lexicon, work: Record) -
     work.slot_count = size
     for slot in range(size):
         work.slots[slot] = 0
-    for reading in range(work.readings):
-        slot = slot_of(work.text[reading], size)
+    # Backwards, so that each chain starts with its first reading.
+    for reading in range(work.readings - 1, -1, -1):
+        text, column, link = work.text[reading], work.words[reading, COLUMN], work.words[reading, LINK]
+        slot = slot_of(text, size)
         while work.slots[slot]:
+            head = work.slots[slot] - 1
+            if work.text[head] == text and work.words[head, COLUMN] == column and work.words[head, LINK] == link:
+                break
             slot = (slot + 1) & (size - 1)
-        work.slots[slot] = reading + 1
+        work.following[reading], work.slots[slot] = work.slots[slot] - 1, reading + 1
+        work.visited[reading] = 0
+    work.comparison = 0
+
+
+@inner
+def _first_unpaired(query: Record, work: Record, head: int) -> int:
+    """Words are never unpaired within one comparison, so a chain is read on from where it was left."""
+    at = i64(work.resume[head]) if work.visited[head] == work.comparison else head
+    while at >= 0:
+        word, stop = work.words[at, FIRST], work.words[at, STOP]
+        while word < stop and not query.link[word]:
+            word += 1
+        if word == stop:
+            break
+        at = i64(work.following[at])
+    work.resume[head], work.visited[head] = at, work.comparison
+    return at
 
 
 @inner
 def find_reading(query: Record, work: Record, text: Hash, column: int, least: int, most: int) -> int:
-    """The first reading with this text and a link in this range whose words are unpaired, or -1.
+    """A reading with this text whose words are unpaired, of the closest link in this range; or -1.
 
     A negative column means any.
     """
-    slot = slot_of(text, work.slot_count)
+    slot, best = slot_of(text, work.slot_count), -1
     while work.slots[slot]:
-        at = int(work.slots[slot] - 1)
-        if (
-            work.text[at] == text
-            and (column < 0 or work.words[at, COLUMN] == column)
-            and least <= work.words[at, LINK] <= most
-        ):
-            word, stop = work.words[at, FIRST], work.words[at, STOP]
-            while word < stop and not query.link[word]:
-                word += 1
-            if word == stop:
-                return at
+        head = i64(work.slots[slot] - 1)
+        link = work.words[head, LINK]
+        if work.text[head] == text and (column < 0 or work.words[head, COLUMN] == column) and least <= link <= most:
+            at = _first_unpaired(query, work, head)
+            if at >= 0:
+                best, most = at, link - 1
         slot = (slot + 1) & (work.slot_count - 1)
-    return -1
+    return best

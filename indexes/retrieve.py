@@ -2,17 +2,16 @@
 
 import numpy as np
 
-from indexes.ballot import MOST_CHOSEN, MOST_KEYS, choose, place, vote
+from indexes.ballot import MOST_CHOSEN, MOST_KEYS, choose_alias, place, vote
 from indexes.bits import i64
-from indexes.jit import Hash, Ids, Record, Smalls, inner
+from indexes.forms import Forms, entity_of
+from indexes.jit import Hash, Ids, Record, inner
 from indexes.postings import find, first_at_least, item, prepare
 from indexes.terms import pair_key
 
 LEVEL_BITS = 2
 """An item on the ballot is a form's number above its segment's."""
 LEVEL_MASK = (1 << LEVEL_BITS) - 1
-_MOST_COMMON = 24
-"""So many forms that have all the keys are enough to show a tie."""
 
 
 @inner
@@ -85,16 +84,12 @@ def vote_any(by_key: Ids, blocks: Ids, level: int, keys: int, budget: int, partl
 
 
 @inner
-def vote_all(by_key: Ids, blocks: Ids, alive: Smalls, level: int, keys: int, chosen: int, ballot: Record) -> int:
-    """Vote for live forms that are under every key, however long the lists are. Gives how many there were.
-
-    Up to `chosen` of them that have not been compared go straight onto the shortlist.
-    """
-    if not keys or _find_lists(by_key, keys, ballot) < keys:
-        return 0
-    lists, found = ballot.lists, 0
-    for posting in range(lists[0, 0], lists[0, 1]):
-        form, at = item(by_key, posting), 1
+def _next_in_all(by_key: Ids, keys: int, ballot: Record) -> int:
+    """The next form that is in all the lists, or -1."""
+    lists = ballot.lists
+    while lists[0, 0] < lists[0, 1]:
+        form, at = item(by_key, lists[0, 0]), 1
+        lists[0, 0] += 1
         while at < keys:
             start, stop = lists[at, 0], lists[at, 1]
             wanted, step = i64(by_key[stop - 1]) - item(by_key, stop - 1) + form, 4
@@ -102,19 +97,37 @@ def vote_all(by_key: Ids, blocks: Ids, alive: Smalls, level: int, keys: int, cho
                 start, step = start + step, 2 * step
             lists[at, 0] = start = first_at_least(by_key, start, min(start + step, stop), wanted)
             if start == stop:
-                return found
+                return -1
             if by_key[start] != wanted:
                 break
             at += 1
-        if at == keys and alive[form] and in_block(blocks, form, ballot):
-            voted = form << LEVEL_BITS | level
-            for key in range(keys):
-                vote(ballot, voted, ballot.key_mask[key], ballot.key_trust[key])
-            known = place(ballot, voted, 0)
-            if chosen and (known < 0 or not ballot.taken[known]):
-                choose(ballot, voted, np.inf, MOST_CHOSEN)
-                chosen -= 1
-            found += 1
-            if found == _MOST_COMMON:
-                break
-    return found
+        if at == keys:
+            return form
+    return -1
+
+
+@inner
+def vote_all(forms: Forms, level: int, keys: int, most: int, straight: bool, other_than: Hash, ballot: Record) -> int:
+    """Vote for up to `most` new forms that are under every key, however long the lists are. Gives how many it met.
+
+    With `straight` they also go onto the shortlist, one for each entity but that of `other_than`.
+    """
+    if not keys or _find_lists(forms.by_key, keys, ballot) < keys:
+        return 0
+    met = 0
+    while most:
+        form = _next_in_all(forms.by_key, keys, ballot)
+        if form < 0:
+            break
+        if not forms.alive[form] or not in_block(forms.blocks, form, ballot):
+            continue
+        voted, entity, chosen, met = form << LEVEL_BITS | level, entity_of(forms.entities, form), ballot.chosen, met + 1
+        known = place(ballot, voted, 0)
+        if (known >= 0 and ballot.taken[known]) or (entity and entity == other_than):
+            continue
+        for key in range(keys):
+            vote(ballot, voted, ballot.key_mask[key], ballot.key_trust[key])
+        if straight:
+            choose_alias(ballot, voted, np.inf, MOST_CHOSEN, entity, 1)
+        most -= not straight or ballot.chosen > chosen
+    return met

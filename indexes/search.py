@@ -11,9 +11,10 @@ import numpy as np
 
 from indexes.align import align_rows, row_similarity, workspace
 from indexes.ballot import MOST_CHOSEN, MOST_VOTED, ballots, choose, clear, place
-from indexes.bits import i64, prefetch
-from indexes.evidence import EVIDENCE, clear_grams, describe, mark_grams
-from indexes.forms import Forms, load_form
+from indexes.bits import ZERO, i64, prefetch
+from indexes.evidence import EVIDENCE, describe
+from indexes.forms import Forms, entity_of, load_form
+from indexes.grams import clear_grams, mark_grams
 from indexes.jit import Doubles, Floats, Ints, Record, Records, inner, kernel
 from indexes.lexicon import JOINED, SAME, Lexicon, add_traits
 from indexes.parallel import scratch
@@ -22,12 +23,25 @@ from indexes.query import can_match, pick_terms
 from indexes.readings import list_readings
 from indexes.retrieve import LEVEL_BITS, LEVEL_MASK
 from indexes.terms import top_weight
-from indexes.tiers import FURTHER, GIVEN, SCANNED, TIED, TYPED, choose_alike, choose_by_votes, choose_of_all
+from indexes.tiers import (
+    FURTHER,
+    GIVEN,
+    LOOSE,
+    SCANNED,
+    TIED,
+    TYPED,
+    choose_alike,
+    choose_by_votes,
+    choose_of_all,
+    pairs_suffice,
+)
 from indexes.words import Reader, read_row, two_rows
 
 SEEDED_RIVALS = 16
 NO_SEEDS: Ints = np.empty((0, 0), np.int64)
-_MOST_RIVALS = 160
+_MOST_EQUAL = 6
+_MOST_TWINS = 24
+_MOST_RIVALS = 192
 """More than all tiers together choose at any effort."""
 _ALL_COMPARED = 24
 """In an index of so few forms, all are rivals."""
@@ -37,6 +51,7 @@ _FLOAT, _DOUBLE, _INT = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.
 
 class Request(NamedTuple):
     effort: Records
+    gram_weights: Floats
     exhaustive: bool = False
     further: int = 0
     """How many forms to list after the rivals."""
@@ -45,6 +60,7 @@ class Request(NamedTuple):
     own: bool = False
     """Input `i` is the main segment's form `i`, which the tiers leave out."""
     only_seeds: bool = False
+    prefix: bool = False
 
 
 class Rivals(NamedTuple):
@@ -90,7 +106,7 @@ def _is_sure(row: Record, columns: int, similarity: float, top: float, effort: R
     for word in range(row.first[columns]):
         if SAME <= row.link[word] <= JOINED:
             count, weight = count + 1, weight + row.weight[word]
-    return bool(similarity >= effort.sure and (similarity == 1 or (count >= 3 and weight >= 1.25 * top)))
+    return bool(similarity >= effort.sure and (similarity == 1 or (count >= 3 and weight >= effort.sure_weight * top)))
 
 
 @inner
@@ -98,7 +114,7 @@ def _compare_chosen(
     segments: tuple[Forms, ...],
     settings: Records,
     lexicon: Lexicon,
-    effort: Record,
+    request: Request,
     scored: bool,
     rows: Records,
     work: Record,
@@ -124,12 +140,33 @@ def _compare_chosen(
                 continue
             found.items[count], found.offsets[at + 1] = item, count + 1
             if scored:
-                describe(query, row, settings, similarities, top, ballot.own_rows, work, found.evidence[count])
+                evidence, own_rows = found.evidence[count], ballot.own_rows
+                describe(query, row, settings, similarities, top, request.gram_weights, own_rows, work, evidence)
                 found.scored[at] += 1
                 similarity = row_similarity(settings, similarities)
                 if similarity > ballot.best_similarity:
-                    ballot.best, ballot.best_similarity = item, similarity
-                    ballot.sure = _is_sure(row, columns, similarity, top, effort)
+                    ballot.best_similarity = similarity
+                    ballot.sure = not request.prefix and _is_sure(row, columns, similarity, top, request.effort[0])
+
+
+@inner
+def _choose_twins(
+    segments: tuple[Forms, ...], settings: Records, rows: Records, ballot: Record, found: Rivals, at: int
+) -> None:
+    """For each rival that could win, choose a form that differs from it only in what is not compared."""
+    query, row, columns = rows[0], rows[1], len(settings)
+    possible = len(segments[0].entities) + len(segments[1].alive) + len(segments[2].alive) > 0
+    for column in range(columns):
+        possible |= query.first[column] == query.first[column + 1]
+    for rival in range(found.offsets[at], found.offsets[at + 1] if possible else 0):
+        similarity = row_similarity(settings, found.similarities[rival])
+        if similarity == ballot.best_similarity or (
+            similarity > ballot.best_similarity - 0.3 and ballot.chosen < _MOST_TWINS
+        ):
+            forms, form = segments[found.items[rival] & LEVEL_MASK], found.items[rival] >> LEVEL_BITS
+            load_form(forms.starts, forms.tokens, forms.words, forms.chars, form, columns, row)
+            choose_alike(segments, query, row, columns, 1, entity_of(forms.entities, form), ballot)
+    ballot.chosen = min(ballot.chosen, 2 * _MOST_TWINS)
 
 
 @inner
@@ -144,7 +181,7 @@ def _search_row(
     found: Rivals,
     at: int,
 ) -> None:
-    query, row, ballot, effort, columns, size = rows[0], rows[1], ballots[0], request.effort[0], len(settings), 0
+    query, ballot, effort, columns, size = rows[0], ballots[0], request.effort[0], len(settings), 0
     for forms in segments:
         size += len(forms.alive)
     ballot.varied, ballot.best_similarity, ballot.sure = TYPED, 0.0, False
@@ -156,18 +193,18 @@ def _search_row(
                 if request.seeds[at, seed] >= 0 and (seed < SEEDED_RIVALS) == (tier == GIVEN):
                     choose(ballot, request.seeds[at, seed], np.inf, MOST_CHOSEN)
         elif tier == TYPED:
-            choose_alike(segments, query, query, columns, ballot)
-        elif tier == TIED and ballot.best_similarity >= 0.5:
-            forms = segments[ballot.best & LEVEL_MASK]
-            load_form(forms.starts, forms.tokens, forms.words, forms.chars, ballot.best >> LEVEL_BITS, columns, row)
-            choose_alike(segments, query, row, columns, ballot)
+            choose_alike(segments, query, query, columns, _MOST_EQUAL, ZERO, ballot)
+        elif tier == TIED and not request.own:
+            _choose_twins(segments, settings, rows, ballot, found, at)
+        elif tier == LOOSE and not request.prefix:
+            ballot.sure |= pairs_suffice(query, columns, segments[0], effort, ballot)
         if tier in (SCANNED, FURTHER) and (request.exhaustive or size <= _ALL_COMPARED):
             more, spare = _ALL_COMPARED if tier == SCANNED else request.further, found.offsets[at + 1]
             choose_of_all(segments, settings, lexicon, more, rows, work, ballot, found.similarities[spare])
         elif tier in (TYPED, FURTHER) or (TYPED < tier < SCANNED and not ballot.sure):
             choose_by_votes(tier, segments, query, columns, lexicon, effort, request.further, work, ballots)
         if ballot.chosen:
-            _compare_chosen(segments, settings, lexicon, effort, tier < FURTHER, rows, work, ballot, found, at)
+            _compare_chosen(segments, settings, lexicon, request, tier < FURTHER, rows, work, ballot, found, at)
 
 
 @kernel
@@ -184,7 +221,7 @@ def _search(
 ) -> tuple[int, int]:
     """Search until the rows or the room end. Gives how many are done, and the next one's column if it is too long."""
     query, work, ballot, columns = rows[0], works[0], ballots[0], len(reader.columns)
-    ballot.own_rows = request.own
+    ballot.own_rows, work.prefix = request.own, request.prefix
     for at in range(len(found.scored)):
         found.offsets[at + 1] = found.offsets[at]
         if found.offsets[at] + _MOST_RIVALS + min(2 * request.further, MOST_CHOSEN) > len(found.items):

@@ -19,7 +19,7 @@ class Segment:
     table: Table
     keys: Ids
     """Postings from keys to rows."""
-    entities: Hashes
+    row_entities: Hashes
     """A hash of each row's entity, 0 where it is blank; empty when the index has none."""
     forms: Forms
     members: Smalls

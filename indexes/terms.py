@@ -11,7 +11,8 @@ KEY_WORDS = 7
 
 SHORTEST_CORRECTED, LONGEST_CORRECTED = 3, 24
 MOST_GRAMS = 64
-_NEAR, _GRAM = u64(0x51ED270B7A5C9E13), u64(0x2545F4914F6CDD1D)
+LONGEST_PREFIX = 5
+_NEAR, _GRAM, _PREFIX = u64(0x51ED270B7A5C9E13), u64(0x2545F4914F6CDD1D), u64(0x6A09E667F3BCC909)
 
 
 @kernel
@@ -71,6 +72,12 @@ def value_key(text: Hash, column: int) -> Hash:
 @inner
 def cell_key(row: Record, column: int) -> Hash:
     return value_key(joined(row, row.first[column], row.first[column + 1]), column)
+
+
+@inner
+def prefix_key(text: Hash) -> Hash:
+    """The key of the words that start with some letters, from the hash of those."""
+    return text ^ _PREFIX
 
 
 @inner

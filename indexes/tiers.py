@@ -1,21 +1,24 @@
 """The tiers of a search. Each fills the ballot's shortlist; the later, costlier ones run only while there is doubt."""
 
 from indexes.align import align_rows, row_similarity
-from indexes.ballot import MOST_CHOSEN, choose, place
-from indexes.bits import ZERO
-from indexes.forms import Forms, load_form
-from indexes.jit import Doubles, Record, Records, inner
+from indexes.ballot import MOST_CHOSEN, choose_alias, place
+from indexes.bits import ZERO, join, lowest_bit
+from indexes.complete import gather_completions, vote_completed
+from indexes.forms import Forms, entity_of, load_form
+from indexes.jit import Doubles, Hash, Ids, Record, Records, inner
 from indexes.lexicon import Lexicon
+from indexes.postings import find
 from indexes.retrieve import LEVEL_BITS, LEVEL_MASK, add_key, in_block, pair_keys, vote_all, vote_any
-from indexes.terms import KEY_WORDS, cell_key, value_key
+from indexes.terms import KEY_WORDS, cell_key, top_weight, value_key
 from indexes.variants import add_variants, mask_of
-from indexes.words import joined
+from indexes.words import joined, length
 
 GIVEN, TYPED, CORRECTED, LOOSE, SCANNED, TIED, FURTHER = range(7)
 """Forms named by the caller; equal cells and pairs of words as typed; pairs with corrections; single and resembling
 words; every form; forms that could tie with the best; and more forms for a `limit` above 1."""
 
-_MOST_TIED = 6
+_MOST_COMMON = 24
+_MOST_ALIASES = 3
 _SHORT = 8
 
 
@@ -49,13 +52,52 @@ def _single_keys(query: Record, columns: int, ballot: Record) -> int:
 
 
 @inner
-def choose_alike(segments: tuple[Forms, ...], query: Record, row: Record, columns: int, ballot: Record) -> None:
-    """Choose forms that have a row's cells in all columns that the input fills, however common those are."""
+def choose_alike(
+    segments: tuple[Forms, ...], query: Record, row: Record, columns: int, most: int, entity: Hash, ballot: Record
+) -> None:
+    """Choose forms of other entities that have a row's cells in all columns that the input fills."""
     keys = _cell_keys(query, row, columns, ballot)
     for level in range(len(segments)):
-        forms = segments[level]
-        if len(forms.alive):
-            vote_all(forms.by_key, forms.blocks, forms.alive, level, keys, _MOST_TIED, ballot)
+        if len(segments[level].alive):
+            vote_all(segments[level], level, keys, most, True, entity, ballot)
+
+
+@inner
+def _meant_keys(query: Record, by_key: Ids, columns: int, ballot: Record) -> int:
+    """For each cell, with its unknown words corrected: its key if a row has that cell, else its words' keys."""
+    count = 0
+    for column in range(columns):
+        first, text, cell_mask = count, ZERO, ZERO
+        for word in range(query.first[column], query.first[column + 1]):
+            mask, meant, size = mask_of(query, ballot, word, word + 1), query.hash[word], length(query, word)
+            if mask and ballot.meant[lowest_bit(mask)]:
+                meant, size = ballot.meant[lowest_bit(mask)], ballot.meant_size[lowest_bit(mask)]
+            text, cell_mask = join(text, meant, size), cell_mask | mask
+            if mask and (query.rows[word] or meant != query.hash[word]):
+                count = add_key(ballot, count, meant, mask, 1.0)
+        start, stop = find(by_key, value_key(text, column))
+        if start < stop and cell_mask:
+            count = add_key(ballot, first, value_key(text, column), cell_mask, 1.0)
+    return count
+
+
+@inner
+def _gather_common(forms: Forms, level: int, query: Record, columns: int, ballot: Record) -> None:
+    """Words whose lists are too long to read one by one may be rare together."""
+    keys = _meant_keys(query, forms.by_key, columns, ballot)
+    if vote_all(forms, level, keys, _MOST_COMMON, False, ZERO, ballot):
+        return
+    # One cell or word may be wrong, so each is left out in turn.
+    for left_out in range(keys if 2 < keys <= _SHORT else 0):
+        _meant_keys(query, forms.by_key, columns, ballot)
+        add_key(ballot, left_out, ballot.keys[keys - 1], ballot.key_mask[keys - 1], 1.0)
+        vote_all(forms, level, keys - 1, _MOST_COMMON, False, ZERO, ballot)
+    for most in (4, 2):
+        keys = 0
+        for at in range(min(ballot.typed, most)):
+            keys = add_key(ballot, keys, ballot.term[at], ballot.term_mask[at], 1.0)
+        if keys < 2 or vote_all(forms, level, keys, _MOST_COMMON, False, ZERO, ballot) or keys == 2:
+            break
 
 
 @inner
@@ -65,31 +107,48 @@ def _gather(tier: int, forms: Forms, level: int, query: Record, columns: int, ef
         budget = effort.pair_budget * (1 if tier == TYPED else 3)
         vote_any(forms.by_key, forms.blocks, level, pair_keys(ballot, terms), budget, False, ballot)
         return
-    budget = effort.word_budget * (3 if tier == FURTHER else 1)
+    budget, rows = effort.word_budget * (3 if tier == FURTHER else 1), 0
     left_out = vote_any(forms.by_key, forms.blocks, level, _single_keys(query, columns, ballot), budget, True, ballot)
-    # Words that are common one by one may be rare together.
-    for most in (4, 2):
-        keys = 0
-        for at in range(min(ballot.typed, most) if left_out and ballot.typed >= 2 else 0):
-            keys = add_key(ballot, keys, ballot.term[at], ballot.term_mask[at], 1.0)
-        if vote_all(forms.by_key, forms.blocks, forms.alive, level, keys, 0, ballot) or ballot.typed <= 2:
-            break
+    for at in range(min(ballot.typed, 2)):
+        rows += query.rows[ballot.word[lowest_bit(ballot.term_mask[at])]]
+    if left_out and (rows > budget or ballot.typed < 2):
+        _gather_common(forms, level, query, columns, ballot)
 
 
 @inner
-def _shortlist(segments: tuple[Forms, ...], more: int, least_share: float, ballot: Record) -> None:
+def _shortlist(
+    segments: tuple[Forms, ...], more: int, least_share: float, least_worth: float, aliases: int, ballot: Record
+) -> None:
     """Choose the forms with most votes for their size that have not been compared."""
-    lead, most = 0.0, min(ballot.chosen + more, MOST_CHOSEN)
+    lead, worth, most = 0.0, 0.0, min(ballot.chosen + more, MOST_CHOSEN)
     for at in range(ballot.voted):
         lead = max(lead, ballot.votes[at])
+    # In a long text, few words agree even with the right row.
+    for bit in range(ballot.originals if ballot.originals <= 3 * KEY_WORDS else 0):
+        worth += ballot.worth[bit]
+    least = max(least_share * lead, min(least_worth * worth, lead))
+    if lead < least_worth * worth:
+        most = min(most, ballot.chosen + 2)
     for level in range(len(segments)):
-        masses, alive, least = segments[level].masses, segments[level].alive, least_share * lead
+        masses, alive, entities = segments[level].masses, segments[level].alive, segments[level].entities
         for at in range(ballot.voted if len(alive) else 0):
             votes, form = ballot.votes[at], ballot.item[at] >> LEVEL_BITS
             if votes < least or ballot.taken[at] or ballot.item[at] & LEVEL_MASK != level:
                 continue
             if (ballot.chosen < most or votes > ballot.rank[most - 1]) and alive[form]:
-                choose(ballot, ballot.item[at], votes * (0.6 + 0.4 * min(votes / masses[form], 1.0)), most)
+                rank = votes * (0.6 + 0.4 * min(votes / masses[form], 1.0))
+                choose_alias(ballot, ballot.item[at], rank, most, entity_of(entities, form), aliases)
+
+
+@inner
+def pairs_suffice(query: Record, columns: int, forms: Forms, effort: Record, ballot: Record) -> bool:
+    """Whether the row that was meant, if there is one, must be filed under a pair of the input's telling words."""
+    top, weight, words = top_weight(len(forms.alive)), 0.0, 0
+    for bit in range(min(ballot.originals, KEY_WORDS)):
+        if query.rows[ballot.word[bit]] > ballot.own_rows or ballot.meant[bit]:
+            weight, words = weight + min(ballot.worth[bit], 0.6 * top), words + 1
+    short = max(query.first[columns], len(forms.tokens) / max(len(forms.alive), 1)) <= KEY_WORDS + 3
+    return bool(short and columns >= 3 and words >= 4 and weight >= effort.enough * top)
 
 
 @inner
@@ -111,11 +170,19 @@ def choose_by_votes(
             if len(forms.alive):
                 add_variants(query, forms, lexicon, effort, ballot.varied == LOOSE, work, ballots)
     for level in range(len(segments)):
-        if len(segments[level].alive):
-            _gather(tier, segments[level], level, query, columns, effort, ballot)
+        forms = segments[level]
+        if not len(forms.alive):
+            continue
+        if work.prefix and tier == CORRECTED:
+            gather_completions(forms, level, query, columns, ballot)
+        _gather(tier, forms, level, query, columns, effort, ballot)
+        if work.prefix and tier >= LOOSE:
+            vote_completed(forms, level, query, columns, ballot)
     rivals = effort.typed_rivals, effort.corrected_rivals, effort.loose_rivals
-    more, least_share = (further, 0.0) if tier == FURTHER else (rivals[tier - TYPED], effort.least_votes)
-    _shortlist(segments, more, least_share, ballot)
+    if tier == FURTHER:
+        _shortlist(segments, further, 0.0, 0.0, 1, ballot)
+    else:
+        _shortlist(segments, rivals[tier - TYPED], effort.least_votes, effort.least_worth, _MOST_ALIASES, ballot)
 
 
 @inner
@@ -140,4 +207,5 @@ def choose_of_all(
             if known < 0 or not ballot.taken[known]:
                 load_form(forms.starts, forms.tokens, forms.words, forms.chars, form, len(settings), rows[1])
                 if align_rows(rows[0], rows[1], settings, lexicon, work, similarities):
-                    choose(ballot, form << LEVEL_BITS | level, row_similarity(settings, similarities), most)
+                    rank, entity = row_similarity(settings, similarities), entity_of(forms.entities, form)
+                    choose_alias(ballot, form << LEVEL_BITS | level, rank, most, entity, 1)

@@ -74,6 +74,8 @@ def add_corrections(
         known = words[near.choice[at]]
         trust = 0.9 if near.rank[at] > math.log(known.rows + 1) - 6 else 0.7
         add_term(ballot, known.hash, ONE << u64(bit), trust * min(known.weight / query.weight[word], 1.0))
+    if near.chosen and not query.rows[word] and not ballot.meant[bit]:
+        ballot.meant[bit], ballot.meant_size[bit] = words[near.choice[0]].hash, words[near.choice[0]].size
     return i64(near.chosen)
 
 
@@ -89,14 +91,16 @@ def add_resembling(
     clear(near)
     for key in range(keys):
         first, stop = find(by_spelling, near.keys[key])
-        for at in range(first, min(stop, first + budget // keys)):
+        stop = min(stop, first + budget // (keys - key))
+        budget -= stop - first
+        for at in range(first, stop):
             near.votes[place(near, item(by_spelling, at), MOST_VOTED)] += 1
     for at in range(near.voted):
         shared = near.votes[at]
         if shared >= 2 or keys <= 4:
             known = words[near.item[at]]
-            overlap = shared / (keys + known.size) + shared / max(min(keys, known.size), 3) / 2
-            if overlap >= 0.35 and known.hash != query.hash[word]:
+            overlap = 1.4 * shared / (keys + known.size) + 0.3 * shared / max(min(keys, known.size), 4)
+            if overlap >= 0.3 and known.hash != query.hash[word]:
                 choose(near, near.item[at], overlap, most)
     for at in range(near.chosen):
         known = words[near.choice[at]]

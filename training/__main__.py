@@ -9,7 +9,7 @@ import numpy as np
 
 from indexes.jit import Records
 from training.examples import Examples, group_examples, lookup_examples
-from training.network import fit
+from training.network import batches, fit
 
 Sets = list[tuple[Examples, float]]
 
@@ -26,8 +26,10 @@ def gather(task: str, folders: list[Path], share: float) -> Sets:
     return [(found, share * size / total) for found, size in sets]
 
 
-def train(sets: Sets, steps: int, seed: int) -> Records:
-    return fit([found for found, _ in sets], [share for _, share in sets], steps, seed, partial(print, file=sys.stderr))
+def train(sets: Sets, steps: int, seed: int, networks: int) -> Records:
+    rng = np.random.default_rng(seed)
+    source = batches([found for found, _ in sets], [share for _, share in sets], rng)
+    return np.concatenate([fit(source, steps, rng, partial(print, file=sys.stderr)) for _ in range(networks)])
 
 
 def main() -> None:
@@ -38,13 +40,14 @@ def main() -> None:
     parser.add_argument("--real", type=Path, nargs="*", default=[], metavar="SET", help="sets of real data")
     parser.add_argument("--real-share", type=float, default=0.25, help="the share of the examples drawn from those")
     parser.add_argument("--steps", type=int, default=20_000)
+    parser.add_argument("--networks", type=int, default=3, help="how many to train and average")
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
     sets = gather(args.task, sorted(args.generated), 1 - args.real_share) + gather(
         args.task, sorted(args.real), args.real_share
     )
     with args.out.open("wb") as file:
-        np.save(file, train(sets, args.steps, args.seed))
+        np.save(file, train(sets, args.steps, args.seed, args.networks))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from indexes.retrieve import LEVEL_BITS
 from indexes.search import Request, Rivals, search
 from indexes.table import Table
 
-_KEPT_RIVALS = 5
+_KEPT_RIVALS = 7
 """Weaker wrong rivals teach little and would take most of the time."""
 _MOST_QUERIES, _MOST_PAIRS = 5_000, 15_000
 _LEFT_OUT = 0.3
@@ -61,12 +61,12 @@ def _lookup_pass(reference: pa.Table, queries: Table, true_queries: Ints, true_r
     index = Index.build(definition, Table.from_arrow(reference))
     main, parts = index.segments[0], []
     truth = true_queries << 32 | main.form_of[true_rows]
-    request = Request(effort_for(len(main.forms.alive), False))
+    request = Request(effort_for(len(main.forms.alive), False), index.profile.gram_weights)
     segments = tuple(segment.forms for segment in index.segments)
     for start, found in search(index.plan, segments, index.plan.reader(queries), request, 0, len(queries)):
         inputs, forms = np.repeat(np.arange(len(found.scored)), found.scored), found.items >> LEVEL_BITS
         right, standing = np.isin((start + inputs) << 32 | forms, truth), _standing(found)
-        merit = standing[:, [Standing.SIMILARITY, Standing.GRAMS, Standing.AGREED]].sum(axis=1)
+        merit = standing[:, [Standing.SIMILARITY, Standing.COSINE, Standing.AGREED, Standing.CODE]].sum(axis=1)
         order = np.lexsort((-merit, inputs))
         ranks = np.arange(len(order)) - found.offsets[inputs]
         kept = order[(ranks < _KEPT_RIVALS) | right[order]]

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from indexes.confidence import STANDING, WEIGHTS, WIDTH
+from indexes.confidence import STANDING, WEIGHTS
+from indexes.dense import WIDTH
 from indexes.jit import Floats, Ints, Records
 from indexes.profile import CROWDING
 from training.examples import Examples
 
 Parameters = dict[str, Floats]
-_LISTS = 192
+_LISTS = 64
 _RATE, _DECAY = 4e-3, 0.05
 _SETTING_NOISE = 0.07
 """A table's profile is one point for all its rows; without noise the network would learn tables by it."""
@@ -70,52 +71,60 @@ def loss_and_slope(odds: Floats, batch: Batch) -> tuple[float, Floats]:
     return float(log_total.sum() - odds @ batch.targets) / len(starts), (chances - batch.targets) / len(starts)
 
 
-def _batches(sets: Sequence[Examples], shares: Sequence[float], rng: np.random.Generator) -> Iterator[Batch]:
+class _Pool:
+    """The lists of all sets with one number of columns."""
+
+    def __init__(self, sets: Sequence[Examples], shares: Sequence[float]) -> None:
+        self.examples = Examples(*map(np.concatenate, zip(*sets, strict=True)))
+        self.settings = np.stack([examples.settings for examples in sets])
+        counts = [len(examples.sizes) for examples in sets]
+        self.sets = np.repeat(np.arange(len(sets)), counts)
+        self.bounds = np.cumsum(np.repeat(np.divide(shares, counts), counts))
+        self.starts = np.cumsum(self.examples.sizes) - self.examples.sizes
+
+    def draw(self, rng: np.random.Generator) -> Batch:
+        lists, examples = np.searchsorted(self.bounds, rng.random(_LISTS) * self.bounds[-1]), self.examples
+        sizes = examples.sizes[lists]
+        rivals = np.repeat(self.starts[lists] - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
+        noise = rng.standard_normal((_LISTS, *self.settings.shape[1:]), np.float32) * np.float32(_SETTING_NOISE)
+        noise[:, :, -CROWDING:] = noise[:, :1, -CROWDING:]
+        settings = np.repeat(self.settings[self.sets[lists]] + noise, sizes, axis=0)
+        rest = (array[rivals] for array in (examples.standing, examples.copies, examples.targets))
+        return Batch(sizes, examples.evidence[rivals].astype(np.float32), settings, *rest)
+
+
+def batches(sets: Sequence[Examples], shares: Sequence[float], rng: np.random.Generator) -> Iterator[Batch]:
     """Draw lists without end, from each set by its share."""
     widths = defaultdict(list)
     for at, examples in enumerate(sets):
         widths[len(examples.settings)].append(at)
-    groups = list(widths.values())
-    totals = np.array([sum(shares[at] for at in group) for group in groups])
-    within = [np.array([shares[at] for at in group]) / total for group, total in zip(groups, totals, strict=True)]
-    starts = [np.cumsum(examples.sizes) - examples.sizes for examples in sets]
+    pools = [_Pool([sets[at] for at in group], [shares[at] for at in group]) for group in widths.values()]
+    totals = np.array([pool.bounds[-1] for pool in pools])
     while True:
-        width, parts = rng.choice(len(groups), p=totals / totals.sum()), []
-        for at in rng.choice(groups[width], 12, p=within[width]):
-            examples = sets[at]
-            lists = rng.integers(len(examples.sizes), size=_LISTS // 24)
-            sizes = examples.sizes[lists]
-            rivals = np.repeat(starts[at][lists] - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
-            noise = rng.standard_normal(examples.settings.shape, np.float32) * np.float32(_SETTING_NOISE)
-            noise[:, -CROWDING:] = noise[0, -CROWDING:]
-            settings = np.broadcast_to(examples.settings + noise, (len(rivals), *noise.shape))
-            rest = (array[rivals] for array in (examples.standing, examples.copies, examples.targets))
-            parts.append((sizes, examples.evidence[rivals].astype(np.float32), settings, *rest))
-        yield Batch(*map(np.concatenate, zip(*parts, strict=True)))
+        for at in rng.choice(len(pools), 1000, p=totals / totals.sum()):
+            yield pools[at].draw(rng)
 
 
-def fit(
-    sets: Sequence[Examples], shares: Sequence[float], steps: int, seed: int, report: Callable[[str], None]
-) -> Records:
+def fit(source: Iterator[Batch], steps: int, rng: np.random.Generator, report: Callable[[str], None]) -> Records:
     """AdamW, with a rate that falls to nothing."""
-    rng, weights = np.random.default_rng(seed), np.zeros(1, WEIGHTS)
+    weights = np.zeros(1, WEIGHTS)
     parameters: Parameters = {name: weights[name][0] for name in WEIGHTS.names or ()}
     for name, values in parameters.items():
         if not name.endswith("bias"):
             values[:] = rng.normal(0, np.sqrt(1 / len(values)), values.shape)
     means, squares = ({name: np.zeros_like(values) for name, values in parameters.items()} for _ in range(2))
-    batches, losses = _batches(sets, shares, rng), []
+    losses = []
     for step in range(1, steps + 1):
         slopes = []
-        # Two batches, since each has only tables of one width.
-        for batch in (next(batches), next(batches)):
+        # Several batches, since each has only tables of one width.
+        for batch in (next(source), next(source), next(source)):
             odds, backward = forward(parameters, batch)
             loss, slope = loss_and_slope(odds, batch)
             slopes.append(backward(slope))
             losses.append(loss)
         rate = _RATE * min(step / 200, 1 - step / steps)
         for name, values in parameters.items():
-            slope = (slopes[0][name] + slopes[1][name]) / 2
+            slope = (slopes[0][name] + slopes[1][name] + slopes[2][name]) / 3
             means[name] += 0.1 * (slope - means[name])
             squares[name] += 0.01 * (slope * slope - squares[name])
             values -= rate * (means[name] / (np.sqrt(squares[name] / (1 - 0.99**step)) + 1e-6) + _DECAY * values)

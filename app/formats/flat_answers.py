@@ -14,7 +14,7 @@ from app.columns import fold
 from app.formats.json_lines import as_json
 from app.formats.types import stored_type, with_type, with_types
 from app.frame import STRING, Frame, Series, joined
-from app.options import FileOutput, Lookup
+from app.options import FileOutput, FuzzyLookup, Lookup
 from app.results import Found, Grouped
 from indexes.errors import InvalidInput
 from indexes.index import Index
@@ -29,6 +29,8 @@ _LINES_AT_ONCE = 1 << 15
 def lookup_header(given: Sequence[str], compared: Sequence[str], stored: Sequence[str], options: Lookup) -> list[str]:
     added = ["_Row", "_Rank", "_Decision", "_Key", "_Similarity", "_Confidence"]
     added += [f"_Similarity_{name}" for name in compared] + [f"match_{name}" for name in stored]
+    if isinstance(options, FuzzyLookup) and options.explain:
+        added += ["_For", "_Against"]
     return flat_header(given, added, options)
 
 
@@ -94,12 +96,17 @@ def lookup_parts(found: Found, options: Lookup, typed: bool) -> Iterator[Frame]:
             *scores,
             *stored_columns(index.take(reference), [index], typed),
         ]
+        if matches.explanations is not None:
+            told = [matches.explanations[at] for at in candidate.tolist()]
+            place = pa.array(np.cumsum(filled) - 1, mask=~filled)
+            for sentences in ([each.in_favour for each in told], [each.against for each in told]):
+                columns.append(Series.of(pa.array(map(" ".join, sentences), STRING).take(place)))
         yield Frame(names, columns, len(row))
 
 
 def group_parts(grouped: Grouped, options: FileOutput, typed: bool) -> Iterator[Frame]:
-    given, compared = input_columns(grouped.rows, typed), input_columns(grouped.compared, typed)
-    names = tuple(group_header(given.names, compared.names, options))
+    given, clean = input_columns(grouped.rows, typed), input_columns(grouped.clean, typed)
+    names = tuple(group_header(given.names, clean.names, options))
     keys = key_column(input_columns(grouped.keys, typed).columns)
     for span in spans(len(given)):
         chosen = grouped.representatives[span]
@@ -108,7 +115,7 @@ def group_parts(grouped: Grouped, options: FileOutput, typed: bool) -> Iterator[
             keys.slice(span.start, span.stop),
             keys.take(chosen),
             score_column(grouped.scores[span]),
-            *(column.take(chosen) for column in compared.columns),
+            *clean.slice(span.start, span.stop).columns,
         ]
         yield Frame(names, columns, len(chosen))
 

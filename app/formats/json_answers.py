@@ -1,14 +1,15 @@
 """Answers as JSON. The OpenAPI schemas are generated from these same structures."""
 
-from itertools import islice
+from collections.abc import Iterable
+from itertools import islice, repeat
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from app.options import Decision
 from app.results import Found, Grouped
-from indexes.matches import DECISIONS, MATCH
+from indexes.matches import DECISIONS, MATCH, Explanation
 from indexes.table import Table
 
 Key = Annotated[Any, Meta(description="The key's value as it was stored; a list if the key has several columns.")]
@@ -26,6 +27,7 @@ class Candidate(Struct, gc=False):
     similarity: Annotated[float, Meta(description="How alike the texts are, from 0 to 1.")]
     confidence: Annotated[float, Meta(description="The estimated probability that this is the right row.")]
     column_similarity: Annotated[dict[str, float | None], Meta(description="Null where the input is blank.")]
+    explanation: Annotated[Explanation, Meta(description="Only with `explain`.")] | UnsetType = UNSET
 
 
 class LookupResult(Struct, gc=False):
@@ -45,7 +47,7 @@ class GroupResult(Struct, gc=False):
     key_in: Annotated[Any, Meta(description="The row's key, or its position from 1.")]
     key_out: Annotated[Any, Meta(description="The `key_in` of its group's representative.")]
     score: Annotated[float, Meta(description="Its similarity to the representative.")]
-    clean: Annotated[Row, Meta(description="The group's values of the compared columns.")]
+    clean: Annotated[Row, Meta(description="The group's values of the compared columns and of those in `survive`.")]
 
 
 class GroupAnswer(Struct, gc=False):
@@ -77,6 +79,9 @@ def _lookup_results(found: Found, start: int, stop: int) -> bytes:
     matches, key = found.matches, found.index.definition.key
     offsets = matches.offsets[start : stop + 1].tolist()
     span, columns = slice(offsets[0], offsets[-1]), matches.columns
+    explanations: Iterable[Explanation | UnsetType] = (
+        matches.explanations[span] if matches.explanations else repeat(UNSET)
+    )
     candidates = (
         Candidate(
             row[key[0]] if len(key) == 1 else [row[name] for name in key],
@@ -84,13 +89,15 @@ def _lookup_results(found: Found, start: int, stop: int) -> bytes:
             similarity,
             confidence,
             dict(zip(columns, by_column, strict=False)),
+            explanation,
         )
-        for row, similarity, confidence, by_column in zip(
+        for row, similarity, confidence, by_column, explanation in zip(
             found.index.take(matches.rows[span]).to_rows(),
             matches.similarity[span].tolist(),
             matches.confidence[span].tolist(),
             matches.column_similarity[span].tolist(),
-            strict=True,
+            explanations,
+            strict=False,
         )
     )
     names: Any = DECISIONS
@@ -110,7 +117,7 @@ def group_json(grouped: Grouped) -> bytes:
             keys_of(grouped.keys.slice(at, at + _ROWS_AT_ONCE)),
             keys_of(grouped.keys.take(representatives)),
             grouped.scores[at : at + _ROWS_AT_ONCE].tolist(),
-            grouped.compared.take(representatives).to_rows(),
+            grouped.clean.slice(at, at + _ROWS_AT_ONCE).to_rows(),
         )
         parts.append(encode(list(results)))
     return encode(GroupAnswer(grouped.count, _spliced(parts)))

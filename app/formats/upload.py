@@ -49,3 +49,14 @@ class Upload(ABC):
     @abstractmethod
     def _read(self, expected: Sequence[str]) -> Table | Frame:
         """The rows in whichever shape the format gives."""
+
+
+class Held(Upload):
+    """Rows that have been read already, and can be read again."""
+
+    def __init__(self, rows: Table, has_header: bool, limits: Limits) -> None:
+        super().__init__(limits)
+        self._rows, self.has_header = rows, has_header
+
+    def _read(self, expected: Sequence[str]) -> Table:
+        return self._rows

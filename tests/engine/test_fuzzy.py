@@ -1,6 +1,7 @@
 """The rules of a fuzzy lookup. None of them depends on how the network was trained."""
 
 import random
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
@@ -12,7 +13,7 @@ from indexes.errors import InvalidInput, UnknownColumn
 from indexes.fuzzy import fuzzy_lookup
 from indexes.table import Table
 
-from .samples import build, dirty, fuzzy, named, one, people, slip, word
+from .samples import CITIES, build, dirty, fuzzy, named, one, people, slip, word
 
 ANYTHING = {"confidence": 0}
 SIZES = [20, 2_000, 40_000]
@@ -262,3 +263,58 @@ def test_bad_input_is_named(scorer):
     with pytest.raises(UnknownColumn, match="'id'"):
         one(index, "Ada", on=["id"])
     assert len(fuzzy(index, named("x" * 32_768))) == 1
+
+
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("count", [30, 300])
+def test_many_aliases_do_not_hide_a_tie_with_another_entity(size, count):
+    rng = random.Random(count)
+    aliases = [{"id": -1 - at, "name": "Odile Wrexham", "street": word(rng, 5), "person": "w"} for at in range(count)]
+    for _ in range(4):
+        other = {"id": "other", "name": "Odile Wrexham", "street": word(rng, 5), "person": "other"}
+        for tied in (build([*sample(size)[0], *aliases, other], entity="person"),):
+            found = fuzzy(tied, named("Odile Wrexham", "Odile Wrexam"), on=["name"], accept=ANYTHING)
+            assert [answer.decision for answer in found] == ["review", "review"]
+
+
+@pytest.mark.parametrize("on", [["name"], ["name", "street"]])
+def test_rows_of_common_words_are_found_with_a_slip_and_their_twins_seen(on):
+
+    rng = random.Random(2)
+    words = [word(rng) for _ in range(25)]
+    rows = [
+        {
+            "id": at,
+            "name": " ".join(rng.sample(words, 3)),
+            "street": " ".join(rng.sample(words, 2)),
+            "city": rng.choice(CITIES),
+        }
+        for at in range(40_000)
+    ]
+    texts = [tuple(row[name] for name in on) for row in rows]
+    index, counts = build(rows), Counter(texts)
+    asked = [row | {"name": slip(rng, row["name"])} for row in rows[:100]]
+    found = fuzzy(index, asked, on=on, accept=ANYTHING)
+    scanned = fuzzy(index, asked[:20], on=on, exhaustive=True)
+    twins = sum(a.decision == "match" and counts[texts[a.keys[0]]] > 1 for a in found)
+    as_good = sum(
+        a.candidates[0].similarity >= b.candidates[0].similarity for a, b in zip(found, scanned, strict=False)
+    )
+    assert (twins, as_good >= 19) == (0, True), (twins, as_good)
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_a_half_typed_last_word_finds_its_row(size):
+    rows = [
+        {"id": "wanted", "name": "Ottoline Wrexham", "street": "48213 Larkhollow Road", "city": "Dunmere"},
+        *(
+            {"id": f"other {at}", "name": f"Ottoline {letter}arrow", "street": "1 Mill Lane"}
+            for at, letter in enumerate("bcdfghjklmnpqrstvz")
+        ),
+    ]
+    index = build([*sample(size)[0], *rows])
+    typed = [*named("Ottoline W", "Ottoline Wre", "Otoline Wrex", "wrexh"), {"name": "Ottol", "street": "4821"}]
+    found = fuzzy(index, typed, prefix=True)
+    assert [answer.keys[0] for answer in found] == ["wanted"] * len(typed)
+    assert all(answer.candidates[0].similarity < 1 for answer in found)
+    assert one(index, typed[1]).candidates[0].similarity < found[1].candidates[0].similarity

@@ -14,8 +14,8 @@ def example(columns):
     rng, weights, sizes = np.random.default_rng(columns), np.zeros(1, WEIGHTS), np.array([3, 1, 4])
     for name in WEIGHTS.names:
         weights[name] = rng.normal(0, 0.15, weights[name].shape)
-    profile = Profile(rng.random((columns, len(Trait)), np.float32), rng.random(CROWDING, np.float32))
-    judge, entities = Judge.of(weights, profile, np.ones(columns)), np.empty(0, np.uint64)
+    profile = Profile(rng.random((columns, len(Trait)), np.float32), rng.random(CROWDING, np.float32), None)
+    judge, entities = Judge.of(np.tile(weights, 2), profile, np.ones(columns)), np.empty(0, np.uint64)
     evidence, standing = 0.9 * rng.random((8, columns, EVIDENCE), np.float32), np.empty((8, STANDING), np.float32)
     rivals = Rivals(np.array([0, 3, 4, 8]), sizes, np.arange(8), np.ones((8, columns)), evidence)
     fill_standing(rivals.offsets, sizes, evidence, judge.shares, entities, standing)

@@ -7,6 +7,7 @@ from training.generate.pen import STOP_WORDS, Pen, pairs
 from training.generate.words import invent, zipf
 
 _MODELS = ["AA-999", "AAA9999", "A99", "AA99AA999", "AAA-A999A", "9999", "999999-999", "AA9999A/A", "A9-99"]
+_FIGURES = ["9", "99", "999", "9.9", "99.9", "9.9AA", "99AA", "999A", "9999x999", "9-AAAA", "99:9", "AA9"]
 _COLOURS = ["Black", "White", "Silver", "Red", "Blue", "Grey", "Green"]
 _EDITIONS = ["Professional", "Standard", "Deluxe", "Home", "Upgrade", "Mini", "Max", "Plus", "Lite"]
 _PARTS = ["{}", "{}", "Volume {}", "Part {}", "Book {}", "Number {}", "Season {}", "Edition {}", "Section {}"]
@@ -23,6 +24,7 @@ class Products(Kind):
         self.terms = zipf([words.plain.draw(rng) for _ in range(rng.choice((150, 2000)))], 8)
         self.types = zipf([self.phrase(rng.randint(1, 3)) for _ in range(rng.choice((6, 50, 400)))])
         self.coded, self.loose = rng.choice((0, 0.5, 0.95, 1, 1)), rng.choice((0, 0.3, 1, 1))
+        self.figures = zipf([self.code(rng.choice(_FIGURES)) for _ in range(400)], 4)
         self.shapes, self.unit = rng.sample(_MODELS, 4), rng.choice(("GB", "mm", "W", "ml", "in", "Pack"))
 
     def phrase(self, length: int) -> str:
@@ -39,6 +41,7 @@ class Products(Kind):
             "size": str(rng.choice((2, 4, 8, 12, 16, 24, 32, 50, 250, 500))) * self.chance(0.4),
             "variant": rng.choice(_COLOURS if model else _EDITIONS) * self.chance(0.5),
             "_features": self.phrase(30 if "description" in self.columns else 4),
+            "_figures": " ".join(self.figures.draw(rng) for _ in range(8)),
             "_price": f"{10 ** rng.uniform(0.7, 3.2):.2f}",
         }
 
@@ -72,6 +75,8 @@ class Products(Kind):
             self.phrase(1) if pen.does("synonym", 0.2 * self.loose) else w for w in parts["type"].split()
         )
         parts["more"] = " ".join(rng.sample(features[:4], rng.randint(0, 3))) if self.chance(self.loose * 0.7) else ""
+        for _ in range(rng.randint(1, 2) if self.chance(self.loose * 0.4) else 0):
+            parts["more"] += " " + rng.choice(thing["_figures"].split())
         if pen.does("stock number", 0.1 * self.loose):
             parts["more"] += " " + self.digits(rng.randint(5, 8))
         order = pen.prefers("order", (
@@ -79,14 +84,46 @@ class Products(Kind):
             "{brand} {line} {size} {variant} {more} {type} - {model}",
             "{brand} {model} {line} {type} {variant} {size} {more}",
             "{line} {type} {more} {size} {variant} {brand} {model}",
+            "{brand} {model} {line} {size} {type} {more} {variant} - {bare}",
         ))  # fmt: skip
-        name = pen.shorten(order.format_map(parts).strip(" -"))
+        name = pen.shorten(order.format(**parts, bare=re.sub(r"\W", "", parts["model"])).strip(" -"))
         length = rng.randint(1, pen.prefers("length", (4, 12, 30)))
-        told = [self.phrase(1) if self.chance(0.5 * self.loose) else word for word in features[:length]]
+        told = [
+            self.phrase(1) if self.chance(0.5 * self.loose) else word
+            for word in rng.sample(features, min(length, len(features)))
+        ]
+        told += rng.sample(thing["_figures"].split(), min(length // 2, pen.prefers("figures", (0, 3, 8))))
+        rng.shuffle(told)
         told = [name] * pen.prefers("repeat name", (0, 1)) + told + [self.phrase(pen.prefers("blurb", (0, 0, 8, 70)))]
         price = float(thing["_price"]) * (rng.uniform(0.7, 1.2) if self.chance(self.loose) else 1)
         written = pen.prefers("price", ("{:.2f}", "${:,.2f}", "{:.0f}.99")).format(price)
         return {"name": name, "description": " ".join(told), "brand": thing["brand"], "model": model, "price": written}
+
+
+class Variants(Kind):
+    """Articles that are a choice from each of a few short lists, so that no word is rare and every one counts."""
+
+    def plan(self) -> None:
+        rng = self.rng
+        count = rng.randint(3, 6)
+        options = max(round((self.rows * rng.choice((2, 10, 100))) ** (1 / count)), 3)
+        self.lists = [[self.words.plain.draw(rng) for _ in range(options)] for _ in range(count)]
+        self.lists[-1] = rng.choice((self.lists[-1], [str(2 * size + 2) for size in range(options)]))
+        self.places = sorted(rng.randrange(rng.choice((1, 2, count))) for _ in range(count))
+        self.columns = [f"part{place}" for place in sorted(set(self.places))]
+
+    def new(self) -> Thing:
+        return {str(at): self.rng.choice(options) for at, options in enumerate(self.lists)}
+
+    def sibling(self, thing: Thing) -> Thing:
+        changed = self.rng.choice(sorted(thing))
+        return thing | {changed: self.new()[changed]}
+
+    def cells(self, thing: Thing, pen: Pen) -> Cells:
+        cells = dict.fromkeys(self.columns, "")
+        for place, word in zip(self.places, thing.values(), strict=True):
+            cells[f"part{place}"] += f" {word}"
+        return {column: pen.reword(text.strip()) for column, text in cells.items()}
 
 
 class Titles(Kind):

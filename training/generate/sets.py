@@ -9,7 +9,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from training.generate.items import Codes, Products, Terms, Titles
+from training.generate.events import add_events
+from training.generate.items import Codes, Products, Terms, Titles, Variants
 from training.generate.kind import Kind, Thing, identity
 from training.generate.organisations import Companies, Institutions
 from training.generate.pen import Pen
@@ -18,7 +19,7 @@ from training.generate.places import Addresses, Places
 from training.generate.words import LOCALES, language
 
 KINDS: list[type[Kind]] = [People] * 9 + [Companies] * 5 + [Institutions] * 5 + [Products] * 4 + [Titles] * 3
-KINDS += [Addresses, Addresses, Places, Places, Codes, Terms]
+KINDS += [Addresses, Addresses, Places, Places, Codes, Terms, Variants, Variants]
 
 
 def between(rng: random.Random, low: float, high: float) -> float:
@@ -155,6 +156,8 @@ def write_group(folder: Path, kind: Kind, *, siblings: float, dirt: float) -> No
             rows.append(rng.choice(rows) if kind.chance(copies) else kind.write(thing, rng.choice(pens)))
         clusters.append([stub(kind, thing, keeper)] if size == 1 and kind.columns[1:] and kind.chance(stubs) else rows)
     rng.shuffle(clusters)
+    if largest >= 6 and kind.rows > 30 and len(kind.columns) <= 4 and kind.chance(0.3):
+        add_events(kind, clusters)
     order = _column_order(kind)
     records = [[*(row[at] for at in order), str(entity)] for entity, rows in enumerate(clusters, 1) for row in rows]
     rng.shuffle(records)
