@@ -92,7 +92,9 @@ def _pair(
     mine, theirs = _mark(query, first, stop, start, link, score), _mark(row, start, end, first, link, score)
     # A misspelling is always rare, so a pair agrees by its commoner side. The rest counts only as far as it differs.
     work.agreed[column] += min(mine, theirs) * score
-    work.paired[column] += min(mine, theirs) + abs(mine - theirs) * (1 - score) * (0.25 if link == TYPO else 0.75)
+    work.paired[column] += min(mine, theirs) + abs(mine - theirs) * (1 - score) * (
+        0.0 if link <= SYNONYM else 0.25 if link == TYPO else 0.75
+    )
 
 
 @inner

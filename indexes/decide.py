@@ -203,7 +203,7 @@ def decide(
         if at >= 0:
             best = rivals[at]
             if best.similarity >= rules.accept_similarity and best.confidence >= rules.accept_confidence:
-                out.decisions[query] = REVIEW if tied else MATCH
+                out.decisions[query] = REVIEW if tied or not best.similarity else MATCH
             elif best.similarity >= rules.review_similarity and chance >= rules.review_confidence:
                 out.decisions[query] = REVIEW
             # A measure may favour a form that only a higher limit brought up. The first must not depend on that.

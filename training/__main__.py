@@ -21,7 +21,7 @@ def gather(task: str, folders: list[Path], share: float) -> Sets:
         passes = [
             found for found in (lookup_examples if task == "lookup" else group_examples)(folder) if len(found.sizes)
         ]
-        sets += [(found, len(found.sizes) ** 0.4 / len(passes)) for found in passes]
+        sets += [(found, len(found.sizes) ** 0.25 / len(passes)) for found in passes]
     total = sum(size for _, size in sets)
     return [(found, share * size / total) for found, size in sets]
 

@@ -124,9 +124,9 @@ def fit(source: Iterator[Batch], steps: int, rng: np.random.Generator, report: C
             losses.append(loss)
         rate = _RATE * min(step / 200, 1 - step / steps)
         for name, values in parameters.items():
-            slope = (slopes[0][name] + slopes[1][name] + slopes[2][name]) / 3
-            means[name] += 0.1 * (slope - means[name])
-            squares[name] += 0.01 * (slope * slope - squares[name])
+            mean = (slopes[0][name] + slopes[1][name] + slopes[2][name]) / 3
+            means[name] += 0.1 * (mean - means[name])
+            squares[name] += 0.01 * (mean * mean - squares[name])
             values -= rate * (means[name] / (np.sqrt(squares[name] / (1 - 0.99**step)) + 1e-6) + _DECAY * values)
         if step % max(steps // 5, 1) == 0:
             report(f"step {step}: loss {np.mean(losses):.4f}")

@@ -99,9 +99,9 @@ class _View:
         segments, bases = self.index.segments, self.index.bases
         own = [rows[(rows >= start) & (rows < stop)] - start for start, stop in pairwise(bases)]
         if self.index.definition.entity:
-            entities = np.concatenate([segment.entities[at] for segment, at in zip(segments, own, strict=True)])
+            entities = np.concatenate([segment.row_entities[at] for segment, at in zip(segments, own, strict=True)])
             own = [
-                np.union1d(at, np.flatnonzero(np.isin(segment.entities, entities[entities != 0]) & segment.live))
+                np.union1d(at, np.flatnonzero(np.isin(segment.row_entities, entities[entities != 0]) & segment.live))
                 for segment, at in zip(segments, own, strict=True)
             ]
         for alive in (False, True):
