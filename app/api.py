@@ -12,7 +12,7 @@ from starlette.routing import Route
 
 from app.auth import DOCS_ASSETS, Guard
 from app.problems import problem
-from app.routes import batches, decisions, health, indexes, lookups, reconcile, rows
+from app.routes import batches, decisions, health, indexes, jobs, lookups, pipelines, reconcile, rows
 from app.routes.endpoint import resources
 from app.service import Service
 from app.specification import specification
@@ -21,9 +21,11 @@ from app.specification import specification
 ENDPOINTS = (
     *lookups.ENDPOINTS,
     *batches.ENDPOINTS,
+    *pipelines.ENDPOINTS,
     *indexes.ENDPOINTS,
     *rows.ENDPOINTS,
     *decisions.ENDPOINTS,
+    *jobs.ENDPOINTS,
     *health.ENDPOINTS,
 )
 UNDESCRIBED = (*reconcile.ENDPOINTS,)

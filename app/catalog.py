@@ -79,6 +79,10 @@ class Catalog:
         self._rebuilding: set[str] = set()
         self._background = ThreadPoolExecutor(1, "rebuild")
 
+    @property
+    def store(self) -> Store:
+        return self._store
+
     def open(self) -> None:
         records = self._store.records()
         self.directory.keep_only([record.snapshot for record in records])

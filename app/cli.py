@@ -43,6 +43,10 @@ _EVALUATE: _Flags = (
     ("precision", "0..1", "find the accept confidence that gives this precision (default: 0.99)"),
     ("leave_out", "0..1", "take this share of the true rows out of the reference, to test inputs without a match"),
 )
+_RUN: _Flags = (
+    ("dry_run", None, "say what would happen, and insert nothing"),
+    ("only", "OUTCOMES", "keep only some of match,review,new,duplicate,inserted,invalid"),
+)
 _FILES: _Flags = (
     ("encoding", "NAME", "the input's character encoding (default: utf-8)"),
     ("delimiter", "CHARACTER", "between the input's cells, or 'tab' (default: found from the header)"),
@@ -93,6 +97,13 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--columns", required=True, metavar="NAMES", help="what to compare: name,city or JSON")
     evaluate.add_argument("--json", action="store_true", help="print the figures as JSON")
     _add_flags(evaluate, (*_EVALUATE, *_COMPARISON, *_FILES[:3]))
+    run = command("run", "run a pipeline on a file, with the indexes of a data directory")
+    run.add_argument("pipeline", type=Path, metavar="PIPELINE_FILE", help='JSON, as {"steps": [...]}')
+    run.add_argument("input", type=Path, metavar="INPUT", help=_INPUT)
+    run.add_argument("-o", "--output", type=Path, metavar="OUT", help="its ending is its format (default: print)")
+    run.add_argument("--data-dir", type=Path, metavar="DIR", help="where the indexes are; no server may be using it")
+    run.add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings")
+    _add_flags(run, (*_RUN, *_FILES))
     triggers = command("triggers", "print the SQL that installs a source table's triggers, or remove them")
     triggers.add_argument("action", choices=("sql", "remove"))
     triggers.add_argument("connection", metavar="CONNECTION", help="one of the connections in the settings")
@@ -130,7 +141,7 @@ def _run(command: str, config: Path | None, **arguments: Any) -> None:
 
     from app.settings import load_settings
 
-    settings = load_settings(config, arguments if command == "serve" else {})
+    settings = load_settings(config, arguments if command == "serve" else {"data_dir": arguments.get("data_dir")})
     if settings.cache_dir:
         os.environ["LIKEWISE_CACHE_DIR"] = str(settings.cache_dir)
     if settings.lookup_weights or settings.group_weights:
@@ -154,7 +165,9 @@ def _run(command: str, config: Path | None, **arguments: Any) -> None:
     from app import commands
 
     texts = [(name, value) for name, value in arguments.items() if isinstance(value, str)]
-    if command == "match":
+    if command == "run":
+        commands.run(arguments["pipeline"], arguments["input"], arguments["output"], texts, settings)
+    elif command == "match":
         commands.match(arguments["reference"], arguments["input"], arguments["output"], texts, settings.limits)
     elif command == "evaluate":
         files = arguments["reference"], arguments["input"], arguments["truth"]

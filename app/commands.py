@@ -22,6 +22,7 @@ from app.formats.upload import Upload
 from app.limits import Limits
 from app.operations import about, group_rows, index_reference, look_up
 from app.options import Evaluation, FileInput, FileOutput, Grouping, Match, parse_options, refuse_file_options
+from app.settings import Settings
 from indexes.errors import InvalidInput
 from indexes.matches import DECISIONS
 from indexes.parallel import Progress
@@ -68,6 +69,32 @@ def evaluate(reference: Path, rows: Path, truth: Path, as_json: bool, texts: Tex
     with _progress("Matching") as progress:
         quality = measure_quality(uploads, options, limits, progress)
     print(msgspec.json.encode(quality).decode() if as_json else report(quality))
+
+
+def run(definition: Path, rows: Path, output: Path | None, texts: Texts, settings: Settings) -> None:
+    # Only this command needs the service's database, whose library is slow to import.
+    from app.pipelines.answers import pipeline_answer
+    from app.pipelines.local import opened, read_pipeline
+    from app.pipelines.resolved import OUTCOMES
+    from app.pipelines.steps import Run
+
+    options = parse_options(Run, texts)
+    form = _format(output, options)
+    with about(str(definition)):
+        pipeline = read_pipeline(definition)
+    with _writing(output, [definition, rows]) as write:
+        upload = _open(rows, options, settings.limits)
+        _compile()
+        with opened(settings) as pipelines:
+            with _progress("Running") as progress:
+                state = pipelines.run(pipeline, upload, options, form, progress)
+            write(pipeline_answer(state, options, form))
+    for at, count in enumerate(state.counts()):
+        print(f"Step {at} ({count.step}): {count.entered:,} in, {count.out:,} out", file=sys.stderr)
+    counts = np.bincount(state.outcomes, minlength=len(OUTCOMES))
+    outcomes = ", ".join(f"{count:,} {name}" for name, count in zip(OUTCOMES, counts, strict=True))
+    remarks = " (a dry run)" * options.dry_run + " (an index is stale)" * state.stale
+    print(f"{_counted(len(state.rows), 'row')}: {outcomes}{remarks}", file=sys.stderr)
 
 
 def _counted(count: int, noun: str) -> str:

@@ -39,6 +39,10 @@ class UnsupportedFormat(ServiceError):
     status = 415
 
 
+class Overloaded(ServiceError):
+    status = 429
+
+
 class Unavailable(ServiceError):
     status = 503
 

@@ -26,7 +26,9 @@ class Limits(Model):
     answer_candidates: int = Field(
         default=20_000_000, gt=0, description="candidates in an answer (the rows times the option `limit`)"
     )
-    exhaustive_pairs: int = Field(default=10**9, gt=0, description="pairs in an exhaustive lookup")
+    exhaustive_pairs: int = Field(default=10**9, gt=0, description="pairs in an exhaustive lookup outside a job")
+    queued_jobs: int = Field(default=100, gt=0, description="queued jobs")
+    job_days: float = Field(default=7, gt=0, description="days for which a job's answer is kept")
 
     def check(self, name: str, amount: int, place: str = "") -> None:
         """Refuse an amount past the named limit."""

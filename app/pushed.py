@@ -33,11 +33,15 @@ class Written:
     """Each written row's key, if keys are generated."""
 
 
-def check_definition(name: str, definition: IndexDefinition, limits: Limits) -> None:
+def check_name(name: str, owner: str) -> None:
     if not re.fullmatch(NAME_PATTERN, name):
         raise InvalidInput(
-            "An index's name has up to 128 letters, digits, '_', '-' and '.', and starts with neither of the last two."
+            f"{owner}'s name has up to 128 letters, digits, '_', '-' and '.', and starts with neither of the last two."
         )
+
+
+def check_definition(name: str, definition: IndexDefinition, limits: Limits) -> None:
+    check_name(name, "An index")
     limits.check("compared_columns", len(definition.columns))
     limits.check("stored_columns", len(definition.named))
 

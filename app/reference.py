@@ -36,7 +36,8 @@ def stored_rows(
     return rows
 
 
-def check_compared(rows: Table, columns: Sequence[Column], limits: Limits) -> None:
+def check_compared(rows: Table, columns: Sequence[Column], limits: Limits, positions: Ints | None = None) -> None:
+    """`positions` say where the rows are in the input, if they are only some of it."""
     limits.check("compared_columns", len(columns))
     if len(rows.cells.data) <= limits.compared_characters:
         return
@@ -45,7 +46,8 @@ def check_compared(rows: Table, columns: Sequence[Column], limits: Limits) -> No
     cells = np.flatnonzero(np.diff(offsets) > limits.compared_characters)
     for cell in cells[np.array([name in fuzzy for name in rows.names])[cells % width]]:
         characters = len(data[offsets[cell] : offsets[cell + 1]].tobytes().decode())
-        place = f"Row {cell // width + 1}, column {rows.names[cell % width]!r} is too long. "
+        row = cell // width if positions is None else positions[cell // width]
+        place = f"Row {row + 1}, column {rows.names[cell % width]!r} is too long. "
         limits.check("compared_characters", characters, place)
 
 

@@ -6,7 +6,19 @@ come before upserts. Each `data` is a part of a table, in the format that `app.p
 
 from collections.abc import Callable
 
-from sqlalchemy import BigInteger, Column, Connection, Integer, LargeBinary, MetaData, String, Table, Text, inspect
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Connection,
+    Double,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    Text,
+    inspect,
+)
 
 from app.errors import CannotStart
 
@@ -53,12 +65,47 @@ decisions = Table(
     sqlite_autoincrement=True,
 )
 
+pipelines = Table(
+    "pipelines",
+    metadata,
+    Column("name", String(128), primary_key=True),
+    Column("definition", Text, nullable=False),
+)
+
+spellings = Table(
+    "spellings",
+    metadata,
+    Column("identity", String(32), primary_key=True),
+    Column("duplicate", BigInteger, primary_key=True),
+    Column("original", BigInteger, nullable=False),
+    comment="Fingerprints of input rows that were duplicates of rows which a pipeline inserted into the index.",
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", String(32), primary_key=True),
+    Column("call", Text, nullable=False),
+    Column("state", String(16), nullable=False),
+    Column("created", Double, nullable=False),
+    Column("finished", Double),
+    Column("retry_key", String(64), unique=True),
+    Column("request", String(64)),
+    Column("status", Integer),
+    Column("headers", Text),
+    Column("error", Text),
+)
+
 
 def _add_progress(connection: Connection) -> None:
     connection.exec_driver_sql("ALTER TABLE indexes ADD COLUMN progress TEXT")
 
 
-MIGRATIONS: list[Callable[[Connection], None]] = [_add_progress, decisions.create]
+def _add_pipelines(connection: Connection) -> None:
+    metadata.create_all(connection, [pipelines, spellings, jobs])
+
+
+MIGRATIONS: list[Callable[[Connection], None]] = [_add_progress, decisions.create, _add_pipelines]
 """The first takes version 1 to version 2, and so on. To change the tables, append one; never edit a released one."""
 
 

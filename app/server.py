@@ -88,6 +88,7 @@ class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._service.settle(self._service.ready)
         await super().shutdown(sockets)
+        await self._service.jobs.stop()
 
     def _prepare(self, loop: asyncio.AbstractEventLoop) -> None:
         try:

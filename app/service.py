@@ -11,7 +11,10 @@ from typing import TypeVar
 from app.catalog import Catalog
 from app.demo import load_demo
 from app.errors import Unavailable
+from app.jobs.records import Records
+from app.jobs.running import Jobs
 from app.memory import release_memory
+from app.pipelines.runner import Pipelines
 from app.settings import Settings
 from app.sources.registry import Sources
 from indexes.warm import is_compiled, warm_up
@@ -25,6 +28,8 @@ class Service:
     def __init__(self, settings: Settings, catalog: Catalog) -> None:
         self.settings, self.limits, self.catalog = settings, settings.limits, catalog
         self.sources = Sources(settings, catalog)
+        self.pipelines = Pipelines(self.sources)
+        self.jobs = Jobs(Records(catalog.store, catalog.directory.path / "jobs", self.limits.job_days), self.limits)
         self.ready = False
         self.joined: deque[tuple[str, tuple[str, ...] | None]] = deque(maxlen=8)
         """The latest snapshots and columns of exact lookups. The first such lookup reads every row."""
@@ -40,6 +45,7 @@ class Service:
         warm_up()
         self.catalog.open()
         self.sources.open()
+        self.jobs.open()
         if self.settings.demo:
             load_demo(self.catalog, self.sources, self.limits)
         # All that exists by now stays, and the collector need not walk it while requests wait.

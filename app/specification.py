@@ -29,12 +29,27 @@ _TABLES = {
 _PATH_PARAMETERS = {
     "name": ("The index's name.", "customers"),
     "key": ("The row's key. For several columns, their values separated by commas, or a JSON list.", "1"),
+    "pipeline": ("The pipeline's name.", "customers"),
+    "job": ("The job's id, as in the Location of its 202.", "3f9c0e1b6a7d4c52b8e4d1a09c7f6e25"),
     "id": ("The id that it was given.", "1"),
 }
+_PREFER: Schema = {
+    "name": "Prefer",
+    "in": "header",
+    "description": "With `respond-async`, the call runs as a job.",
+    "schema": {"type": "string"},
+}
+_RETRY_KEY: Schema = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "description": "A retry with the same key gets the first answer again.",
+    "schema": {"type": "string", "minLength": 1, "maxLength": 255},
+}
+_LOCATION = {"Location": {"description": "The job's path.", "schema": {"type": "string"}}}
 _ERRORS = {
     "401": "The service has an API key, and it was not sent.",
-    "404": "There is no such index, row or decision.",
-    "409": "The change would discard data, or the index follows a source.",
+    "404": "There is no such index, row, decision, pipeline or job.",
+    "409": "The change would discard data, the index follows a source, or the job has not ended.",
     "413": "The body is past a limit.",
     "422": "The rows or options cannot be used.",
     "503": "The service is not ready, or a source cannot be read.",
@@ -91,6 +106,7 @@ def _operation(endpoint: Endpoint, options: Schema, answer: Schema, error: Schem
             {"name": name, "in": "query", "schema": _as_text(name, schema)}
             for name, schema in options["properties"].items()
         ]
+    parameters += [_PREFER] * endpoint.can_be_job + [_RETRY_KEY] * endpoint.retryable
     if parameters:
         operation["parameters"] = parameters
     is_open = endpoint.path in OPEN_PATHS
@@ -141,4 +157,5 @@ def _success(endpoint: Endpoint, answer: Schema) -> Schema:
     if endpoint.flat:
         content |= {form: {"schema": _BINARY} for form in FILES}
         content[CSV] = {"schema": {"type": "string", "description": "Every input column, then the added columns."}}
-    return {"200": {"description": "The answer.", "content": content}}
+    job = {"202": {"description": "A job was started.", "headers": _LOCATION}} if endpoint.can_be_job else {}
+    return {"200": {"description": "The answer.", "content": content}} | job

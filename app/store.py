@@ -15,7 +15,7 @@ from sqlalchemy.exc import DBAPIError
 from app.errors import CannotStart, Unavailable
 from app.options import IndexDefinition
 from app.parts import decode_parts, encode_parts
-from app.schema import changes, decisions, indexes, migrate, snapshots
+from app.schema import changes, decisions, indexes, migrate, snapshots, spellings
 from indexes.table import Table
 
 _PRAGMAS = (
@@ -150,6 +150,7 @@ class Store:
             _forget(connection, record)
             connection.execute(snapshots.delete().where(snapshots.c.snapshot == record.snapshot))
             connection.execute(decisions.delete().where(decisions.c.identity == record.identity))
+            connection.execute(spellings.delete().where(spellings.c.identity == record.identity))
         # The write-ahead log still holds the rows.
         with self._lock, self._engine.connect() as connection:
             connection.connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")

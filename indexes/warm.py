@@ -13,6 +13,7 @@ from indexes.fuzzy import fuzzy_lookup
 from indexes.group import group
 from indexes.index import Index
 from indexes.jit import cache_directory, source_stamp
+from indexes.scanning import warm_scans
 from indexes.splitting import split_list
 from indexes.table import Table
 
@@ -38,5 +39,6 @@ def warm_up() -> None:
     for least in (None, 0.7):
         group(Table.from_rows([{"name": text} for text in chain]), definition, least)
     compare(rows, "auto")
+    warm_scans()
     split_list(rows.cells.data, 1)
     _marker().touch()

@@ -15,6 +15,7 @@ import httpx
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-P", "-m", "app"]
 CSV = {"Content-Type": "text/csv"}
+ASYNC = {"Prefer": "respond-async"}
 PATIENCE = 600
 """Seconds. The first start on a machine compiles the kernels."""
 
@@ -77,6 +78,16 @@ def serve(folder, *arguments, **variables):
     finally:
         process.kill()
         process.wait()
+
+
+def finished(server, accepted):
+    """The status of the job that a call has started, once it has ended."""
+    assert accepted.status_code == 202, accepted.text
+    deadline = time.monotonic() + PATIENCE
+    while (job := server.call("GET", accepted.headers["location"]))["state"] in ("queued", "running"):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return job
 
 
 def refusal(response, status):

@@ -30,13 +30,13 @@ def test_a_wrong_example_fails(tmp_path):
 
 def test_every_flag_setting_and_limit_is_documented():
     page = (DOCS / "command-line.md").read_text("utf-8")
-    helps = "".join(likewise(command, "--help").stdout for command in ("serve", "match", "group"))
+    helps = "".join(likewise(command, "--help").stdout for command in ("serve", "match", "group", "run"))
     names = {*re.findall(r"--[a-z-]+", helps), *Settings.model_fields, *Limits.model_fields} - {"limits"}
     assert [name for name in names if f"`{name}" not in page] == []
 
 
 def test_every_call_and_option_is_documented():
-    pages = (DOCS / "api.md").read_text("utf-8") + (DOCS / "files.md").read_text("utf-8")
+    pages = "".join(page.read_text("utf-8") for page in DOCS.glob("*.md"))
     names = {f"{endpoint.method} {endpoint.path.replace(':key', '')}" for endpoint in ENDPOINTS}
     names |= {name for endpoint in ENDPOINTS for name in endpoint.options.model_fields}
     assert [name for name in names if f"`{name}`" not in pages] == []

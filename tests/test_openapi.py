@@ -2,7 +2,7 @@ import json
 import re
 
 from fastapi.openapi.models import OpenAPI
-from servers import ROOT, serve
+from servers import ASYNC, ROOT, finished, serve
 
 DOCUMENT = json.loads((ROOT / "openapi" / "openapi.json").read_text("utf-8"))
 
@@ -28,9 +28,13 @@ def test_each_example_gets_an_answer_of_the_documented_shape(tmp_path):
     calls = [(method, path, call) for path, calls in DOCUMENT["paths"].items() for method, call in calls.items()]
     calls.sort(key=lambda call: (call[0] == "delete", -len(call[1]), call[0] == "get"))
     with serve(tmp_path, "--demo") as server:
+        server.call("PUT", "/v1/pipelines/customers", {"steps": [{"fuzzy_lookup": {"index": "customers"}}]})
+        job = finished(server, server.post("/v1/compare", json={"pairs": [["a", "b"]]}, headers=ASYNC))["id"]
         for method, path, call in calls:
             body = call.get("requestBody", {}).get("content", {}).get("application/json", {}).get("example")
-            answer = server.call(method, path.format(name="customers", key=1, id=1), body)
+            answer = server.call(
+                method, path.format(name="customers", pipeline="customers", key=1, id=1, job=job), body
+            )
             documented = call["responses"].get("200", {}).get("content", {}).get("application/json", {}).get("example")
             assert shape(answer) == shape(documented), path
 

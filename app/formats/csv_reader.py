@@ -23,7 +23,6 @@ from app.frame import Frame, Series
 from app.limits import Limits
 from indexes.errors import InvalidInput
 
-_DELIMITERS = ",;\t|"
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^"\r\n\0\x80-\xff])"?[,;\t]*[\r\n]+', re.IGNORECASE)
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _MOST_HEAD_BYTES = 4 << 20
@@ -36,14 +35,16 @@ csv.field_size_limit(2**31 - 1)
 class CsvFile(Upload):
     has_header = True
 
-    def __init__(self, data: Buffer, limits: Limits, encoding: str | None, delimiter: str | None) -> None:
+    def __init__(self, data: Buffer, limits: Limits, encoding: str | None, delimiter: str | None, tabs: bool) -> None:
+        """With `tabs`, a header that has no delimiter at all is taken to be of a TSV file."""
         super().__init__(limits)
+        self._usual = "\t,;|" if tabs else ",;\t|"
         self._data, self._encoding, self._delimiter = data, encoding, delimiter
 
     def _read(self, expected: Sequence[str]) -> Frame:
         data, self._data = self._data, b""
         data = as_utf8(data, self._encoding, self.limits)
-        header = _find_header(data, expected, self._delimiter)
+        header = _find_header(data, expected, self._delimiter, self._usual)
         _check_names(header, data)
         self.limits.check("stored_columns", len(header.names))
         table = _read_regular(data, header, self.limits)
@@ -59,11 +60,11 @@ class CsvFile(Upload):
         return below_header(columns, header)
 
 
-def _find_header(data: Buffer, expected: Sequence[str], delimiter: str | None) -> Header:
+def _find_header(data: Buffer, expected: Sequence[str], delimiter: str | None, usual: str) -> Header:
     start = 0
     if stated := _SEPARATOR_LINE.match(data):
         start, delimiter = stated.end(), delimiter or stated[1].decode()
-    tried = delimiter or _DELIMITERS
+    tried = delimiter or usual
     return best_header([row for each in tried for row in candidates(_head(data, start, each), expected, each, start)])
 
 

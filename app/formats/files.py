@@ -28,9 +28,7 @@ def open_file(data: Buffer, form: str, options: FileInput, limits: Limits, chars
         return (ParquetFile if form == media.PARQUET else ArrowFile)(data, limits)
     if form in (media.JSON, media.JSON_LINES):
         return (JsonFile if form == media.JSON else JsonLines)(data, limits, options.encoding or charset)
-    return CsvFile(
-        data, limits, options.encoding or charset, options.delimiter or ("\t" if form == media.TSV else None)
-    )
+    return CsvFile(data, limits, options.encoding or charset, options.delimiter, form == media.TSV)
 
 
 def write_file(parts: Iterable[Frame], form: str, raw: bool) -> Iterable[bytes]:

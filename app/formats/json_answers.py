@@ -71,11 +71,11 @@ def keys_of(table: Table) -> list[Any]:
 
 def lookup_json(found: Found) -> bytes:
     size = len(found.rows)
-    parts = [_lookup_results(found, at, min(at + _ROWS_AT_ONCE, size)) for at in range(0, size, _ROWS_AT_ONCE)]
+    parts = [encode(lookup_results(found, at, min(at + _ROWS_AT_ONCE, size))) for at in range(0, size, _ROWS_AT_ONCE)]
     return encode(LookupAnswer(found.stale, _spliced(parts)))
 
 
-def _lookup_results(found: Found, start: int, stop: int) -> bytes:
+def lookup_results(found: Found, start: int, stop: int) -> list[LookupResult]:
     matches, key = found.matches, found.index.definition.key
     offsets = matches.offsets[start : stop + 1].tolist()
     span, columns = slice(offsets[0], offsets[-1]), matches.columns
@@ -105,7 +105,7 @@ def _lookup_results(found: Found, start: int, stop: int) -> bytes:
     for at, decision in enumerate(matches.decisions[start:stop].tolist()):
         own = list(islice(candidates, offsets[at + 1] - offsets[at]))
         results.append(LookupResult(names[decision], own[0].key if decision == MATCH else None, own))
-    return encode(results)
+    return results
 
 
 def group_json(grouped: Grouped) -> bytes:

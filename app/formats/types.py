@@ -127,8 +127,20 @@ def with_types(rows: Frame) -> Frame:
 
 def stored_type(indexes: Sequence[Index], name: str) -> pa.DataType:
     """Judged by all stored rows, so that a column's type does not depend on which rows were found."""
-    types = {_segment_type(segment, name) for index in indexes for segment in index.segments}
-    return pa.int64() if name == GENERATED_KEY and types == {pa.null()} else common_type(types)
+    return common_type([kind for index in indexes for kind in _types_in(index, name)])
+
+
+def key_type(indexes: Sequence[Index]) -> pa.DataType:
+    """One type for the keys of all these indexes."""
+    if any(len(index.definition.key) > 1 for index in indexes):
+        return STRING
+    return common_type([kind for index in indexes for kind in _types_in(index, index.definition.key[0])])
+
+
+def _types_in(index: Index, name: str) -> list[pa.DataType]:
+    if (name,) == index.definition.key == (GENERATED_KEY,) and not len(index):
+        return [pa.int64()]
+    return [_segment_type(segment, name) for segment in index.segments]
 
 
 def _segment_type(segment: Segment, name: str) -> pa.DataType:

@@ -8,6 +8,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
+import pyarrow.compute as pc
 import xlsxwriter
 
 from app.frame import DATE, Frame
@@ -28,8 +29,7 @@ def write_xlsx(parts: Iterable[Frame]) -> Iterator[bytes]:
         for at, part in enumerate(parts):
             for place, name in enumerate(() if at else part.names):
                 sheet.write_text(0, place, name)
-            if line + len(part) > _MOST_ROWS:
-                raise InvalidInput(f"The answer has more than xlsx's {_MOST_ROWS:,} rows. Ask for another format.")
+            check_fits(part, line)
             columns = (zip(column.text.to_pylist(), column.kinds.tolist(), strict=True) for column in part.columns)
             for cells in zip(*columns, strict=True):
                 for place, (text, kind) in enumerate(cells):
@@ -37,6 +37,17 @@ def write_xlsx(parts: Iterable[Frame]) -> Iterator[bytes]:
                         sheet.write_text(line, place, text)
                 line += 1
     yield file.getvalue()
+
+
+def check_fits(rows: Frame, lines_above: int = 1) -> None:
+    if lines_above + len(rows) > _MOST_ROWS:
+        raise InvalidInput(f"The answer has more than xlsx's {_MOST_ROWS:,} rows. Ask for another format.")
+    for name, column in zip(rows.names, rows.columns, strict=True):
+        if max(pc.max(pc.utf8_length(column.text)).as_py() or 0, len(name)) > _MOST_CHARACTERS:
+            raise InvalidInput(
+                f"The column {name[:100]!r} has a value with more than the {_MOST_CHARACTERS:,} characters "
+                "that an xlsx cell holds. Ask for another format."
+            )
 
 
 class _Sheet:
@@ -66,11 +77,6 @@ class _Sheet:
         return False
 
     def write_text(self, line: int, place: int, text: str) -> None:
-        if len(text) > _MOST_CHARACTERS:
-            raise InvalidInput(
-                f"Line {line + 1}, column {place + 1} of the answer has more than the {_MOST_CHARACTERS:,} characters "
-                "that an xlsx cell holds. Ask for another format."
-            )
         if text.startswith("<r>"):
             # XlsxWriter would take this for its own markup, and write it unescaped.
             self._sheet.write_rich_string(line, place, text[:1], text[1:2], text[2:])

@@ -28,7 +28,7 @@ async def match(request: Request, service: Service) -> Response:
         with about("In `reference`"):
             index = index_reference(call.uploads[0], options, service.limits)
         with about("For `rows`"):
-            found = look_up(index, call.uploads[1], options, service.limits, reply.flat)
+            found = look_up(index, call.uploads[1], options, call.uploads[1].limits, reply.flat, call.progress)
         return reply.of(lookup_answer(found, options, reply.form), stale=False)
 
     return await service.read(work, call.large)
@@ -43,7 +43,7 @@ async def group(request: Request, service: Service) -> Response:
     reply = Reply(request, call.options, call.form)
 
     def work() -> Response:
-        grouped = group_rows(call.uploads[0], call.options, service.limits, reply.flat)
+        grouped = group_rows(call.uploads[0], call.options, service.limits, reply.flat, call.progress)
         return reply.of(group_answer(grouped, call.options, reply.form))
 
     return await service.read(work, call.large)

@@ -7,6 +7,7 @@ one-row lookup as much as the matching does. Each declares here what `app.specif
 import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -15,6 +16,7 @@ from starlette.types import Receive, Scope, Send
 from app.errors import status_of, trace
 from app.options import NoOptions
 from app.problems import problem
+from app.routes.deferring import RETRY_KEY, defer, prefers_async
 from app.service import Service
 from indexes.definition import Model
 from indexes.errors import LikewiseError
@@ -43,6 +45,14 @@ class Endpoint:
     errors: tuple[int, ...] = ()
     waits: bool = True
     """Whether a request waits until the service has started."""
+    long: bool = False
+    """Whether it can be a job although it takes no rows."""
+    retryable: bool = False
+    """Whether it heeds `Idempotency-Key`."""
+
+    @property
+    def can_be_job(self) -> bool:
+        return self.long or bool(self.tables)
 
 
 @dataclass
@@ -59,24 +69,37 @@ class Resource:
             allowed = ", ".join(self.endpoints)
             response = problem(405, f"This path does not take {method}. Use one of: {allowed}.", {"Allow": allowed})
         else:
-            response = await self._answer(endpoint, Request(scope, receive))
+            response = await self._answer(endpoint, Request(scope, receive), may_defer=True)
         await response(scope, receive, send)
 
-    async def _answer(self, endpoint: Endpoint, request: Request) -> Response:
+    async def _answer(self, endpoint: Endpoint, request: Request, may_defer: bool = False) -> Response:
         try:
             if not self.service.ready and endpoint.waits:
                 await self.service.wait_until_ready()
+            if may_defer and endpoint.can_be_job:
+                key = request.headers.get(RETRY_KEY) if endpoint.retryable else None
+                if key is not None or prefers_async(request):
+                    return await self._defer(endpoint, request, key)
             return await endpoint.handler(request, self.service)
         except LikewiseError as error:
             if status_of(error) >= 500:
                 log.error("%s %s: %s", endpoint.method, endpoint.path, error)
-            return problem(status_of(error), str(error))
+            return problem(status_of(error), str(error), {"Retry-After": "5"} if status_of(error) == 429 else None)
         except ClientDisconnect:
             return problem(400, "The body was cut off. Send it again.")
         except Exception as error:
             # The route's pattern and not the request's path, which may hold a key.
             log.error("%s %s failed: %s", endpoint.method, endpoint.path, trace(error))
             return problem(500, "The service met an unexpected error. Its log shows where.")
+
+    async def _defer(self, endpoint: Endpoint, request: Request, key: str | None) -> Response:
+        service, named = self.service, request.path_params
+        # A retry gets its first answer even when what it names has gone since.
+        if key is None and "pipeline" in named:
+            await service.read(lambda: service.pipelines.store.get(named["pipeline"]))
+        elif key is None and 404 in endpoint.errors:
+            service.catalog.get(named["name"])
+        return await defer(request, service, partial(self._answer, endpoint), endpoint.options, endpoint.tables, key)
 
 
 def resources(service: Service, endpoints: Sequence[Endpoint]) -> dict[str, Resource]:

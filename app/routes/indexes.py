@@ -124,6 +124,7 @@ ENDPOINTS = (
         example=_DEFINITION,
         answer_example=STATUS_EXAMPLE,
         errors=(409, 422, 503),
+        long=True,
     ),
     Endpoint("GET", _PATH, get_index, answer=IndexStatus, answer_example=STATUS_EXAMPLE, errors=(404,)),
     Endpoint("DELETE", _PATH, delete_index, errors=(404,)),
@@ -135,5 +136,6 @@ ENDPOINTS = (
         answer=IndexStatus,
         answer_example=STATUS_EXAMPLE,
         errors=(404, 409, 422, 503),
+        long=True,
     ),
 )

@@ -39,7 +39,9 @@ async def _answer(
 
     def work() -> Response:
         verdicts = service.catalog.decisions.verdicts(entry.record, entry.index)
-        found = look_up(entry.index, call.uploads[0], options, service.limits, reply.flat, verdicts=verdicts)
+        found = look_up(
+            entry.index, call.uploads[0], options, call.uploads[0].limits, reply.flat, call.progress, verdicts
+        )
         found.stale = stale
         return reply.of(lookup_answer(found, options, reply.form), stale)
 

@@ -17,12 +17,16 @@ from app.formats.files import open_file
 from app.formats.json_reader import JsonPairs, JsonRows, split_body
 from app.formats.media import CSV, FILES, JSON
 from app.formats.upload import Upload
+from app.jobs.running import Running
 from app.limits import Limits
 from app.options import FileInput, NoOptions, Options, parse_options
 from app.service import Service
 from indexes.errors import InvalidInput
+from indexes.parallel import Progress
 
 FORM = "multipart/form-data"
+JOB = "likewise.job"
+"""In the scope of a request that a job makes."""
 
 _ALIASES = {"": JSON, "application/gzip": CSV, "application/x-gzip": CSV} | media.ALIASES
 _PARSED_INLINE = 1 << 18
@@ -39,6 +43,8 @@ class Call(Generic[Options]):
     tiny: bool = False
     """Reading and matching so little takes about as long as handing it to a thread."""
     large: bool = False
+    progress: Progress | None = None
+    """Given in a job, which also has other limits: those of the uploads."""
 
 
 def body_types(tables: Sequence[str]) -> tuple[str, ...]:
@@ -59,7 +65,17 @@ def refuse_options(request: Request) -> None:
 
 async def receive(request: Request, service: Service, model: type[Options], *tables: str) -> Call[Options]:
     """`tables` are the fields that hold rows; the call has an upload for each."""
-    headers, limits = dict(request.scope["headers"]), service.limits
+    job: Running | None = request.scope.get(JOB)
+    limits = service.limits.model_copy(update={"exhaustive_pairs": 2**63}) if job else service.limits
+    call = await _receive(request, service, limits, model, tables)
+    if job:
+        call.progress, call.tiny = job.report, False
+    return call
+
+
+def stated_body(request: Request, limits: Limits, tables: Sequence[str]) -> tuple[str, str | None, str]:
+    """The body's media type and character set, and the name of the limit on its size."""
+    headers = dict(request.scope["headers"])
     media_type, charset = _content_type(headers.get(b"content-type", b""))
     if media_type not in body_types(tables):
         if tables or b"transfer-encoding" in headers or headers.get(b"content-length", b"0") != b"0":
@@ -71,16 +87,23 @@ async def receive(request: Request, service: Service, model: type[Options], *tab
         raise UnsupportedFormat("This Content-Encoding is not known. Use gzip, or none.")
     limit = "json_bytes" if media_type == JSON else "file_bytes"
     limits.check(limit, int(headers.get(b"content-length", 0)))
+    return media_type, charset, limit
+
+
+async def _receive(
+    request: Request, service: Service, limits: Limits, model: type[Options], tables: Sequence[str]
+) -> Call[Options]:
+    media_type, charset, limit = stated_body(request, limits, tables)
     data = await _body(request, limits, limit)
     packed = is_gzip(data)
-    if coding != b"identity" and not packed:
+    if not packed and request.headers.get("content-encoding", "identity").lower() != "identity":
         raise InvalidInput("Content-Encoding says gzip, but the body is not. Compress it, or leave the header out.")
     large = len(data) > (_LARGE // 8 if packed or media_type in (media.XLSX, *media.TYPED) else _LARGE)
     if media_type in FILES:
         options = parse_options(model, query(request))
         return Call(options, [_file(data, media_type, charset, options, limits)], media_type, large=large)
     if media_type == FORM:
-        return await _form(request, service, model, tables, await service.read(lambda: expand(data, limits)))
+        return await _form(request, limits, model, tables, await service.read(lambda: expand(data, limits)))
     if packed or len(data) > _PARSED_INLINE:
         call = await service.read(lambda: _json(request, limits, model, tables, expand(data, limits, limit)))
     else:
@@ -122,7 +145,7 @@ def _json(request: Request, limits: Limits, model: type[Options], tables: Sequen
 
 
 async def _form(
-    request: Request, service: Service, model: type[Options], tables: Sequence[str], data: Buffer
+    request: Request, limits: Limits, model: type[Options], tables: Sequence[str], data: Buffer
 ) -> Call[Options]:
     async def pieces() -> AsyncGenerator[bytes, None]:
         for at in range(0, len(data), _LARGE):
@@ -154,5 +177,5 @@ async def _form(
         if name not in files:
             raise InvalidInput(f"The form lacks the file {name!r}. Send {' and '.join(tables)}.")
     options = parse_options(model, texts)
-    uploads = [_file(*files[name], options, service.limits) for name in tables]
+    uploads = [_file(*files[name], options, limits) for name in tables]
     return Call(options, uploads, files["rows"][1], large=len(data) > _LARGE // 8)

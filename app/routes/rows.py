@@ -106,6 +106,7 @@ ENDPOINTS = (
         example={"rows": [ROW_EXAMPLE]},
         answer_example=STATUS_EXAMPLE | {"written": 1},
         errors=(404, 409, 413, 422),
+        retryable=True,
     ),
     Endpoint("GET", _PATH + "/{key:key}", get_row, answer=Row, answer_example=ROW_EXAMPLE, errors=(404,)),
     Endpoint("DELETE", _PATH + "/{key:key}", delete_row, errors=(404, 409)),

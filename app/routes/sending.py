@@ -1,18 +1,17 @@
 """An answer's format and encoding."""
 
-from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
 
 from app.errors import NotAcceptable
 from app.formats.compression import compress_pieces
 from app.formats.json_answers import encode
 from app.formats.media import FILES, JSON, PARQUET, XLSX
 from app.options import FileOutput, refuse_file_options
+from app.responses import Pieces
 
 _WORTH_COMPRESSING = 1024
 _WORTH_PIECES = 1 << 20
@@ -46,17 +45,10 @@ def _choose(accept: str, sent: str) -> str:
     return best
 
 
-class Pieces(Response):
-    """A large answer, sent without being joined. It is made whole first, so that an error can still be told."""
-
-    def __init__(self, pieces: list[bytes], media_type: str) -> None:
-        super().__init__(headers={"content-length": str(sum(map(len, pieces)))}, media_type=media_type)
-        self._pieces = deque(pieces)
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
-        while self._pieces:
-            await send({"type": "http.response.body", "body": self._pieces.popleft(), "more_body": bool(self._pieces)})
+def wants_gzip(headers: Mapping[bytes, bytes], form: str) -> bool:
+    """Parquet and xlsx are compressed already."""
+    wanted = _qualities(headers.get(b"accept-encoding", b"").decode("latin-1")).get("gzip", 0) > 0
+    return wanted and form not in (PARQUET, XLSX)
 
 
 class Reply:
@@ -70,8 +62,7 @@ class Reply:
         headers = dict(request.scope["headers"])
         self.form = JSON if options is None else _choose(headers.get(b"accept", b"").decode("latin-1"), sent)
         self.flat = self.form != JSON
-        wants_gzip = _qualities(headers.get(b"accept-encoding", b"").decode("latin-1")).get("gzip", 0) > 0
-        self._gzip = wants_gzip and self.form not in (PARQUET, XLSX)
+        self._gzip = wants_gzip(headers, self.form)
         if options is not None and not self.flat:
             refuse_file_options(options, "Ask for one, as with `Accept: text/csv`")
 

@@ -37,6 +37,10 @@ class Sources:
         self._turns: WeakValueDictionary[str, threading.RLock] = WeakValueDictionary()
         self._lock = threading.Lock()
 
+    @property
+    def catalog(self) -> Catalog:
+        return self._catalog
+
     def open(self) -> None:
         first = []
         for record in (entry.record for entry in self._catalog.entries()):

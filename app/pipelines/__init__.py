@@ -1,0 +1,1 @@
+"""Stored chains of steps that resolve each input row to one entity."""

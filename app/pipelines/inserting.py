@@ -1,0 +1,285 @@
+"""The step `insert`, which adds a new member once, however often and however many runs bring it.
+
+Runs do their lookups side by side, and take turns only to insert. In its turn, a run first looks its new rows up
+again if the index has changed.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow.compute as pc
+
+from app import pushed
+from app.catalog import Entry
+from app.columns import fold
+from app.errors import Conflict
+from app.formats.upload import Held
+from app.frame import Frame, Series
+from app.limits import Limits
+from app.operations import find_matches
+from app.options import Upsert, parse_options
+from app.pipelines.plan import Planned, shared_columns
+from app.pipelines.resolved import DUPLICATE, INSERTED, MATCH, REVIEW, Consulted, Reason, Resolved
+from app.pipelines.settling import look_up
+from app.pipelines.steps import Dedupe, ExactStep, FuzzyStep, Group, Insert, Validate
+from app.pipelines.storage import PipelineStore
+from app.pipelines.values import checksums, constant, filled_with, first_equal, trimmed
+from app.reference import check_compared, expected_names, key_table
+from app.sources.registry import Sources
+from app.sources.write import Turn
+from indexes.errors import InvalidInput, LikewiseError
+from indexes.index import Index
+from indexes.jit import Flags, Hashes, Ints
+from indexes.keys import hash_rows
+from indexes.parallel import Progress
+from indexes.table import NULL, Table
+
+
+@dataclass(frozen=True)
+class _Guard:
+    """An earlier lookup that would find an inserted row again."""
+
+    step: Planned
+    action: ExactStep | FuzzyStep
+    columns: list[str]
+
+
+class Insertion:
+    def __init__(
+        self,
+        state: Resolved,
+        step: Planned,
+        consulted: Mapping[int, Consulted],
+        sources: Sources,
+        store: PipelineStore,
+        limits: Limits,
+        progress: Progress | None,
+    ) -> None:
+        """`consulted` has each lookup's answer, by its step."""
+        assert isinstance(step.action, Insert)
+        self._state, self._step, self._action, self._consulted = state, step, step.action, dict(consulted)
+        self._sources, self._store, self._limits, self._progress = sources, store, limits, progress
+        self._entry = state.plan.entries[step.action.index]
+        self._definition, self._key = self._entry.record.definition, self._entry.index.definition.key
+        self._merging = [each for each in state.plan.steps if isinstance(each.action, Dedupe | Group)]
+        self._guards = [
+            _Guard(lookup, lookup.action, columns)
+            for lookup in state.plan.lookups_on(step.action.index)
+            if isinstance(lookup.action, ExactStep | FuzzyStep)
+            and (columns := shared_columns(lookup, step, self._entry.index))
+        ]
+
+    def run(self, dry_run: bool) -> None:
+        state, target = self._state, self._state.plan.target
+        if not len(state.pending()):
+            return
+        if dry_run:
+            rows, values = self._choose(self._entry)
+            if target:
+                target.check(values, rows)
+            if set(self._key) <= set(values.names):
+                keyed = hash_rows(keys := values.select(self._key).to_table(), self._key) != 0
+                state.give_keys(rows[keyed], self._index_of(keys.take(np.flatnonzero(keyed))), np.arange(keyed.sum()))
+        elif target:
+            rows = target.in_turn(self._into_table)
+            try:
+                if len(rows):
+                    self._sources.fresh(self._action.index)
+            except LikewiseError:
+                # The rows are in the table, so the answer must say so. The index catches up when it can.
+                state.stale = True
+        else:
+            rows = self._into_index()
+        state.settle(rows, INSERTED, self._step)
+
+    def _into_index(self) -> Ints:
+        catalog, name = self._sources.catalog, self._action.index
+        with catalog.writing(name):
+            rows, values = self._choose(catalog.get(name))
+            if len(rows):
+                self._remember_duplicates(rows)
+                table = values.to_table().select(
+                    list(dict.fromkeys([*expected_names(self._definition), *values.names]))
+                )
+                written = pushed.write(
+                    catalog, name, Held(table, True, self._limits), parse_options(Upsert), self._limits
+                )
+                keys = table.select(self._key) if written.keys is None else key_table(written.keys)
+                self._state.give_keys(rows, written.entry.index, written.entry.index.find(keys))
+        return rows
+
+    def _into_table(self, turn: Turn) -> Ints:
+        rows, values = self._choose(self._sources.fresh(self._action.index))
+        if not len(rows):
+            return rows
+        turn.target.check(values, rows)
+        self._limits.check("index_rows", len(self._entry.index) + len(rows))
+        stored = self._index_of(turn.insert(values, self._definition.named, self._key))
+        if not (found := np.any([self._finds(guard, stored, rows) for guard in self._guards], axis=0)).all():
+            raise InvalidInput(
+                f"The database would store row {rows[found.argmin()] + 1} in a form that no lookup finds again, as it "
+                "does with 007 in a column of integers. Send values as they are stored. Nothing was inserted."
+            )
+        self._remember_duplicates(rows)
+        self._state.give_keys(rows, stored, np.arange(len(rows)))
+        return rows
+
+    def _choose(self, entry: Entry) -> tuple[Ints, Frame]:
+        """Settle the rows that are not to be inserted into this index. Gives the others, and their values."""
+        state = self._state
+        self._catch_up(entry)
+        self._recall_duplicates()
+        self._refuse_unfindable()
+        for columns, ignore_case, blanks_too in self._equalities():
+            rows = state.pending()
+            values = state.read({name: self._step.reads[name] for name in columns}, rows)
+            originals = rows[first_equal(values.columns, ignore_case, blanks_too)]
+            state.similarity[rows[state.settle_duplicates(rows, originals, self._step)]] = 1
+        self._refuse_bad_keys()
+        if self._progress:
+            # The last chance to cancel.
+            self._progress(1, 2)
+        rows = state.pending()
+        return rows, self._values(rows)
+
+    def _catch_up(self, entry: Entry) -> None:
+        if (entry.record.identity, entry.record.definition) != (self._entry.record.identity, self._definition):
+            raise Conflict(f"The index {self._action.index!r} was redefined during the run. Run it again.")
+        if entry.index is not self._entry.index:
+            for lookup in self._state.plan.lookups_on(self._action.index):
+                assert isinstance(lookup.action, ExactStep | FuzzyStep)
+                self._consulted[lookup.at] = look_up(
+                    self._state, lookup, lookup.action, entry.index, self._limits, None
+                )
+        self._entry = entry
+
+    def _values(self, rows: Ints) -> Frame:
+        """What is written. A blank value is the default, or null."""
+        given = self._state.read(self._step.reads, rows)
+        columns = {}
+        for name, column in zip(given.names, given.columns, strict=True):
+            filled = trimmed(column).kinds != NULL
+            columns[name] = Series(pc.if_else(filled, column.text, None), column.kinds * filled)
+        for name, default in self._action.defaults.items():
+            columns[name] = filled_with(columns.get(name) or Series.nulls(len(rows)), constant(default))
+        return Frame.of(columns, len(rows))
+
+    def _index_of(self, rows: Table) -> Index:
+        return Index.build(self._entry.index.definition, rows)
+
+    def _finds(self, guard: _Guard, index: Index, rows: Ints) -> Flags:
+        queries = self._state.read(guard.step.reads, rows).to_table()
+        plain = {"limit": 1} | ({"exhaustive": False, "explain": False} if isinstance(guard.action, FuzzyStep) else {})
+        return (
+            np.diff(find_matches(index, None, queries, guard.action.model_copy(update=plain), self._limits).offsets) > 0
+        )
+
+    def _refuse_unfindable(self) -> None:
+        """A row is inserted only if some lookup has no row like it now, and would have one afterwards."""
+        state, rows = self._state, self._state.pending()
+        values = self._values(rows).to_table()
+        check_compared(values, self._definition.columns, self._limits, rows)
+        # Trying the lookups is the one way to know all that they take for blank.
+        numbers = key_table(np.arange(len(rows))).renamed(["\0"])
+        trial = Index.build(
+            self._entry.index.definition.model_copy(update={"key": ("\0",), "entity": None}), numbers.beside(values)
+        )
+        there = [self._is_there(guard, rows) for guard in self._guards]
+        new = np.zeros(len(rows), np.bool_)
+        for guard, known in zip(self._guards, there, strict=True):
+            untried = np.flatnonzero(~new & ~known)
+            new[untried] = self._finds(guard, trial, rows[untried])
+        left = ~new
+        for guard, known in zip(self._guards, there, strict=True):
+            consulted = self._consulted[guard.step.at]
+            state.give_candidates(consulted, np.searchsorted(consulted.rows, rows[left & known]))
+            state.settle(rows[left & known], REVIEW, self._step)
+            left &= ~known
+        columns = ", ".join(dict.fromkeys(name for guard in self._guards for name in guard.columns))
+        state.refuse(rows[left], Reason(columns, "blank", "error", "No lookup could find it again"), self._step)
+
+    def _is_there(self, guard: _Guard, rows: Ints) -> Flags:
+        """Whether the lookup's best candidate is the row itself, although the row was passed on."""
+        consulted = self._consulted[guard.step.at]
+        matches, places = consulted.matches, np.searchsorted(consulted.rows, rows)
+        there: Flags = matches.offsets[places + 1] > matches.offsets[places]
+        best = matches.offsets[places[there]]
+        if isinstance(guard.action, FuzzyStep):
+            scores = matches.column_similarity[best][:, [matches.columns.index(name) for name in guard.columns]]
+            there[there.copy()] = (scores == 1).any(axis=1) & ~(scores < 1).any(axis=1)
+        elif not guard.action.ignore_case:
+            asked = self._state.read(guard.step.reads, rows[there]).to_table()
+            stored = consulted.index.take(matches.rows[best], guard.columns)
+            there[there.copy()] = _as_written(asked) == _as_written(stored)
+        return there
+
+    def _equalities(self) -> list[tuple[list[str], bool, bool]]:
+        """When a new row repeats another: had they come in two runs, a lookup would have stopped the second."""
+        equalities = [
+            (guard.columns, getattr(guard.action, "ignore_case", True), isinstance(guard.action, FuzzyStep))
+            for guard in self._guards
+            if guard.action.on_review != "continue"
+        ]
+        return [
+            *equalities,
+            (list(dict.fromkeys(name for guard in self._guards for name in guard.columns)), False, True),
+        ]
+
+    def _refuse_bad_keys(self) -> None:
+        """An insert never replaces a row."""
+        state, rows, label = self._state, self._state.pending(), ", ".join(self._key)
+        values = self._values(rows)
+        if not set(self._key) <= set(values.names):
+            return
+        keys, target = values.select(self._key), state.plan.target
+        table = keys.to_table()
+        if not (target and all(map(target.generates, self._key))):
+            blank = hash_rows(table, self._key) == 0
+            state.refuse(rows[blank], Reason(label, "required", "error", "The key is blank"), self._step)
+        taken = (self._entry.index.find(table) >= 0) | (first_equal(keys.columns) != np.arange(len(rows)))
+        state.refuse(rows[taken], Reason(label, "unique", "error", "Another row has this key"), self._step)
+
+    def _fingerprints(self, rows: Ints) -> Ints:
+        state = self._state
+        read = (step.reads.values() for step in state.plan.steps if not isinstance(step.action, Validate))
+        names = sorted({state.names[name] for each in read for name in each}, key=fold)
+        # What other rules for duplicates have found does not count.
+        rules = [step.action.model_dump_json(exclude_unset=True) for step in self._merging]
+        seed = checksums([constant("".join(rules))])[0]
+        hashes: Hashes = checksums([trimmed(state.given[name].take(rows)) for name in names]) ^ seed
+        return hashes.view(np.int64)
+
+    def _remember_duplicates(self, inserted: Ints) -> None:
+        """A repeated run finds the inserted rows, and then has nothing left to group their other spellings with."""
+        if not self._merging:
+            return
+        state = self._state
+        roots = state.roots()
+        repeats = np.flatnonzero((state.outcomes == DUPLICATE) & np.isin(roots, inserted))
+        pairs = np.unique(np.column_stack([self._fingerprints(repeats), self._fingerprints(roots[repeats])]), axis=0)
+        self._store.remember(self._entry.record.identity, pairs[pairs[:, 0] != pairs[:, 1]])
+
+    def _recall_duplicates(self) -> None:
+        if not self._merging:
+            return
+        state, rows = self._state, self._state.pending()
+        own = self._fingerprints(rows)
+        known = self._store.recall(self._entry.record.identity, own)
+        if not known:
+            return
+        found = np.flatnonzero(np.isin(state.outcomes[state.roots()], (MATCH, REVIEW)))
+        theirs = self._fingerprints(found)
+        wanted = np.isin(theirs, list(known.values()))
+        firsts = dict(zip(theirs[wanted][::-1].tolist(), found[wanted][::-1].tolist(), strict=True))
+        repeats = np.flatnonzero(np.isin(own, list(known)))
+        originals = [
+            firsts.get(known[each], row) for each, row in zip(own[repeats].tolist(), rows[repeats], strict=True)
+        ]
+        state.settle_duplicates(rows[repeats], np.array(originals, np.int64), self._step)
+
+
+def _as_written(rows: Table) -> Ints:
+    """Equal for rows that an exact lookup has found equal, unless their case differs."""
+    letters = [Series.of(pc.replace_substring_regex(text, r"\PL+", "")) for text in rows.to_arrow().columns]
+    return checksums(letters).view(np.int64)

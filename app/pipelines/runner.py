@@ -1,0 +1,67 @@
+"""Defining and running pipelines, as routes and commands both do."""
+
+from app.formats.media import JSON, XLSX
+from app.formats.upload import Upload
+from app.limits import Limits
+from app.operations import about
+from app.pipelines import settling
+from app.pipelines.answers import check_fits_a_sheet, pipeline_header
+from app.pipelines.inserting import Insertion
+from app.pipelines.plan import make_plan
+from app.pipelines.resolved import Consulted, Reason, Resolved
+from app.pipelines.steps import Dedupe, ExactStep, FuzzyStep, Group, Pipeline, Reject, Run, Validate
+from app.pipelines.storage import PipelineStore
+from app.pushed import check_name
+from app.sources.registry import Sources
+from indexes.parallel import Progress
+
+_SHARES = 1000
+
+
+class Pipelines:
+    def __init__(self, sources: Sources) -> None:
+        self._sources, self.store = sources, PipelineStore(sources.catalog.store)
+
+    def define(self, name: str, pipeline: Pipeline, limits: Limits) -> None:
+        check_name(name, "A pipeline")
+        make_plan(pipeline, self._sources, limits, running=False)
+        self.store.put(name, pipeline)
+
+    def run(
+        self, pipeline: Pipeline, upload: Upload, options: Run, form: str, progress: Progress | None = None
+    ) -> Resolved:
+        """`form` is the answer's format. What would keep it from being written is refused before any insert."""
+        limits = upload.limits
+        plan = make_plan(pipeline, self._sources, limits, running=True)
+        state = Resolved(plan, upload.read_frame(plan.read), upload.has_header)
+        if form != JSON:
+            pipeline_header(state, options)
+        consulted: dict[int, Consulted] = {}
+        for step in plan.steps:
+            action, own = step.action, _share(progress, step.at, len(plan.steps))
+            with about(step.label):
+                if own:
+                    own(0, 1)
+                if isinstance(action, Validate):
+                    settling.validate(state, step, action, own)
+                elif isinstance(action, ExactStep | FuzzyStep):
+                    index = plan.entries[action.index].index
+                    consulted[step.at] = settling.look_up(state, step, action, index, limits, own)
+                elif isinstance(action, Dedupe):
+                    settling.dedupe(state, step, action)
+                elif isinstance(action, Group):
+                    settling.group_rows(state, step, action, limits, own)
+                elif isinstance(action, Reject):
+                    state.refuse(state.pending(), Reason(None, "reject", "error", action.reason), step)
+                else:
+                    if form == XLSX:
+                        check_fits_a_sheet(state, options)
+                    Insertion(state, step, consulted, self._sources, self.store, limits, own).run(options.dry_run)
+        return state
+
+
+def _share(progress: Progress | None, step: int, steps: int) -> Progress | None:
+    """Each step counts for as much of the whole."""
+    if progress is None:
+        return None
+    return lambda done, total: progress(step * _SHARES + _SHARES * done // max(total, 1), steps * _SHARES)

@@ -1,0 +1,71 @@
+"""Pipelines in the service's database, and what their inserts remember."""
+
+from functools import lru_cache
+
+from sqlalchemy import select
+
+from app.errors import NotFound
+from app.pipelines.steps import Pipeline
+from app.schema import pipelines, spellings
+from app.store import Store
+from indexes.jit import Ints
+
+_AT_ONCE = 900
+"""Parameters in one statement; SQLite's older limit is 999."""
+
+_parsed = lru_cache(64)(Pipeline.model_validate_json)
+
+
+class PipelineStore:
+    def __init__(self, store: Store) -> None:
+        self._transaction = store.transaction
+
+    def all(self) -> dict[str, Pipeline]:
+        with self._transaction() as connection:
+            rows = connection.execute(pipelines.select().order_by(pipelines.c.name)).all()
+        return {row.name: _parsed(row.definition) for row in rows}
+
+    def get(self, name: str) -> Pipeline:
+        with self._transaction() as connection:
+            definition = connection.scalar(select(pipelines.c.definition).where(pipelines.c.name == name))
+        if definition is None:
+            raise _missing(name)
+        return _parsed(definition)
+
+    def put(self, name: str, pipeline: Pipeline) -> None:
+        with self._transaction() as connection:
+            connection.execute(pipelines.delete().where(pipelines.c.name == name))
+            connection.execute(pipelines.insert(), {"name": name, "definition": pipeline.as_given()})
+
+    def delete(self, name: str) -> None:
+        with self._transaction() as connection:
+            if not connection.execute(pipelines.delete().where(pipelines.c.name == name)).rowcount:
+                raise _missing(name)
+
+    def remember(self, identity: str, pairs: Ints) -> None:
+        """Each pair is the fingerprints of a duplicate and of its original, which is inserted into this index."""
+        originals = dict(pairs.tolist())
+        if not originals:
+            return
+        with self._transaction() as connection:
+            duplicates = list(originals)
+            for at in range(0, len(duplicates), _AT_ONCE):
+                known = spellings.c.duplicate.in_(duplicates[at : at + _AT_ONCE])
+                connection.execute(spellings.delete().where(spellings.c.identity == identity, known))
+            rows = [{"identity": identity, "duplicate": each, "original": originals[each]} for each in duplicates]
+            connection.execute(spellings.insert(), rows)
+
+    def recall(self, identity: str, fingerprints: Ints) -> dict[int, int]:
+        """The originals of those that were once duplicates."""
+        query = select(spellings.c.duplicate, spellings.c.original).where(spellings.c.identity == identity)
+        found: dict[int, int] = {}
+        with self._transaction() as connection:
+            if connection.execute(query.limit(1)).first():
+                for at in range(0, len(fingerprints), _AT_ONCE):
+                    wanted = spellings.c.duplicate.in_(fingerprints[at : at + _AT_ONCE].tolist())
+                    found |= {row.duplicate: row.original for row in connection.execute(query.where(wanted))}
+        return found
+
+
+def _missing(name: str) -> NotFound:
+    return NotFound(f"There is no pipeline {name!r}. GET /v1/pipelines lists them, and PUT creates one.")

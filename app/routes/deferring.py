@@ -1,0 +1,172 @@
+"""`Prefer: respond-async` and `Idempotency-Key`. The body goes to disk, and a job makes the same call from there."""
+
+import asyncio
+import hashlib
+import re
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, BinaryIO
+
+import msgspec
+from msgspec import Meta, Struct
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.types import Message
+
+from app.errors import Conflict, Malformed, NotFound, Unavailable
+from app.formats.compression import compress_pieces
+from app.formats.media import FILES, JSON
+from app.jobs.records import Job, State
+from app.jobs.running import Running
+from app.options import FileOutput, parse_options
+from app.problems import problem
+from app.routes.receiving import JOB, query, receive, stated_body
+from app.routes.sending import Reply, wants_gzip
+from app.service import Service
+from app.store import new_id
+from indexes.definition import Model
+from indexes.errors import InvalidInput
+
+RETRY_KEY = "idempotency-key"
+
+_ASYNC = re.compile(r"(?:^|,)\s*respond-async\s*(?:$|[,;])", re.IGNORECASE)
+_PIECE = 1 << 20
+
+
+class JobStatus(Struct):
+    id: str
+    call: Annotated[str, Meta(description="The method and path that it stands for.")]
+    state: State
+    progress: Annotated[float, Meta(description="From 0 to 1.")]
+    created_at: datetime
+    finished_at: datetime | None
+    error: Annotated[str | None, Meta(description="Why it has failed.")]
+
+    @classmethod
+    def of(cls, job: Job, progress: float) -> "JobStatus":
+        created, finished = datetime.fromtimestamp(job.created, UTC), job.finished
+        ended = None if finished is None else datetime.fromtimestamp(finished, UTC)
+        return cls(job.id, job.call, job.state, progress, created, ended, job.error)
+
+
+def prefers_async(request: Request) -> bool:
+    return any(name == b"prefer" and _ASYNC.search(value.decode("latin-1")) for name, value in request.scope["headers"])
+
+
+async def defer(
+    request: Request,
+    service: Service,
+    answer: Callable[[Request], Awaitable[Response]],
+    model: type[Model],
+    tables: Sequence[str],
+    key: str | None,
+) -> Response:
+    """`answer` makes the call, and gives an error as its response."""
+    jobs, call, queued = service.jobs, f"{request.method} {request.scope['path']}", prefers_async(request)
+    if key is not None and not 0 < len(key.strip()) <= 255:
+        raise Malformed("An Idempotency-Key has from 1 to 255 characters.")
+    media_type, _, limit = stated_body(request, service.limits, tables)
+    if queued and key is None:
+        jobs.check_room()
+    retry_key = None if key is None else hashlib.sha256(f"{call} {key.strip()}".encode()).hexdigest()
+    own = new_id()
+    upload, job = jobs.records.upload(own), None
+
+    async def work(running: Running) -> Response:
+        with upload.open("rb") as file:
+            return await answer(_replayed(request, file, running))
+
+    try:
+        digest = await _spool(request, service, upload, limit)
+        await _refuse_early(request, service, upload, model, tables, media_type)
+        job = await jobs.start(Job(own, call, "queued", time.time(), None, retry_key, digest), work, queued)
+    finally:
+        if job is None or job.id != own:
+            upload.unlink(missing_ok=True)
+    if job.request != digest:
+        raise InvalidInput("This Idempotency-Key was used for other rows or options. Use a new key for a new request.")
+    if queued:
+        headers = {"Location": f"/v1/jobs/{job.id}", "Preference-Applied": "respond-async"}
+        return Response(msgspec.json.encode(JobStatus.of(*await jobs.get(job.id))), 202, headers, JSON)
+    ended = await jobs.ended(job.id)
+    if ended.state == "failed" and job.id == own:
+        with suppress(NotFound):
+            await jobs.delete(own)
+    return result_of(ended, request, service)
+
+
+async def _spool(request: Request, service: Service, path: Path, limit: str) -> str:
+    digest, size, held = hashlib.sha256(repr(sorted(query(request))).encode()), 0, bytearray()
+
+    def write(file: BinaryIO) -> None:
+        digest.update(held)
+        file.write(held)
+        held.clear()
+
+    try:
+        with path.open("wb") as file:
+            async for piece in request.stream():
+                size += len(piece)
+                service.limits.check(limit, size)
+                held += piece
+                if len(held) >= _PIECE:
+                    await asyncio.to_thread(write, file)
+            write(file)
+    except OSError as error:
+        raise Unavailable(f"The body cannot be saved: {error.strerror}. Check the data directory's disk.") from None
+    return digest.hexdigest()
+
+
+async def _refuse_early(
+    request: Request, service: Service, upload: Path, model: type[Model], tables: Sequence[str], media_type: str
+) -> None:
+    """Wrong options are an error now and no failed job later, unless they are within a large body."""
+    if upload.stat().st_size <= _PIECE:
+        with upload.open("rb") as file:
+            call = await receive(_replayed(request, file, None), service, model, *tables)
+        options, sent = call.options, call.form
+    elif media_type in FILES:
+        options, sent = parse_options(model, query(request)), media_type
+    else:
+        return
+    if isinstance(options, FileOutput):
+        Reply(request, options, sent)
+
+
+def _replayed(request: Request, body: BinaryIO, running: Running | None) -> Request:
+    """The answer is saved uncompressed, since whoever fetches it may not take gzip."""
+
+    async def read() -> Message:
+        piece = await asyncio.to_thread(body.read, _PIECE)
+        if running:
+            running.report(0, 1)
+        return {"type": "http.request", "body": piece, "more_body": len(piece) == _PIECE}
+
+    headers = [header for header in request.scope["headers"] if header[0] != b"accept-encoding"]
+    in_background = running if prefers_async(request) else None
+    return Request({**request.scope, "headers": headers, JOB: in_background}, read)
+
+
+def result_of(job: Job, request: Request, service: Service) -> Response:
+    """What the call would have answered."""
+    if job.state == "failed":
+        return problem(job.status or 500, job.error or "")
+    if job.state != "done":
+        raise Conflict(f"The job is {job.state}. Ask again when GET /v1/jobs/{job.id} says that it is done.")
+    headers, path = msgspec.json.decode(job.headers or "{}", type=dict[str, str]), service.jobs.records.result(job.id)
+    try:
+        size, pieces = path.stat().st_size, _pieces(path.open("rb"))
+    except FileNotFoundError:
+        raise NotFound("The job's answer is no longer in the data directory. Send the call again.") from None
+    if wants_gzip(dict(request.scope["headers"]), headers["content-type"]) and size >= _PIECE:
+        return StreamingResponse(compress_pieces(pieces), headers=headers | {"content-encoding": "gzip"})
+    return StreamingResponse(pieces, headers=headers | {"content-length": str(size)})
+
+
+def _pieces(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        while piece := file.read(_PIECE):
+            yield piece

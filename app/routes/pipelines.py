@@ -1,0 +1,121 @@
+"""Pipelines and their runs."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+from starlette.requests import Request
+from starlette.responses import Response
+
+from app.formats.json_answers import encode
+from app.pipelines.answers import RunAnswer, pipeline_answer
+from app.pipelines.steps import Pipeline, Run
+from app.routes.endpoint import Endpoint
+from app.routes.lookups import QUERY_EXAMPLE
+from app.routes.receiving import receive, refuse_options
+from app.routes.rows import ROW_EXAMPLE
+from app.routes.sending import Reply
+from app.service import Service
+
+
+class StoredPipeline(Struct):
+    name: str
+    steps: Annotated[list[dict[str, Any]], Meta(description="As PUT takes them.")]
+
+    @classmethod
+    def of(cls, name: str, pipeline: Pipeline) -> "StoredPipeline":
+        return cls(name, pipeline.model_dump(mode="json", by_alias=True, exclude_unset=True)["steps"])
+
+
+class PipelineList(Struct):
+    pipelines: list[StoredPipeline]
+
+
+async def list_pipelines(request: Request, service: Service) -> Response:
+    """List the pipelines"""
+    refuse_options(request)
+    stored = await service.read(service.pipelines.store.all)
+    return Reply(request).json(PipelineList([StoredPipeline.of(*each) for each in stored.items()]))
+
+
+async def get_pipeline(request: Request, service: Service) -> Response:
+    """Get a pipeline's steps"""
+    refuse_options(request)
+    return Reply(request).json(StoredPipeline.of(request.path_params["pipeline"], await _stored(request, service)))
+
+
+async def put_pipeline(request: Request, service: Service) -> Response:
+    """Create or replace a pipeline
+
+    The steps are checked against their indexes.
+    """
+    name, call = request.path_params["pipeline"], await receive(request, service, Pipeline)
+    await service.write(lambda: service.pipelines.define(name, call.options, service.limits))
+    return Reply(request).json(StoredPipeline.of(name, call.options))
+
+
+async def delete_pipeline(request: Request, service: Service) -> Response:
+    """Delete a pipeline"""
+    refuse_options(request)
+    await service.write(lambda: service.pipelines.store.delete(request.path_params["pipeline"]))
+    return Response(status_code=204)
+
+
+async def run_pipeline(request: Request, service: Service) -> Response:
+    """Resolve each input row to one entity
+
+    Every row comes back with its key, or with the reason why it has none. A run that inserts is all or nothing.
+    """
+    pipeline, call = await _stored(request, service), await receive(request, service, Run, "rows")
+    reply = Reply(request, call.options, call.form)
+
+    def work() -> Response:
+        state = service.pipelines.run(pipeline, call.uploads[0], call.options, reply.form, call.progress)
+        response = reply.of(pipeline_answer(state, call.options, reply.form), state.stale)
+        response.raw_headers.append((b"likewise-steps", encode(state.counts())))
+        return response
+
+    return await (service.write if pipeline.steps[-1].insert else service.read)(work, call.large)
+
+
+async def _stored(request: Request, service: Service) -> Pipeline:
+    return await service.read(lambda: service.pipelines.store.get(request.path_params["pipeline"]))
+
+
+_PATH = "/v1/pipelines/{pipeline}"
+_STEPS = {"steps": [{"fuzzy_lookup": {"index": "customers"}}]}
+_STORED = {"name": "customers", **_STEPS}
+_SCORES = {"similarity": 0.95, "confidence": 0.99, "column_similarity": dict.fromkeys(QUERY_EXAMPLE, 0.95)}
+_RESULT = {"outcome": "match", "step": 0, "key": 1, "duplicate_of": None, "reasons": [], "checksum": None}
+
+ENDPOINTS = (
+    Endpoint(
+        "POST",
+        f"{_PATH}/run",
+        run_pipeline,
+        Run,
+        ("rows",),
+        RunAnswer,
+        flat=True,
+        example={"rows": [QUERY_EXAMPLE], "dry_run": False},
+        answer_example={
+            "stale": False,
+            "steps": [{"step": "fuzzy_lookup", "in": 1, "out": 0}],
+            "results": [_RESULT | {"candidates": [{"key": 1, "row": ROW_EXAMPLE, **_SCORES}]}],
+        },
+        errors=(404, 409, 413, 422, 503),
+        retryable=True,
+    ),
+    Endpoint("GET", "/v1/pipelines", list_pipelines, answer=PipelineList, answer_example={"pipelines": [_STORED]}),
+    Endpoint(
+        "PUT",
+        _PATH,
+        put_pipeline,
+        Pipeline,
+        answer=StoredPipeline,
+        example=_STEPS,
+        answer_example=_STORED,
+        errors=(422,),
+    ),
+    Endpoint("GET", _PATH, get_pipeline, answer=StoredPipeline, answer_example=_STORED, errors=(404,)),
+    Endpoint("DELETE", _PATH, delete_pipeline, errors=(404,)),
+)

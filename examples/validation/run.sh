@@ -1,0 +1,7 @@
+#!/bin/sh
+set -eu
+cd "$(dirname "$0")"
+. ../calls.sh
+
+load shops
+run shops input.csv
