@@ -12,7 +12,19 @@ from starlette.routing import Route
 
 from app.auth import DOCS_ASSETS, Guard
 from app.problems import problem
-from app.routes import batches, decisions, health, indexes, jobs, lookups, pipelines, reconcile, rows
+from app.routes import (
+    batches,
+    console,
+    decisions,
+    exploring,
+    health,
+    indexes,
+    jobs,
+    lookups,
+    pipelines,
+    reconcile,
+    rows,
+)
 from app.routes.endpoint import resources
 from app.service import Service
 from app.specification import specification
@@ -26,10 +38,11 @@ ENDPOINTS = (
     *rows.ENDPOINTS,
     *decisions.ENDPOINTS,
     *jobs.ENDPOINTS,
+    *exploring.ENDPOINTS,
     *health.ENDPOINTS,
 )
-UNDESCRIBED = (*reconcile.ENDPOINTS,)
-"""These are no part of the OpenAPI document: the Reconciliation API has a specification of its own."""
+UNDESCRIBED = (*reconcile.ENDPOINTS, *console.ENDPOINTS)
+"""These are no part of the OpenAPI document: one has a specification of its own, and the other is a page."""
 
 
 def create_app(service: Service) -> FastAPI:

@@ -10,9 +10,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.problems import problem
 
-DOCS_ASSETS = "/docs/assets"
-OPEN_PATHS = frozenset(("/healthz", "/readyz", "/docs", "/openapi.json"))
-"""These hold no data. A browser cannot send a key for a page, so the API's description is among them."""
+DOCS_ASSETS, CONSOLE_ASSETS = "/docs/assets", "/console"
+OPEN_PATHS = frozenset(("/", "/healthz", "/readyz", "/docs", "/openapi.json"))
+"""These hold no data. A browser cannot send a key for a page, so the console and the API's pages are among them."""
 
 _RECONCILE = re.compile(r"/v1/indexes/[^/]+/reconcile(?:/.*)?")
 """Any page may call these, and they check their index's token themselves."""
@@ -50,7 +50,7 @@ def _check_key(path: str, headers: dict[bytes, bytes], key: bytes) -> Response |
     scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
     if scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), key):
         return None
-    if path in OPEN_PATHS or path.startswith(f"{DOCS_ASSETS}/") or _RECONCILE.fullmatch(path):
+    if path in OPEN_PATHS or path.startswith((f"{DOCS_ASSETS}/", f"{CONSOLE_ASSETS}/")) or _RECONCILE.fullmatch(path):
         return None
     cause = "The API key is not right." if given else "This service needs its API key."
     return problem(401, f"{cause} Send it as `Authorization: Bearer KEY`.", {"WWW-Authenticate": "Bearer"})

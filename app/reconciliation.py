@@ -106,7 +106,7 @@ class Reconciler:
 
     def suggest(self, kind: str, prefix: str, cursor: int) -> Json:
         if kind == "entity":
-            options = FuzzyOptions(on=(self._label,), limit=cursor + _SUGGESTIONS)
+            options = FuzzyOptions(on=(self._label,), limit=cursor + _SUGGESTIONS, prefix=True)
             by_id, found = self._find([prefix]), self._look_up([{self._label: prefix}], options).rows
             known = self._entities(np.concatenate([by_id[by_id >= 0], found[found != by_id[0]]]))
         elif kind in ("property", "type"):

@@ -31,6 +31,8 @@ _PATH_PARAMETERS = {
     "key": ("The row's key. For several columns, their values separated by commas, or a JSON list.", "1"),
     "pipeline": ("The pipeline's name.", "customers"),
     "job": ("The job's id, as in the Location of its 202.", "3f9c0e1b6a7d4c52b8e4d1a09c7f6e25"),
+    "connection": ("One of the connections in the settings.", "demo"),
+    "table": ("A table or view, as `name` or `schema.name`.", "customers"),
     "id": ("The id that it was given.", "1"),
 }
 _PREFER: Schema = {

@@ -14,6 +14,7 @@ import os
 import re
 import shlex
 import subprocess
+import sysconfig
 from contextlib import ExitStack
 
 from servers import COMMAND, PATIENCE, environment, serve
@@ -38,7 +39,8 @@ def run_examples(page, folder):
     programs.mkdir()
     (programs / "likewise").write_text(f'#!/bin/sh\nexec {shlex.join(COMMAND)} "$@"\n')
     (programs / "likewise").chmod(0o700)
-    variables = environment(PATH=f"{programs}{os.pathsep}{os.environ['PATH']}", no_proxy="127.0.0.1")
+    path = os.pathsep.join([str(programs), sysconfig.get_path("scripts"), os.environ["PATH"]])
+    variables = environment(PATH=path, no_proxy="127.0.0.1")
     with ExitStack() as stack:
         if _ADDRESS.search(text):
             text = _ADDRESS.sub(f"127.0.0.1:{stack.enter_context(serve(folder, '--demo')).port}", text)

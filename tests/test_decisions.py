@@ -45,6 +45,7 @@ def test_a_choice_holds_for_equal_inputs_until_it_is_taken_back(server, index):
     assert server.call("GET", f"{index}/decisions") == {"decisions": [made], "total": 1}
     result = look(server, index, {"Name": " ADA  byron.", "city": "Löndon"}, limit=5)
     assert [(c["key"], c["similarity"], c["confidence"]) for c in result["candidates"]] == [(2, 1, 1)]
+    assert "person" in look(server, index, ADA, explain=True)["candidates"][0]["explanation"]["for"][0]
     assert outcome(server, index, ADA, "lookup") == ("match", 2)
     for other in (ADA | {"city": None}, ADA | {"name": "Ada Byrom"}, {"name": "Ada", "city": "Byron London"}):
         assert outcome(server, index, other)[1] is None
@@ -129,9 +130,9 @@ def test_a_batch_in_any_format_answers_as_its_rows_do_alone(server, name):
     for text in names[:8]:
         *others, expected[text] = draw.sample(keys := [row["id"] for row in rows if row["name"] == text], len(keys))
         decide(server, index, {"name": text}, **({"is_not": others} if len(expected) % 2 else {"is_": expected[text]}))
-    asked = draw.choices(names, k=300)
-    results = server.call("POST", f"{index}/fuzzy-lookup", {"rows": [{"name": t} for t in asked], "limit": 3})
-    alone = {text: look(server, index, {"name": text}, limit=3) for text in names}
+    asked, options = draw.choices(names, k=300), {"limit": 3, "explain": True}
+    results = server.call("POST", f"{index}/fuzzy-lookup", {"rows": [{"name": t} for t in asked], **options})
+    alone = {text: look(server, index, {"name": text}, **options) for text in names}
     assert results["results"] == [alone[text] for text in asked]
     assert [result["key"] for result in results["results"]] == [expected.get(text) for text in asked]
     answer = server.post(f"{index}/fuzzy-lookup", content="\n".join(["name", *asked]), headers=CSV)

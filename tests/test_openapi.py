@@ -33,7 +33,11 @@ def test_each_example_gets_an_answer_of_the_documented_shape(tmp_path):
         for method, path, call in calls:
             body = call.get("requestBody", {}).get("content", {}).get("application/json", {}).get("example")
             answer = server.call(
-                method, path.format(name="customers", pipeline="customers", key=1, id=1, job=job), body
+                method,
+                path.format(
+                    name="customers", pipeline="customers", key=1, id=1, job=job, connection="demo", table="customers"
+                ),
+                body,
             )
             documented = call["responses"].get("200", {}).get("content", {}).get("application/json", {}).get("example")
             assert shape(answer) == shape(documented), path

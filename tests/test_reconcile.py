@@ -61,6 +61,7 @@ def test_openrefines_queries_match_only_what_is_sure(keyed):
 def test_openrefine_suggests_previews_and_extends(keyed):
     assert replay(keyed, "suggest property").json() == {"result": [{"id": "city", "name": "city"}]}
     assert [each["name"] for each in replay(keyed, "suggest entity").json()["result"][:2]] == ["Ada Byron"] * 2
+    assert keyed.call("GET", f"{URL}/suggest/entity?token=secret&prefix=john sw")["result"][0]["id"] == "1"
     assert "50667" in replay(keyed, "preview").text
     assert [each["id"] for each in replay(keyed, "propose properties").json()["properties"]] == list(ROWS[0])
     assert replay(keyed, "extend").json() == {

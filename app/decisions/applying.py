@@ -14,7 +14,7 @@ from indexes.exact import exact_lookup
 from indexes.fuzzy import fuzzy_lookup
 from indexes.index import Index
 from indexes.jit import Doubles, Ints
-from indexes.matches import MATCH, Matches
+from indexes.matches import MATCH, Explanation, Matches
 from indexes.table import Table
 
 Options = ExactOptions | FuzzyOptions
@@ -66,7 +66,11 @@ def _settle(index: Index, queries: Table, rows: Ints, options: Options) -> Match
     if len(rest := np.setdiff1d(np.arange(size), inputs[same])):
         similarity[rest], by_column[rest] = _compare(index, queries.take(rest), rows[rest], found.columns)
     decisions = np.full(size, MATCH, np.uint8)
-    return Matches(found.columns, decisions, np.arange(size + 1), rows, similarity, np.ones(size), by_column)
+    told = None
+    if found.explanations is not None:
+        pairs = {inputs[at]: found.explanations[at].pairs for at in same}
+        told = [Explanation(pairs.get(at, []), ["A person decided that this is the row."], []) for at in range(size)]
+    return Matches(found.columns, decisions, np.arange(size + 1), rows, similarity, np.ones(size), by_column, told)
 
 
 def _compare(index: Index, queries: Table, rows: Ints, names: Sequence[str]) -> tuple[Doubles, Doubles]:
@@ -125,4 +129,5 @@ def _reordered(matches: Matches, inputs: Ints) -> Matches:
     offsets = np.concatenate([[0], np.cumsum(counts)])
     at = np.repeat(matches.offsets[inputs] - offsets[:-1], counts) + np.arange(offsets[-1])
     scores = matches.similarity[at], matches.confidence[at], matches.column_similarity[at]
-    return Matches(matches.columns, matches.decisions[inputs], offsets, matches.rows[at], *scores)
+    told = matches.explanations and [matches.explanations[each] for each in at]
+    return Matches(matches.columns, matches.decisions[inputs], offsets, matches.rows[at], *scores, told)

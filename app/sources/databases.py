@@ -3,7 +3,7 @@
 import asyncio
 import sqlite3
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -116,6 +116,9 @@ class Databases:
 
     def add(self, name: str, settings: ConnectionSettings) -> None:
         self._databases[name] = Database(name, settings)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._databases)
 
     def __getitem__(self, name: str) -> Database:
         if name not in self._databases:

@@ -18,6 +18,7 @@ from app.sources.errors import Unusable
 
 _PART = r'"(?:[^"]|"")+"|\[[^]]+\]|`[^`]+`|[^.]+'
 _NAME = re.compile(rf"(?:({_PART})\.)?({_PART})")
+_INTERNAL_SCHEMAS = ("information_schema", "likewise", "mysql", "performance_schema", "sys")
 
 # Only the columns' names are used.
 warnings.filterwarnings("ignore", "Did not recognize type", SAWarning)
@@ -81,6 +82,27 @@ def describe(connection: Connection, database: Database, spelling: str) -> Sourc
     raise Unusable(f"The connection {database.name!r} has no table or view {str(found)!r}. Check its name and schema.")
 
 
+def list_tables(connection: Connection, database: Database) -> list[TableName]:
+    """The allowed tables and views, without those of the database itself and of Likewise's triggers."""
+    inspector, patterns = inspect(connection), database.settings.tables
+    default = inspector.default_schema_name or ""
+    return [
+        TableName(schema, name)
+        for schema in inspector.get_schema_names()
+        if schema == default or schema.lower() not in _INTERNAL_SCHEMAS
+        for name in _names_in(inspector, schema)
+        if not name.lstrip("_").startswith("likewise_")
+        and (patterns is None or any(_allows(pattern, schema, name, default) for pattern in patterns))
+    ]
+
+
+def _names_in(inspector: Inspector, schema: str) -> list[str]:
+    names = [*inspector.get_table_names(schema), *inspector.get_view_names(schema)]
+    with suppress(NotImplementedError):
+        names += inspector.get_materialized_view_names(schema)
+    return names
+
+
 def _find(inspector: Inspector, database: Database, spelling: str) -> TableName:
     parts = _NAME.fullmatch(spelling)
     if not parts or "\0" in spelling:
@@ -88,10 +110,7 @@ def _find(inspector: Inspector, database: Database, spelling: str) -> TableName:
     default = inspector.default_schema_name or ""
     schema, name = _unquoted(parts[1]) if parts[1] else default, _unquoted(parts[2])
     if known := find_name(schema, inspector.get_schema_names()):
-        schema, names = known, [*inspector.get_table_names(known), *inspector.get_view_names(known)]
-        with suppress(NotImplementedError):
-            names += inspector.get_materialized_view_names(known)
-        name = find_name(name, names) or name
+        schema, name = known, find_name(name, _names_in(inspector, known)) or name
     if database.settings.tables is not None and not any(
         _allows(pattern, schema, name, default) for pattern in database.settings.tables
     ):
