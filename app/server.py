@@ -100,4 +100,4 @@ class _Server(uvicorn.Server):
         with suppress(RuntimeError):
             loop.call_soon_threadsafe(self._service.settle, self.failure is None)
             if self.failure is None:
-                log.info("Ready. The API is described at %s/docs", self._url)
+                log.info("Ready. The console is at %s, and the API is described at %s/docs", self._url, self._url)

@@ -75,6 +75,11 @@ def drop(page, name, text, encoding="utf-8"):
     page.locator("input[type=file]").set_input_files({"name": name, "mimeType": "", "buffer": text.encode(encoding)})
 
 
+def drag(page, name, text):
+    script = "([name, text]) => { const d = new DataTransfer(); d.items.add(new File([text], name)); return d; }"
+    page.locator(".drop:visible").dispatch_event("drop", {"dataTransfer": page.evaluate_handle(script, [name, text])})
+
+
 def download(page, label, folder):
     with page.expect_download() as started:
         click(page, label)
@@ -100,7 +105,7 @@ def match_orders(page):
 def test_two_files_become_a_reviewed_download_and_no_review_is_asked_twice(page, server, name, tmp_path):
     visit(page, server)
     page.get_by_role("link", name="New index").click()
-    drop(page, f"{name}.csv", CUSTOMERS)
+    drag(page, f"{name}.csv", CUSTOMERS)
     page.get_by_label("Compare name").check()
     page.get_by_label("Compare city").check()
     expect(page.get_by_label("Key id")).to_be_checked()
@@ -170,6 +175,24 @@ def test_searching_finds_a_half_typed_name_and_marks_what_differs(page, server, 
     page.get_by_role("searchbox", name="name").fill("matthew Horris")
     expect(best.locator("mark")).to_have_text(["a"])
     expect(best.locator(".explanation")).to_contain_text("horris")
+
+
+def test_a_workbook_with_a_title_and_other_names_is_matched_against_replaced_rows(page, server, name, tmp_path):
+    server.load(name, [{"id": 1, "name": "Grace Hopper"}], key="id", columns=["name"])
+    visit(page, server, f"indexes/{name}")
+    click(page, "Manage")
+    drag(page, "new.csv", "id,name\n1,Grace Hopper\n2,Ada Byron\n")
+    click(page, "Replace rows")
+    expect(page.get_by_text("now has 2 rows")).to_be_visible()
+    book = openpyxl.Workbook()
+    for row in (["March"], [], ["no", "who"], [17, "BYRON, Ada"]):
+        book.active.append(row)
+    book.save(tmp_path / "march.xlsx")
+    click(page, "Match a file")
+    page.get_by_label("The file to match").set_input_files(tmp_path / "march.xlsx")
+    page.get_by_role("combobox", name="name").select_option("who")
+    click(page, "Match 1 row")
+    expect(page.locator("tbody")).to_contain_text("Ada Byron")
 
 
 def test_a_file_is_grouped(page, server, tmp_path):

@@ -1,6 +1,8 @@
 """Remembered decisions."""
 
 import random
+import sqlite3
+from contextlib import closing
 
 import pytest
 from servers import CSV, lines, refusal, serve
@@ -12,6 +14,9 @@ ROWS = [
     {"id": 4, "name": "Zoë Müller", "city": "Köln", "email": None},
 ]
 ADA = {"name": "Ada Byron", "city": "London"}
+RELEASED = """{"row":{"name":"Ada Byron","city":"London"},"chosen":{"id":2},"rejected":[],"floor":null,
+"by":"A. Reviewer","at":"%s"}"""
+"""A decision as the first release stores it. Every later one must read it."""
 
 
 @pytest.fixture
@@ -168,6 +173,8 @@ def test_decisions_outlive_rebuilds_and_kills_and_go_with_their_index(tmp_path):
         server.load("people", ROWS[::-1], key="id", columns=["city", {"name": "name", "weight": 2}])
         assert outcome(server, index, ADA) == ("match", 2)
         listed = server.call("GET", f"{index}/decisions")
+    with closing(sqlite3.connect(server.data_dir / "likewise.db")) as database, database:
+        database.execute("UPDATE decisions SET data = ? WHERE id = 1", [RELEASED % listed["decisions"][0]["at"]])
     with serve(tmp_path) as server:
         assert server.call("GET", f"{index}/decisions") == listed
         assert server.call("GET", f"{index}/decisions?offset=1&limit=1")["decisions"] == listed["decisions"][1:]

@@ -65,9 +65,7 @@ def _find_header(data: Buffer, expected: Sequence[str], delimiter: str | None, u
     if stated := _SEPARATOR_LINE.match(data):
         start, delimiter = stated.end(), delimiter or stated[1].decode()
     tried = delimiter or usual
-    return best_header(
-        [row for each in tried for row in candidates(_head(data, start, each), expected, each, start)], expected
-    )
+    return best_header([row for each in tried for row in candidates(_head(data, start, each), expected, each, start)])
 
 
 def _head(data: Buffer, start: int, delimiter: str) -> Iterator[tuple[list[str], int]]:

@@ -51,16 +51,15 @@ def candidates(
         start, widest = end, max(widest, header.filled)
 
 
-def best_header(rows: Sequence[Header], expected: Sequence[str]) -> Header:
-    """The first row with the most expected names. Without any, the first row, so that an error can show it."""
+def best_header(rows: Sequence[Header]) -> Header:
+    """The first row with the most expected names. Without any, the likeliest, for a preview or an error to show."""
     if not rows:
         raise InvalidInput("The file is empty. It needs at least a header with the column names.")
     if any(row.hits for row in rows):
         # A title may be one of the names, and then stands alone on its line.
         return max(rows, key=lambda row: (row.hits, row.filled > 1, -row.start, len(row.names)))
-    if not expected:
-        # With no names to go by, only what stands alone on the first few lines passes for a title.
-        rows = [row for row in rows if row.filled > 1 and row.row <= 3] or rows
+    # With no names to go by, only what stands alone on the first few lines passes for a title.
+    rows = [row for row in rows if row.filled > 1 and row.row <= 3] or rows
     return max(rows, key=lambda row: (-row.row, row.filled))
 
 

@@ -67,7 +67,7 @@ class Workbook(Upload):
                 head = list(islice(rows, MOST_TITLE_ROWS))
                 records = (([text or "" for text, _ in row], end) for end, row in enumerate(head, 1))
                 if head:
-                    header = best_header(list(candidates(records, expected)), expected)
+                    header = best_header(list(candidates(records, expected)))
                     found[title] = header, chain(head[header.end :], rows)
             header, below = found[_chosen({title: header for title, (header, _) in found.items()})]
             refuse_repeated_names(header.names)
