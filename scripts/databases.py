@@ -1,4 +1,4 @@
-"""Throw-away PostgreSQL and MariaDB servers for the tests and benchmarks, installed first if they are missing."""
+"""Throw-away database servers for the tests and benchmarks, installed first if they are missing."""
 
 import os
 import shutil
@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 PASSWORD = "the-database-password"
-_PACKAGES = {"postgres": "postgresql", "mariadbd": "mariadb-server-core mariadb-client-core"}
+_PACKAGES = {"postgres": "postgresql", "pgbouncer": "pgbouncer", "mariadbd": "mariadb-server-core mariadb-client-core"}
 _IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
 # PostgreSQL refuses to run as root.
 _USER: dict[str, Any] = {"user": "nobody", "group": 65534, "extra_groups": []} if _IS_ROOT else {}
@@ -37,9 +37,9 @@ def install(*servers: str) -> None:
         if not subprocess.call([*apt, "install", "-y", "--no-install-recommends", *packages], stdout=sys.stderr):
             return
     raise SystemExit(
-        "The database servers could not be installed. Install PostgreSQL 15 or later and MariaDB, and put "
-        f"`postgres` and `mariadbd` on the PATH. On Debian or Ubuntu: sudo apt install {' '.join(packages)}. "
-        "With Homebrew: brew install postgresql mariadb."
+        "The database servers could not be installed. Install PostgreSQL 15 or later, PgBouncer and MariaDB, and put "
+        "`postgres`, `pgbouncer` and `mariadbd` on the PATH. "
+        f"On Debian or Ubuntu: sudo apt install {' '.join(packages)}"
     )
 
 
@@ -101,6 +101,26 @@ class Postgres(DatabaseServer):
         return ["-D", str(self.data), "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
 
 
+class PgBouncer(Postgres):
+    """Pools the transactions of the PostgreSQL server at the port `behind`."""
+
+    program, ready, stop_signal = "pgbouncer", "process up", signal.SIGQUIT
+    behind: int
+
+    def create(self) -> None:
+        (self.folder / "users").write_text(f'"postgres" "{PASSWORD}"')
+        (self.folder / "pool.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.behind}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
+            f"listen_port = {self.port}\nunix_socket_dir =\nauth_type = plain\nauth_file = users\n"
+            "pool_mode = transaction\nserver_round_robin = 1\n"
+        )
+        for name in ("users", "pool.ini"):
+            (self.folder / name).chmod(0o644)
+
+    def arguments(self) -> list[str]:
+        return ["pool.ini"]
+
+
 class MariaDB(DatabaseServer):
     program, ready, stop_signal = "mariadbd", "ready for connections", signal.SIGTERM
     _SMALL = ("--innodb-log-file-size=8M", "--innodb-flush-log-at-trx-commit=0", "--character-set-server=utf8mb4")
@@ -139,6 +159,14 @@ def _running(server: DatabaseServer, copy_of: Postgres | None = None) -> Iterato
 def postgres(*options: str, standby_of: Postgres | None = None) -> Iterator[Postgres]:
     server = Postgres(Path(tempfile.mkdtemp(prefix="likewise-postgres-")), options)
     with _running(server, standby_of):
+        yield server
+
+
+@contextmanager
+def pgbouncer(behind: Postgres) -> Iterator[PgBouncer]:
+    server = PgBouncer(Path(tempfile.mkdtemp(prefix="likewise-pgbouncer-")), ())
+    server.behind = behind.port
+    with _running(server):
         yield server
 
 

@@ -1,7 +1,8 @@
 import itertools
+from contextlib import ExitStack
 
 import pytest
-from databases import Session
+from databases import Followed, Session
 from servers import serve
 
 from scripts import databases
@@ -47,3 +48,56 @@ def mariadb():
         with Session(running.url()) as sql:
             sql("CREATE DATABASE shop")
         yield running
+
+
+@pytest.fixture(scope="session")
+def following(tmp_path_factory, postgres, mariadb):
+    """A server with a connection to each kind of database, named after it. `following.urls` has them."""
+    folder = tmp_path_factory.mktemp("following")
+    urls = {"postgresql": postgres.url(), "mysql": mariadb.url("shop"), "sqlite": f"sqlite:///{folder}/shop.db"}
+    with Session(urls["sqlite"]) as sql:
+        sql("PRAGMA journal_mode = WAL")
+    with Session(urls["postgresql"]) as sql:
+        sql(f"CREATE ROLE reader LOGIN PASSWORD '{databases.PASSWORD}'", "CREATE ROLE writer")
+    queries = """queries.active = "select id, name, '50%:x' as note from queried where name like 'A%'; "
+    queries.leaky = "select id, name::int as name from queried"
+    """
+    (folder / "likewise.toml").write_text(f"""
+    [connections.postgresql]
+    url = "{urls["postgresql"]}"
+    {queries}
+    [connections.mysql]
+    url = "{urls["mysql"]}"
+    {queries}
+    [connections.sqlite]
+    url = "sqlite:///shop.db"
+    {queries}
+    [connections]
+    reader.url = "{postgres.url(user="reader")}"
+    listed = {{url = "{postgres.url()}", tables = ["listed.dim_*", "dim_*"]}}
+    stranger.url = "{postgres.url(user="stranger")}"
+    lost.url = "sqlite:///lost.db"
+    exotic.url = "nosuchkind://me:{databases.PASSWORD}@127.0.0.1/shop"
+    """)
+    with serve(folder, "--config", folder / "likewise.toml") as running:
+        running.urls, running.config = urls, folder / "likewise.toml"
+        yield running
+        assert not [
+            secret for secret in (databases.PASSWORD, "Secret", "unexpected", "failed") if secret in running.log
+        ]
+
+
+@pytest.fixture
+def table(following, name):
+    """Makes a table of three rows, and gives the index over it, which is still to be defined."""
+    with ExitStack() as stack:
+
+        def make(dialect="postgresql", columns="id int PRIMARY KEY, name text", after=""):
+            sql, table = stack.enter_context(Session(following.urls[dialect])), name.replace("-", "_")
+            stack.callback(following.delete, f"/v1/indexes/{name}")
+            sql(f"CREATE TABLE {table} ({columns}) {after}")
+            if not after:
+                sql(f"INSERT INTO {table} (id, name) VALUES (1, 'Ada'), (2, 'Bo'), (3, 'Cy')")
+            return Followed(following, name, table, sql)
+
+        yield make

@@ -1,6 +1,7 @@
 """Real databases, as another program would use them, and indexes that follow them."""
 
 import asyncio
+import re
 import sqlite3
 import time
 from contextlib import closing
@@ -75,6 +76,29 @@ class Followed:
     @property
     def status(self):
         return self.server.call("GET", self.path)
+
+    def run(self, *statements):
+        """Run SQL in which `ref` stands for the table, also at the start of other names."""
+        return self.sql(*(re.sub(r"\bref(?![a-z])", self.table, statement) for statement in statements))
+
+    def stale_for(self, cause):
+        eventually(lambda: cause in (self.status["stale_reason"] or ""))
+        return self.status["stale"]
+
+    @property
+    def installed(self):
+        """The names of the table's triggers."""
+        if self.sql.dialect == "sqlite":
+            rows = self.run("SELECT name FROM sqlite_master WHERE type = 'trigger' AND tbl_name = 'ref'")
+        else:
+            rows = self.run("SELECT tgname FROM pg_trigger WHERE tgrelid = 'ref'::regclass AND NOT tgisinternal")
+        return sorted(name for (name,) in rows)
+
+    @property
+    def log(self):
+        """The name of the table's change log."""
+        prefix = self.installed[0].rpartition("_")[0]
+        return f"{prefix}_log" if self.sql.dialect == "sqlite" else prefix.replace("_", ".log_", 1)
 
     def put(self, sync="triggers", connection=None, columns=("name",), key=None, include=None, **source):
         place = {} if "query" in source else {"table": self.table}

@@ -16,7 +16,7 @@ from app.columns import find_name
 from app.sources.databases import Database
 from app.sources.errors import Unusable
 
-_PART = r'"(?:[^"]|"")+"|\[[^]]+\]|`[^`]+`|[^.]+'
+_PART = r'"(?:[^"]|"")+"|\[[^]]+\]|`[^`]+`|[^."`[][^.]*'
 _NAME = re.compile(rf"(?:({_PART})\.)?({_PART})")
 _INTERNAL_SCHEMAS = ("information_schema", "likewise", "mysql", "performance_schema", "sys")
 
