@@ -7,7 +7,7 @@ and never lock. Writers to one index take turns through `writing`.
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -25,14 +25,16 @@ from app.store import Change, Record, Store, new_id
 from indexes import files
 from indexes.errors import LikewiseError, UnusableIndexFile
 from indexes.index import Index
-from indexes.keys import check_keys
+from indexes.keys import check_keys, file_hashes, find_rows, hash_rows
 from indexes.table import Table
 
 log = logging.getLogger("likewise")
 
 _MOST_CHANGES = 64
-"""A start applies the stored changes one by one, so the latest are merged when there are more."""
+"""When more changes than this are stored for an index, the latest are merged."""
 _FEW_KEYS = 10_000
+_REST = 4
+"""A rebuild in the background is followed by a rest of this many times its length, which is left to lookups."""
 
 
 @dataclass(frozen=True)
@@ -43,12 +45,11 @@ class Entry:
     """The position and the keys of each change since the snapshot."""
 
     def after(self, change: Change, record: Record) -> "Entry":
-        key = self.index.definition.key
-        keys = [table.select(key) for table in (change.deletes, change.upserts) if table]
+        keys = _keys(change, self.index.definition.key)
         if not keys:
             return replace(self, record=record)
         index = self.index.changed(change.upserts, change.deletes)
-        return Entry(record, index, (*self.touched, (record.position, Table.concat(keys))))
+        return Entry(record, index, (*self.touched, (record.position, keys)))
 
     def change_since(self, position: int) -> Change:
         """One change with the effect of all those after a position."""
@@ -77,6 +78,9 @@ class Catalog:
         self._turns: WeakValueDictionary[str, threading.RLock] = WeakValueDictionary()
         self._lock = threading.Lock()
         self._rebuilding: set[str] = set()
+        self._building: str | None = None
+        """Of the indexes whose rebuild is due, the one that is having it. It needs its changes apart."""
+        self._closed = threading.Event()
         self._background = ThreadPoolExecutor(1, "rebuild")
 
     @property
@@ -97,6 +101,7 @@ class Catalog:
         release_memory()
 
     def close(self) -> None:
+        self._closed.set()
         self._background.shutdown(cancel_futures=True)
         self._store.close()
 
@@ -140,20 +145,19 @@ class Catalog:
         # With so many new rows a build is due anyway, and scores should rest on them from the first lookup on.
         if len(index):
             check_keys(rows, key)
-            gone = Table.concat([table.select(key) for table in (change.deletes, rows) if table])
-            rows = Table.concat([index.changed(deletes=gone).rows(), rows])
+            rows = Table.concat([index.changed(deletes=_keys(change, key)).rows(), rows])
         return self.reset(record, rows)
 
     def _apply(self, record: Record, change: Change) -> Entry:
         record = replace(record, position=record.position + 1)
         entry = self.get(record.name).after(change, record)
-        if len(entry.touched) > _MOST_CHANGES and record.name not in self._rebuilding:
+        if len(entry.touched) > _MOST_CHANGES and record.name != self._building:
             kept = _left_unmerged([len(keys) for _, keys in entry.touched])
             since = entry.touched[kept][0]
             merged = entry.change_since(since - 1)
             self._store.append(record, merged, since)
-            keys = [table.select(record.definition.key_names) for table in (merged.deletes, merged.upserts) if table]
-            entry = replace(entry, touched=(*entry.touched[:kept], (record.position, Table.concat(keys))))
+            keys = _keys(merged, record.definition.key_names)
+            entry = replace(entry, touched=(*entry.touched[:kept], (record.position, keys)))
         else:
             self._store.append(record, change)
         return self._publish(entry)
@@ -213,6 +217,7 @@ class Catalog:
                     self._rebuilding.add(name)
 
     def _rebuild_behind(self, name: str) -> None:
+        self._building, began = name, time.monotonic()
         try:
             with suppress(NotFound):
                 if self.get(name).wants_rebuild:
@@ -221,10 +226,12 @@ class Catalog:
             log.error("The index %r could not be rebuilt, and answers as before: %s", name, trace(error))
             return
         finally:
+            self._building = None
             with self._lock:
                 self._rebuilding.discard(name)
             release_memory()
         self._rebuild_if_due(name)
+        self._closed.wait(_REST * (time.monotonic() - began))
 
     @contextmanager
     def _staged(self, old: Record, rows: Table) -> Iterator[Entry]:
@@ -262,10 +269,31 @@ class Catalog:
         if index is None:
             log.info("Building the index %r again from its stored rows", record.name)
             index = self._build(record, self._store.snapshot(record))
-        entry = Entry(record, index)
-        for position, change in self._store.changes(record):
-            entry = entry.after(change, replace(record, position=position))
-        return replace(entry, record=record)
+        stored = dict(self._store.changes(record))
+        if not stored:
+            return Entry(record, index)
+        key, change = index.definition.key, _combined(list(stored.values()), index.definition.key)
+        touched = tuple((position, _keys(each, key)) for position, each in stored.items())
+        return Entry(record, index.changed(change.upserts, change.deletes), touched)
+
+
+def _keys(change: Change, key: Sequence[str]) -> Table:
+    return Table.concat([table.select(key) for table in (change.deletes, change.upserts) if table])
+
+
+def _combined(changes: Sequence[Change], key: Sequence[str]) -> Change:
+    """One change with the effect of these. The engine builds a segment for each that it is given."""
+    latest_first = [
+        (table, is_upsert)
+        for change in reversed(changes)
+        for table, is_upsert in ((change.upserts, True), (change.deletes, False))
+        if table
+    ]
+    rows = Table.concat([table for table, _ in latest_first])
+    upserted = np.concatenate([np.full(len(table), is_upsert) for table, is_upsert in latest_first])
+    firsts = find_rows(rows, file_hashes(hash_rows(rows, key)), np.ones(len(rows), np.bool_), rows, key)
+    last = firsts == np.arange(len(rows))
+    return Change(rows.take(np.flatnonzero(last & upserted)), rows.take(np.flatnonzero(last & ~upserted), key))
 
 
 def _left_unmerged(sizes: list[int]) -> int:

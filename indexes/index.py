@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate, chain
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,8 @@ class Index:
             return Index.build(self.definition, rows)
         if len(upserts):
             latest = Table.concat([recent.live_rows(), upserts])
-            if len(latest) > _MOST_RECENT:
+            # Writes of this size cost least, with the overflows, when the recent segment grows to the square root.
+            if len(latest) > max(_MOST_RECENT, isqrt(2 * len(middle.table) * len(upserts))):
                 middle = Segment.build(self.definition, Table.concat([middle.live_rows(), latest]), main)
                 latest = Table.from_rows([])
             recent = Segment.build(self.definition, latest, main)

@@ -82,6 +82,8 @@ def _diagnose(error: BaseException) -> tuple[str, str]:
     if isinstance(error, OSError):
         return "08", os.strerror(error.errno) if type(error).__module__ == "builtins" and error.errno else kind
     if isinstance(error, sqlite3.Error):
+        if str(error).startswith("Could not decode"):
+            return "", "a text is not UTF-8"
         name = getattr(error, "sqlite_errorname", "SQLITE_ERROR")
         return _SQLITE.get(name.split("_")[1], ""), str(error) if str(error).startswith("no such ") else name
     if state := getattr(error, "sqlstate", None):

@@ -25,8 +25,8 @@ from indexes.errors import LikewiseError
 log = logging.getLogger("likewise")
 
 _SAVE_SECONDS = 60
-_SHARE, _BURST_SECONDS, _LONGEST_REST = 0.2, 0.5, 1.0
-"""Under a steady stream of changes, following takes this share of the time. Changes then come in larger batches."""
+_SHARE, _BURST_SECONDS, _LONGEST_REST = 0.25, 0.5, 2.0
+"""Under a steady stream of changes, following keeps to this share of a core. Changes then come in larger batches."""
 _MANY_ROWS = 100_000
 
 
@@ -139,13 +139,12 @@ class Follower:
             if not self._requests:
                 await self._asked.wait()
             while True:
-                began = time.monotonic()
+                began, spent = time.monotonic(), time.thread_time()
                 error = await self._serve()
                 if error and self._take_over:
                     return
-                debt = max(debt - (began - ended) * _SHARE, 0)
-                ended = time.monotonic()
-                debt = min(debt + (ended - began) * (1 - _SHARE), _BURST_SECONDS + _LONGEST_REST * _SHARE)
+                debt = max(debt + time.thread_time() - spent - (time.monotonic() - ended) * _SHARE, 0)
+                debt, ended = min(debt, _BURST_SECONDS + _LONGEST_REST * _SHARE), time.monotonic()
                 failures = failures + 1 if error else 0
                 if interval is None:
                     await self._asked.wait()
@@ -179,11 +178,11 @@ class Follower:
             outcome = Unavailable("Following the source met an unexpected error. The service's log shows where.")
             if self.fault != str(outcome):
                 log.error("Following the index %r failed: %s", self._record.name, trace(error))
-        self._note(None if isinstance(outcome, Entry) else str(outcome))
         with self._lock:
             if self._stopped:
                 raise _Stopped
             del self._requests[: len(requests)]
+        self._note(None if isinstance(outcome, Entry) else str(outcome))
         for request in requests:
             request.settle(outcome)
         return None if isinstance(outcome, Entry) else outcome

@@ -53,7 +53,7 @@ async def _despite_locks(attempt: Callable[[], Awaitable[Result]]) -> Result:
 class PostgresReader(Reader):
     async def read(self, cursor: Cursor | None) -> Reading:
         if self.source.table:
-            table, names = await _despite_locks(lambda: self.database.run_async(self.describe))
+            table, names = await _despite_locks(self._describe)
         relation = table.name.quoted if self.source.table else f"({self.query}\n)"
         async with _connected(self.database) as connection:
             # Finding the types takes the locks, so the rows' snapshot is later than any TRUNCATE that was running.
@@ -66,9 +66,18 @@ class PostgresReader(Reader):
             await connection.close()
             return Reading(rows)
 
-    def describe(self, connection: Connection) -> tuple[SourceTable, list[str]]:
-        connection.exec_driver_sql("SET LOCAL lock_timeout = '500ms'")
-        return super().describe(connection)
+    async def _describe(self) -> tuple[SourceTable, list[str]]:
+        def work(connection: Connection) -> tuple[SourceTable, list[str]]:
+            connection.exec_driver_sql("SET LOCAL lock_timeout = '500ms'")
+            return self.describe(connection)
+
+        with translated(self.database.name):
+            return await self._quickly(self.database.run_async(work))
+
+    async def _quickly(self, statement: Awaitable[Result]) -> Result:
+        """A peer that hangs closes nothing."""
+        async with asyncio.timeout(self.database.quick_seconds):
+            return await statement
 
     async def _rows(self, connection: Any, columns: Sequence[Column], source: str) -> Table:
         texts = ", ".join(column.text(f"r.{quote(column.name)}") for column in columns)
@@ -125,7 +134,7 @@ class PostgresLogReader(PostgresReader):
             raise
 
     async def _open(self) -> None:
-        table, self._names = await self.database.run_async(self.describe)
+        table, self._names = await self._describe()
         self.watched = table.name, self._names[: len(self.key)]
         self._triggers = Triggers(*self.watched)
         self._connection = connection = await _connect(self.database)
@@ -133,11 +142,6 @@ class PostgresLogReader(PostgresReader):
         # One connection does both: a notification waits for a read to end, but could not be acted on sooner.
         await self._quickly(connection.add_listener(self._triggers.channel, lambda *_: self.on_change()))
         connection.add_termination_listener(lambda lost: self.on_change() if lost is self._connection else None)
-
-    async def _quickly(self, statement: Awaitable[Result]) -> Result:
-        """A peer that hangs closes nothing."""
-        async with asyncio.timeout(self.database.quick_seconds):
-            return await statement
 
     async def _state(self) -> Any:
         return await self._quickly(self._connection.fetchrow(STATE, *self._triggers.state_arguments))
