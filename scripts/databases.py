@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ def _find(program: str) -> str | None:
     return shutil.which(program, path=os.pathsep.join([*versions, os.environ.get("PATH", ""), "/usr/sbin"]))
 
 
+@cache
 def install(*servers: str) -> None:
     """Make sure that these servers' programs are there; by default, all."""
     packages = " ".join(_PACKAGES[server] for server in servers or _PACKAGES if not _find(server)).split()
@@ -36,7 +38,7 @@ def install(*servers: str) -> None:
         subprocess.call([*apt, "update"], stdout=sys.stderr)
         if not subprocess.call([*apt, "install", "-y", "--no-install-recommends", *packages], stdout=sys.stderr):
             return
-    raise SystemExit(
+    raise RuntimeError(
         "The database servers could not be installed. Install PostgreSQL 15 or later, PgBouncer and MariaDB, and put "
         "`postgres`, `pgbouncer` and `mariadbd` on the PATH. "
         f"On Debian or Ubuntu: sudo apt install {' '.join(packages)}"
@@ -178,4 +180,7 @@ def mariadb() -> Iterator[MariaDB]:
 
 
 if __name__ == "__main__":
-    install()
+    try:
+        install()
+    except RuntimeError as error:
+        print(f"{error}\nThe tests that need them will fail.", file=sys.stderr)

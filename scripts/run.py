@@ -4,9 +4,10 @@
 Sets up .venv when that is needed, then runs a task and passes it the arguments.
 
   demo       the service, with sample data
-  test       the tests
+  test       the tests, after installing the database servers that they start
   check      lint, formatting and types
   benchmark  Likewise beside its peers
+  following  the benchmark of an index that follows a PostgreSQL table
 """
 
 # Older Pythons must get as far as the message that names the version.
@@ -24,9 +25,10 @@ VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 TASKS = {
     "demo": [["app", "serve", "--demo"]],
-    "test": [["pytest"]],
+    "test": [["scripts.databases"], ["pytest"]],
     "check": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]],
     "benchmark": [["benchmarks"]],
+    "following": [["benchmarks.following"]],
 }
 
 

@@ -30,3 +30,10 @@ def test_a_threshold_cannot_part_equal_scores():
     assert workload.recall_at(0.99, keys, [0.9, 0.8, 0.7, 0.6]) == 2 / 3
     assert workload.recall_at(0.99, keys, [0.9, 0.8, 0.8, 0.6]) == 1 / 3
     assert workload.recall_at(0.75, keys, [0.9, 0.8, 0.8, 0.6]) == 1
+
+
+def test_the_benchmark_of_a_followed_table_runs():
+    command = [sys.executable, "-m", "benchmarks.following", "--rows", "1000", "--seconds", "1"]
+    output = subprocess.run(command, cwd=Path(__file__).parent.parent, stdout=subprocess.PIPE, text=True, check=True)
+    figures = dict(line.strip("| ").split(" | ") for line in output.stdout.splitlines()[4:])
+    assert len(figures) == 14 and float(figures["From commit to visible, median ms"]) > 0

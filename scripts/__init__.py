@@ -1,0 +1,1 @@
+"""What sets up, starts and packages the project."""
