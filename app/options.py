@@ -79,7 +79,7 @@ class Source(Model):
     query: Name | None = Field(None, description="In place of a table, the name of one of the connection's queries.")
     sync: Literal["triggers", "poll", "manual"] = Field(description="How changes are found. Each way has its cost.")
     interval: float | None = Field(
-        None, ge=0.01, le=1e8, description="Seconds between reads. Default: 60 for `poll`; for triggers, 1 at most."
+        None, ge=0.01, le=1e8, description="Seconds between reads. Default: 60; with triggers 1, or 0.01 on SQLite."
     )
     compare_interval: float = Field(
         3600, ge=0.01, le=1e8, description="With triggers, seconds between comparisons with the whole table."

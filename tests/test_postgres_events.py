@@ -222,7 +222,7 @@ def test_the_scheduled_comparison_finds_what_leaves_no_trace(table):
     index = table()
     index.run("CREATE TYPE ref_name AS ENUM ('Ada', 'Bo', 'Cy', 'Di')")
     index.run("ALTER TABLE ref ALTER name TYPE ref_name USING name::ref_name")
-    index.define(interval=0.05, compare_interval=0.3).run("ALTER TYPE ref_name RENAME VALUE 'Ada' TO 'Al'")
+    index.define(interval=NEVER, compare_interval=0.3).run("ALTER TYPE ref_name RENAME VALUE 'Ada' TO 'Al'")
     assert index.follows() and index.comparisons == 1
     index.run(f"ALTER TABLE {index.log} ADD CHECK (false)")
     assert index.equals_table(fresh=True)

@@ -134,6 +134,8 @@ class Follower:
     async def _follow(self) -> None:
         source = self.reader.source
         interval = None if source.sync == "manual" else source.interval or self.reader.interval
+        if interval and source.sync == "triggers":
+            interval = min(interval, source.compare_interval)
         debt, failures, ended = 0.0, 0, time.monotonic()
         try:
             if not self._requests:
