@@ -3,7 +3,7 @@
 import numpy as np
 
 from indexes.bits import i64, u64
-from indexes.jit import Bytes, Doubles, Hashes, Ints, kernel
+from indexes.jit import Bytes, Doubles, Hashes, Ints, inner, kernel
 from indexes.table import TEXT, Cells
 from indexes.values import span
 
@@ -38,25 +38,43 @@ def warm_scans() -> None:
     extend_checksums(data, starts, np.full(1, FNV_START))
 
 
+@inner
+def _next_with_spaces(cells: Cells, first: int) -> int:
+    """The next cell that trimming changes, or the number of cells."""
+    data, offsets = cells.data, cells.offsets
+    for cell in range(first, len(cells.kinds)):
+        start, end = i64(offsets[u64(cell)]), i64(offsets[u64(cell + 1)])
+        is_plain = start == end or (0x20 < data[u64(start)] < 0x80 and 0x20 < data[u64(end - 1)] < 0x80)
+        if not is_plain and span(cells, cell) != (start, end):
+            return cell
+    return len(cells.kinds)
+
+
 @kernel
 def _has_spaces(cells: Cells) -> bool:
-    for cell in range(len(cells.kinds)):
-        start, end = cells.offsets[cell], cells.offsets[cell + 1]
-        is_plain = start == end or (0x20 < cells.data[start] < 0x80 and 0x20 < cells.data[end - 1] < 0x80)
-        if not is_plain and span(cells, cell) != (start, end):
-            return True
-    return False
+    return _next_with_spaces(cells, 0) < len(cells.kinds)
+
+
+@inner
+def _copy(source: Bytes, start: int, end: int, target: Bytes, first: int) -> int:
+    for at in range(end - start):
+        target[u64(first + at)] = source[u64(start + at)]
+    return first + end - start
 
 
 @kernel
 def _trim(cells: Cells, data: Bytes, starts: Ints) -> None:
-    size = 0
-    for cell in range(len(cells.kinds)):
-        start, end = span(cells, cell)
-        for at in range(start, end):
-            data[size] = cells.data[at]
-            size += 1
-        starts[cell + 1] = size
+    """Few cells have spaces, and those between them are moved as one run."""
+    size = first = 0
+    while first < len(cells.kinds):
+        stop, shift = _next_with_spaces(cells, first), size - cells.offsets[first]
+        for cell in range(first + 1, stop + 1):
+            starts[u64(cell)] = cells.offsets[u64(cell)] + shift
+        size = _copy(cells.data, cells.offsets[first], cells.offsets[stop], data, size)
+        if stop < len(cells.kinds):
+            start, end = span(cells, stop)
+            starts[stop + 1] = size = _copy(cells.data, start, end, data, size)
+        first = stop + 1
 
 
 @kernel

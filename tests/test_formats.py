@@ -6,7 +6,7 @@ import io
 import json
 import random
 import uuid
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import numpy as np
@@ -117,6 +117,7 @@ TYPED = {
     "midnight": ([datetime(2024, 2, 1), None], pa.timestamp("ns"), "2024-02-01"),
     "moment": ([datetime(2024, 2, 1, 10, 0, 0, 500_000), None], None, "2024-02-01T10:00:00.5"),
     "zoned": ([datetime(2024, 2, 1, tzinfo=UTC), None], None, "2024-02-01T00:00:00Z"),
+    "time": ([time(10, 0), None], None, "10:00:00"),
     "flag": ([True, None], None, "true"),
     "tags": ([[{"a": "x"}], None], None, '[{"a":"x"}]'),
     "uuid": ([uuid.UUID(int=1).bytes, None], pa.uuid(), "00000000-0000-0000-0000-000000000001"),
@@ -143,6 +144,11 @@ def test_views_and_delta_encodings_are_read(send):
     clean, table = send(encode(ROWS, CSV), CSV).text, pa.Table.from_pylist(ROWS)
     views = table.cast(pa.schema([(name, pa.string_view()) for name in table.column_names]))
     assert send(encode(views, ARROW_FILE), ARROW_FILE, CSV).text == clean
+    text = pa.array(["a", "b", "a"], pa.string_view())
+    nested = views.append_column("kind", pa.DictionaryArray.from_arrays([0, 1, 0], text))
+    nested = nested.append_column("tags", pa.LargeListArray.from_arrays([0, 1, 2, 3], text))
+    found = decode(send(encode(nested, ARROW_STREAM), ARROW_STREAM, only="match"), ARROW_STREAM)
+    assert (found[1]["kind"], found[1]["tags"]) == ("b", ["b"])
     deltas = encode(table, PARQUET, use_dictionary=False, column_encoding="DELTA_BYTE_ARRAY", row_group_size=2)
     assert send(deltas, PARQUET, CSV).text == clean
 

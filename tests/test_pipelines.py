@@ -4,13 +4,15 @@ import io
 import json
 import random
 import re
+import subprocess
+import sys
 from datetime import date
 from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from servers import CSV, likewise, lines, refusal, serve
+from servers import CSV, ROOT, likewise, lines, refusal, serve
 
 from app.formats.media import PARQUET, XLSX
 
@@ -199,6 +201,13 @@ def test_a_new_member_is_inserted_once_and_only_if_it_can_be_found(server, name,
     assert server.call("GET", path)["rows"] == 2
 
 
+def test_the_first_load_into_an_empty_index(server, name, run):
+    server.call("PUT", f"/v1/indexes/{name}", {"columns": ["name"]})
+    steps = {"lookup": {"index": name, "on": ["email"]}}, {"insert": {"index": name, "columns": ["name", "email"]}}
+    for outcome in ("inserted", "match"):
+        assert [result["outcome"] for result in run([{"name": "Ada", "email": "a@x"}], *steps)] == [outcome]
+
+
 def test_a_repeated_run_does_not_insert_the_other_spellings(server, name, run):
     path = server.load(name, [], columns=["email"])
     steps = {"lookup": {"index": name}}, {"dedupe": {"on": ["phone"]}}, {"insert": {"index": name}}
@@ -301,3 +310,12 @@ def test_pipelines_are_stored_and_run_from_the_command_line(tmp_path):
         assert "no index" in refusal(server.post("/v1/pipelines/shops/run", json={"rows": []}), 422)
         server.call("DELETE", "/v1/pipelines/shops")
         refusal(server.post("/v1/pipelines/shops/run", json={"rows": []}), 404)
+
+
+def test_the_benchmark_runs():
+    command = [sys.executable, "-m", "benchmarks.pipelines", "--checked", "2000", "--rows", "500", "--reference", "500"]
+    output = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True).stdout
+    assert 0 < int(re.search(r"find (\d+) invalid", output)[1]) < 100
+    plain, piped = map(float, re.findall(r"([\d.]+)% matched", output))
+    assert piped >= plain > 40
+    assert output.count("in and out") == 6

@@ -100,7 +100,19 @@ def _readable(name: str) -> Iterator[None]:
 
 
 def _without_views(kind: pa.DataType) -> pa.DataType:
-    """Arrow cannot take rows from a view."""
+    """Arrow cannot take rows from a view, and Polars writes all text as one."""
+
+    def inner(field: pa.Field) -> pa.Field:
+        return field.with_type(_without_views(field.type))
+
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _without_views(kind.value_type), kind.ordered)
+    if pa.types.is_struct(kind):
+        return pa.struct(list(map(inner, kind)))
+    if pa.types.is_large_list(kind):
+        return pa.large_list(inner(kind.value_field))
+    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.list_(inner(kind.value_field), getattr(kind, "list_size", -1))
     return {pa.string_view(): STRING, pa.binary_view(): pa.large_binary()}.get(kind, kind)
 
 

@@ -51,6 +51,8 @@ def _as_text(values: pa.ChunkedArray) -> tuple[pa.Array | pa.ChunkedArray, int]:
     except pa.ArrowInvalid:
         # Bytes that are no UTF-8.
         return _one_by_one(values, bytes.hex), TEXT
+    if types.is_time(kind) and kind.unit != "s":
+        return _without_final_zeros(text), TEXT
     if types.is_decimal(kind):
         return _plain(text), NUMBER
     kinds = ((types.is_integer, NUMBER), (types.is_boolean, JSON), (types.is_date, DATE))
@@ -80,11 +82,15 @@ def _plain(numbers: pa.Array) -> pa.Array:
     return changed(numbers, pc.or_(pc.match_substring(numbers, "e"), pc.match_substring(numbers, "E")), digits)
 
 
+def _without_final_zeros(times: pa.Array) -> pa.Array:
+    return pc.utf8_rtrim(pc.utf8_rtrim(times, "0"), ".")
+
+
 def _moments(values: pa.ChunkedArray) -> pa.Array:
     """Data frames and sheets hold a date as its midnight. With a time zone, a moment is given in UTC."""
     text = whole(values.cast(pa.timestamp(values.type.unit)).cast(STRING))
     if values.type.unit != "s":
-        text = pc.utf8_rtrim(pc.utf8_rtrim(text, "0"), ".")
+        text = _without_final_zeros(text)
     if values.type.tz:
         text = pc.if_else(text.is_valid(), joined(text, "Z"), None)
     else:

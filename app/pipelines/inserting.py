@@ -146,7 +146,7 @@ class Insertion:
     def _catch_up(self, entry: Entry) -> None:
         if (entry.record.identity, entry.record.definition) != (self._entry.record.identity, self._definition):
             raise Conflict(f"The index {self._action.index!r} was redefined during the run. Run it again.")
-        if entry.index is not self._entry.index:
+        if len(entry.index) and entry.index is not self._entry.index:
             for lookup in self._state.plan.lookups_on(self._action.index):
                 assert isinstance(lookup.action, ExactStep | FuzzyStep)
                 self._consulted[lookup.at] = look_up(

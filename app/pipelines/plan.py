@@ -1,7 +1,7 @@
 """A pipeline checked against its indexes as they are now, with the input columns that each step reads."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from app.catalog import Entry
 from app.columns import find_name, fold, known_name
@@ -17,6 +17,7 @@ from app.sources.write import Target, find_target
 from indexes.definition import Newest
 from indexes.errors import InvalidInput
 from indexes.index import Index
+from indexes.table import Table
 
 
 @dataclass(frozen=True)
@@ -79,10 +80,12 @@ def make_plan(pipeline: Pipeline, sources: Sources, limits: Limits, running: boo
             action = step.action
             if isinstance(action, ExactStep | FuzzyStep | Insert) and action.index not in entries:
                 entries[action.index] = _entry(sources, action.index, action.index in fresh)
+                if (last := pipeline.steps[-1].insert) and last.index == action.index:
+                    entries[action.index] = _with_columns(entries[action.index], last)
             if isinstance(action, Insert):
                 _refuse_changed_lookups(steps, action.index)
                 source = entries[action.index].record.definition.source
-                target = find_target(sources.databases[source.connection], source) if source else None
+                target = find_target(sources.databases[source.connection], source, running) if source else None
                 steps.append(_plan_insert(at, action, entries[action.index], target, _lookups_on(steps, action.index)))
             else:
                 steps.append(_plan_step(at, step, entries, limits))
@@ -97,6 +100,16 @@ def _entry(sources: Sources, name: str, fresh: bool) -> Entry:
     except NotFound as error:
         # A 404 would say that the pipeline is missing.
         raise InvalidInput(str(error)) from None
+
+
+def _with_columns(entry: Entry, insert: Insert) -> Entry:
+    """An index without rows has not seen the columns that the first insert will give it, and that lookups name."""
+    definition = entry.record.definition
+    if len(entry.index) or definition.source or definition.include is not None:
+        return entry
+    names = {fold(name): name for name in (*(insert.columns or ()), *insert.map.values(), *entry.index.names)}
+    stored = list(dict.fromkeys([*entry.index.names, *names.values()]))
+    return replace(entry, index=Index.build(entry.index.definition, Table.from_rows([], stored)))
 
 
 def _lookups_on(steps: Sequence[Planned], index: str) -> list[Planned]:

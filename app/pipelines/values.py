@@ -173,5 +173,11 @@ def first_equal(columns: Sequence[Series], ignore_case: bool = False, blanks_too
         columns = [filled_with(trimmed(column), Series.of(pa.array(["\0"]), TEXT)) for column in columns]
     size = len(columns[0].text)
     table = Frame(tuple(map(str, range(len(columns)))), columns, size).to_table()
-    firsts = find_rows(table, file_hashes(hash_rows(table, table.names)), np.ones(size, np.bool_), table, table.names)
-    return np.where(firsts < 0, np.arange(size), firsts)
+    hashes, firsts = hash_rows(table, table.names), np.arange(size)
+    # Sorting is several times quicker than filing, and usually leaves few rows to file.
+    ordered = np.sort(hashes)
+    repeated = np.unique(ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] != 0)])
+    rows = np.flatnonzero(flags(pc.is_in(hashes, pa.array(repeated))))
+    alike, live = table.take(rows), np.ones(len(rows), np.bool_)
+    firsts[rows] = rows[find_rows(alike, file_hashes(hashes[rows]), live, alike, alike.names)]
+    return firsts

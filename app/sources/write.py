@@ -2,6 +2,7 @@
 
 import datetime
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -37,6 +38,8 @@ _SPELLINGS: dict[type, tuple[str, str]] = {
 }
 _SPELLINGS |= {Decimal: _SPELLINGS[float], datetime.datetime: _SPELLINGS[datetime.date]}
 _turns: defaultdict[tuple[str, str], threading.Lock] = defaultdict(threading.Lock)
+_described: "dict[tuple[Database, str | None], tuple[float, Target]]" = {}
+_RECENT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ class Target:
                 lock = int(self.table.name.tag().rstrip("_"), 16)
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({lock})")
             with _refusals(self):
-                result = work(Turn(self, connection))
+                result = work(Turn(_describe(connection, self.database, str(self.table.name)), connection))
                 connection.commit()
             return result
 
@@ -95,18 +98,23 @@ class Target:
             return self.database.run(committed)
 
 
-def find_target(database: Database, source: Source) -> Target:
+def find_target(database: Database, source: Source, recent_will_do: bool) -> Target:
+    """Describing a table takes longer than a small run that inserts nothing. `in_turn` always describes it anew."""
     if not database.settings.write:
         raise Unusable(f"The connection {database.name!r} is read-only. Set connections.{database.name}.write to true.")
+    at, target = _described.get((database, source.table), (0, None))
+    if not (target and recent_will_do and time.monotonic() < at + _RECENT_SECONDS):
+        target = database.run(lambda connection: _describe(connection, database, source.table))
+        _described[database, source.table] = time.monotonic(), target
+    return target
 
-    def reflect(connection: Connection) -> Target:
-        table = describe(connection, database, source.table) if source.table else None
-        if table is None or table.is_view:
-            raise Unusable("Rows cannot be inserted into a query or a view. Use an index on the table itself.")
-        columns = inspect(connection).get_columns(table.name.name, table.name.schema)
-        return Target(database, table, {column["name"]: column for column in columns})
 
-    return database.run(reflect)
+def _describe(connection: Connection, database: Database, name: str | None) -> Target:
+    table = describe(connection, database, name) if name else None
+    if table is None or table.is_view:
+        raise Unusable("Rows cannot be inserted into a query or a view. Use an index on the table itself.")
+    columns = inspect(connection).get_columns(table.name.name, table.name.schema)
+    return Target(database, table, {column["name"]: column for column in columns})
 
 
 @contextmanager
