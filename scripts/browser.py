@@ -1,6 +1,7 @@
 """The browser that the console's tests drive, installed first if it is missing."""
 
 import shutil
+import sys
 
 from scripts.packages import apt_install
 
@@ -23,3 +24,10 @@ def chromium() -> str:
     if program is None:
         raise RuntimeError("Chromium could not be installed. Put `chromium` or `google-chrome` on the PATH.")
     return program
+
+
+if __name__ == "__main__":
+    try:
+        chromium()
+    except RuntimeError as error:
+        print(f"{error} The console's tests will fail.", file=sys.stderr)

@@ -14,11 +14,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from scripts.packages import IS_ROOT, apt_install
+
 PASSWORD = "the-database-password"
 _PACKAGES = {"postgres": "postgresql", "pgbouncer": "pgbouncer", "mariadbd": "mariadb-server-core mariadb-client-core"}
-_IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
 # PostgreSQL refuses to run as root.
-_USER: dict[str, Any] = {"user": "nobody", "group": 65534, "extra_groups": []} if _IS_ROOT else {}
+_USER: dict[str, Any] = {"user": "nobody", "group": 65534, "extra_groups": []} if IS_ROOT else {}
 
 
 def _find(program: str) -> str | None:
@@ -30,14 +31,8 @@ def _find(program: str) -> str | None:
 def install(*servers: str) -> None:
     """Make sure that these servers' programs are there; by default, all."""
     packages = " ".join(_PACKAGES[server] for server in servers or _PACKAGES if not _find(server)).split()
-    if not packages:
+    if not packages or apt_install(packages):
         return
-    apt = [*([] if _IS_ROOT else ["sudo"]), "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
-    if shutil.which("apt-get") and shutil.which(apt[0]):
-        print(f"Installing database servers: {', '.join(packages)}", file=sys.stderr)
-        subprocess.call([*apt, "update"], stdout=sys.stderr)
-        if not subprocess.call([*apt, "install", "-y", "--no-install-recommends", *packages], stdout=sys.stderr):
-            return
     raise RuntimeError(
         "The database servers could not be installed. Install PostgreSQL 15 or later, PgBouncer and MariaDB, and put "
         "`postgres`, `pgbouncer` and `mariadbd` on the PATH. "

@@ -25,7 +25,7 @@ VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 TASKS = {
     "demo": [["app", "serve", "--demo"]],
-    "test": [["scripts.databases"], ["pytest"]],
+    "test": [["scripts.databases"], ["scripts.browser"], ["pytest"]],
     "check": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]],
     "benchmark": [["benchmarks"]],
     "following": [["benchmarks.following"]],

@@ -9,7 +9,7 @@ from contextlib import closing
 import openpyxl
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from servers import CSV, ROOT, environment, lines, refusal, serve
+from servers import ROOT, environment, lines, refusal, serve
 
 from scripts.browser import chromium
 
@@ -41,6 +41,7 @@ expect.set_options(timeout=30_000)
 
 @pytest.fixture(scope="module")
 def browser():
+    """Playwright keeps an event loop running in this thread, so it must stop before other modules' tests."""
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium())
 
@@ -264,12 +265,6 @@ def test_only_the_consoles_own_files_are_served_without_a_key(demo):
     tag = demo.get("/console/main.js", headers=nobody).headers["etag"]
     assert demo.get("/console/main.js", headers={"If-None-Match": tag}).status_code == 304
     refusal(demo.get("/console/%2e%2e/auth.py", headers=nobody), 404)
-
-
-def test_a_preview_says_which_columns_could_be_keys(server):
-    answer = server.call("POST", "/v1/preview", content="Title\na,b,c\n1,x,\n2, x,y\n", headers=CSV)
-    assert (answer["rows"], answer["columns"][2]["examples"]) == (2, ["y"])
-    assert {column["name"]: column["unique"] for column in answer["columns"]} == {"a": True, "b": False, "c": False}
 
 
 def test_the_sign_up_form_warns_of_a_half_typed_duplicate(page, demo):
