@@ -4,17 +4,17 @@ import contextlib
 import http.client
 import os
 import socket
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
 
+ROOT = Path(__file__).parent.parent
 _START_SECONDS = 900
 
 
@@ -37,18 +37,23 @@ class Server:
         self.connection.close()
         self.connection.connect()
 
-    def median_microseconds(self, path: str, bodies: Sequence[bytes]) -> float:
-        self.reconnect()
-        times = []
-        for body in bodies:
-            start = time.perf_counter()
-            self.call("POST", path, body)
-            times.append(time.perf_counter() - start)
-        return statistics.median(times) * 1e6
+    def microseconds(self, path: str, body: bytes) -> float:
+        start = time.perf_counter()
+        self.call("POST", path, body)
+        return (time.perf_counter() - start) * 1e6
+
+    def second_client(self) -> "Server":
+        return replace(self, connection=http.client.HTTPConnection(self.connection.host, self.connection.port))
 
     def megabytes(self) -> float:
         """Resident memory, which counts the pages of mapped files that were read."""
         return sum(process.memory_info().rss for process in (self.process, *self.process.children(True))) / 1e6
+
+
+def default_settings() -> dict[str, str]:
+    """The environment without the user's settings, but for the place of the compiled kernels."""
+    settings = {name for name in os.environ if name.startswith("LIKEWISE_")} - {"LIKEWISE_CACHE_DIR"}
+    return {name: value for name, value in os.environ.items() if name not in settings}
 
 
 @contextlib.contextmanager
@@ -56,15 +61,13 @@ def serve(module: str, *arguments: str) -> Iterator[Server]:
     """Run `python -m module ... --port N` with default settings, from when `/readyz` answers until the block ends."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    settings = {name for name in os.environ if name.startswith("LIKEWISE_")} - {"LIKEWISE_CACHE_DIR"}
-    environment = {name: value for name, value in os.environ.items() if name not in settings}
     command = [sys.executable, "-m", module, *arguments, "--port", str(port)]
     with (
         tempfile.TemporaryFile() as log,
         contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection,
     ):
         start = time.perf_counter()
-        process = subprocess.Popen(command, cwd=Path(__file__).parent.parent, env=environment, stdout=log, stderr=log)
+        process = subprocess.Popen(command, cwd=ROOT, env=default_settings(), stdout=log, stderr=log)
         try:
             while not _is_ready(connection):
                 if process.poll() is not None or time.perf_counter() - start > _START_SECONDS:

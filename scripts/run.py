@@ -23,6 +23,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+# Each holds all that the earlier ones do.
+TARGETS = [".", ".[dev]", ".[dev,benchmarks]"]
 TASKS = {
     "demo": [["app", "serve", "--demo"]],
     "test": [["scripts.databases"], ["scripts.browser"], ["pytest"]],
@@ -41,7 +43,8 @@ def set_up(target: str) -> None:
     """Install the checkout in place, unless that was done for this pyproject.toml in this folder."""
     stamp = VENV / "likewise-installed"
     state = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + os.fsencode(ROOT)).hexdigest()
-    if PYTHON.exists() and stamp.exists() and stamp.read_text() in (state + target, state + ".[dev]"):
+    enough = [state + each for each in TARGETS[TARGETS.index(target) :]]
+    if PYTHON.exists() and stamp.exists() and stamp.read_text() in enough:
         return
     print(f"Installing into {VENV}; the first time takes a minute or two.", file=sys.stderr)
     if not PYTHON.exists():
@@ -64,7 +67,7 @@ def main() -> None:
     if task not in TASKS:
         print(__doc__, file=sys.stderr)
         sys.exit(0 if task in ("-h", "--help") else 2)
-    set_up("." if task == "demo" else ".[dev]")
+    set_up(TARGETS[{"demo": 0, "benchmark": 2}.get(task, 1)])
     *earlier, last = TASKS[task]
     if not all(succeeds(*command) for command in earlier):
         sys.exit(1)
