@@ -171,6 +171,8 @@ def main() -> None:
     ):
         parser.add_argument(flag, type=int, default=default, help=f"{text} (default: %(default)s)")
     args = parser.parse_args()
+    # The allocator that the service uses.
+    pa.set_memory_pool(pa.system_memory_pool())
     print(f"Measuring on {os.cpu_count()} cores", file=sys.stderr)
     print("| What | Likewise |\n|---|---|")
     with tempfile.TemporaryDirectory() as scratch:

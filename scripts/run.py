@@ -8,6 +8,7 @@ Sets up .venv when that is needed, then runs a task and passes it the arguments.
   check      lint, formatting and types
   benchmark  Likewise beside its peers
   following  the benchmark of an index that follows a PostgreSQL table
+  pipelines  the benchmark of pipelines and file formats
 """
 
 # Older Pythons must get as far as the message that names the version.
@@ -31,6 +32,7 @@ TASKS = {
     "check": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]],
     "benchmark": [["benchmarks"]],
     "following": [["benchmarks.following"]],
+    "pipelines": [["benchmarks.pipelines"]],
 }
 
 

@@ -201,6 +201,15 @@ def test_a_new_member_is_inserted_once_and_only_if_it_can_be_found(server, name,
     assert server.call("GET", path)["rows"] == 2
 
 
+def test_blanks_do_not_make_new_rows_one(server, name, run):
+    server.load(name, [], columns=["name", "city"], include=["email"])
+    insert = {"index": name, "columns": ["name", "city", "email"]}
+    steps = {"lookup": {"index": name, "on": ["email"]}}, {"fuzzy_lookup": {"index": name}}, {"insert": insert}
+    people = [("", "a@x"), ("", "b@x"), ("Ada", "c@x"), ("Ada", "d@x"), ("Alan", "d@x"), ("Bo", ""), ("Bo", "")]
+    results = run([{"name": text, "email": email} for text, email in people], *steps)
+    assert [result["key"] for result in results] == [1, 2, 3, 4, 4, 5, 5]
+
+
 def test_the_first_load_into_an_empty_index(server, name, run):
     server.call("PUT", f"/v1/indexes/{name}", {"columns": ["name"]})
     steps = {"lookup": {"index": name, "on": ["email"]}}, {"insert": {"index": name, "columns": ["name", "email"]}}
@@ -277,7 +286,8 @@ def test_decisions_hold_in_a_pipeline(server, name, run):
         ([{"insert": {"index": "people"}}], "earlier lookup"),
         ([{"lookup": {"index": "people", "on": ["email"]}}, {"insert": {"index": "people"}}], "earlier lookup"),
         ([{"reject": {"reason": "x"}}, {"dedupe": {"on": ["a"]}}], "must be the last"),
-        ([{"validate": {"columns": {"a": {"pattern": "("}}}}], "RE2"),
+        ([{"validate": {"columns": {"a": {"pattern": "a)(b"}}}}], "RE2"),
+        ([{"validate": {"columns": {"a": {"pattern": r"\Qa"}}}}], "RE2"),
         ([{"validate": {"columns": {"a": {"type": "date", "format": "dd/MM/yyyy"}}}}], "%d/%m/%Y"),
         ([{"validate": {"columns": {"a": {"type": "date", "min": 5}}}}], "2024-01-31"),
         ([{"validate": {"columns": {"a": {"type": "integer", "default": "x"}}}}], "no integer"),

@@ -4,7 +4,7 @@ Runs do their lookups side by side, and take turns only to insert. In its turn, 
 again if the index has changed.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -127,20 +127,19 @@ class Insertion:
 
     def _choose(self, entry: Entry) -> tuple[Ints, Frame]:
         """Settle the rows that are not to be inserted into this index. Gives the others, and their values."""
-        state = self._state
         self._catch_up(entry)
         self._recall_duplicates()
         self._refuse_unfindable()
-        for columns, ignore_case, blanks_too in self._equalities():
-            rows = state.pending()
-            values = state.read({name: self._step.reads[name] for name in columns}, rows)
-            originals = rows[first_equal(values.columns, ignore_case, blanks_too)]
-            state.similarity[rows[state.settle_duplicates(rows, originals, self._step)]] = 1
+        # Had two rows come in two runs, each of these lookups would have stopped the second.
+        for guard in self._guards:
+            if guard.action.on_review != "continue":
+                self._merge_equal([guard], blanks_too=False)
+        self._merge_equal(self._guards, blanks_too=True)
         self._refuse_bad_keys()
         if self._progress:
             # The last chance to cancel.
             self._progress(1, 2)
-        rows = state.pending()
+        rows = self._state.pending()
         return rows, self._values(rows)
 
     def _catch_up(self, entry: Entry) -> None:
@@ -214,17 +213,17 @@ class Insertion:
             there[there.copy()] = _as_written(asked) == _as_written(stored)
         return there
 
-    def _equalities(self) -> list[tuple[list[str], bool, bool]]:
-        """When a new row repeats another: had they come in two runs, a lookup would have stopped the second."""
-        equalities = [
-            (guard.columns, getattr(guard.action, "ignore_case", True), isinstance(guard.action, FuzzyStep))
-            for guard in self._guards
-            if guard.action.on_review != "continue"
-        ]
-        return [
-            *equalities,
-            (list(dict.fromkeys(name for guard in self._guards for name in guard.columns)), False, True),
-        ]
+    def _merge_equal(self, guards: Sequence[_Guard], blanks_too: bool) -> None:
+        """Rows that are equal in all that these lookups read are inserted once."""
+        state, rows = self._state, self._state.pending()
+        values = state.read({name: name for guard in guards for name in guard.step.reads.values()}, rows)
+        originals = rows[first_equal(values.columns, all(map(self._ignores_case, guards)), blanks_too)]
+        state.similarity[rows[state.settle_duplicates(rows, originals, self._step)]] = 1
+
+    def _ignores_case(self, guard: _Guard) -> bool:
+        if isinstance(guard.action, ExactStep):
+            return guard.action.ignore_case
+        return all("case" in column.ignored for column in self._definition.columns if column.name in guard.step.reads)
 
     def _refuse_bad_keys(self) -> None:
         """An insert never replaces a row."""

@@ -39,6 +39,10 @@ class Rules(Model):
     def kind(self) -> str:
         return self.type or ("text" if self.min is None and self.max is None else "decimal")
 
+    @property
+    def whole_pattern(self) -> str:
+        return rf"\A(?:{self.pattern})\z"
+
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         self._check_format()
@@ -46,7 +50,8 @@ class Rules(Model):
         if len(bounds) == 2 and bounds[0] > bounds[1]:
             raise ValueError("`min` is above `max`")
         try:
-            pc.match_substring_regex(pa.array([""]), self.pattern or "")
+            for pattern in (self.pattern, self.whole_pattern) if self.pattern else ():
+                pc.match_substring_regex(pa.array([""]), pattern)
         except pa.ArrowInvalid as error:
             raise ValueError(f"`pattern` is not in RE2's syntax ({error})") from None
         return self

@@ -35,10 +35,9 @@ class Checked:
 
 def trimmed(column: Series) -> Series:
     """Without surrounding spaces, and with null for what is blank."""
-    data, starts = trim(*buffers(column.text))
+    # Arrow lets a null hide bytes, which would get into a checksum.
+    data, starts = trim(*buffers(column.text.fill_null("") if column.text.null_count else column.text))
     filled = starts[1:] != starts[:-1]
-    if column.text.null_count:
-        filled &= flags(column.text.is_valid())
     valid = None if filled.all() else pa.py_buffer(np.packbits(filled, bitorder="little"))
     text = pa.LargeStringArray.from_buffers(len(filled), pa.py_buffer(starts), pa.py_buffer(data), valid)
     return Series(text, column.kinds if valid is None else column.kinds * filled)
@@ -91,7 +90,7 @@ def check(column: Series, rules: Rules, read_date: DateReader) -> Checked:
             exact = clean.text if rules.kind in ("integer", "decimal") else None
             failed[rule] = _beyond(sizes, readable, exact, rules.bound(value), sign)
     if rules.pattern:
-        failed["pattern"] = filled & ~flags(pc.match_substring_regex(text, rf"\A(?:{rules.pattern})\z"))
+        failed["pattern"] = filled & ~flags(pc.match_substring_regex(text, rules.whole_pattern))
     if rules.default is not None:
         clean = filled_with(clean, checked_default(rules, read_date).clean)
     return Checked(clean, {rule: np.flatnonzero(rows) for rule, rows in failed.items() if rows.any()})
