@@ -27,6 +27,8 @@ log = logging.getLogger("likewise")
 _SAVE_SECONDS = 60
 _SHARE, _BURST_SECONDS, _LONGEST_REST = 0.25, 0.5, 2.0
 """Under a steady stream of changes, following keeps to this share of a core. Changes then come in larger batches."""
+_ROW_SECONDS = 2e-5
+"""What a changed row is taken to cost in other threads, which build segments."""
 _MANY_ROWS = 100_000
 
 
@@ -77,7 +79,7 @@ class Follower:
         self.reader, self.progress = reader, Progress.of(record)
         self.fault = None if reader.source.sync == "manual" else "The index has not caught up since the start."
         """Why the index is stale."""
-        self._saved_at = time.monotonic()
+        self._saved_at, self._rows_written = time.monotonic(), 0
         self._take_over: Callable[[], object] | None = None
         self._requests: list[Request] = []
         self._stopped = False
@@ -141,11 +143,11 @@ class Follower:
             if not self._requests:
                 await self._asked.wait()
             while True:
-                began, spent = time.monotonic(), time.thread_time()
+                began, spent = time.monotonic(), self._spent()
                 error = await self._serve()
                 if error and self._take_over:
                     return
-                debt = max(debt + time.thread_time() - spent - (time.monotonic() - ended) * _SHARE, 0)
+                debt = max(debt + self._spent() - spent - (time.monotonic() - ended) * _SHARE, 0)
                 debt, ended = min(debt, _BURST_SECONDS + _LONGEST_REST * _SHARE), time.monotonic()
                 failures = failures + 1 if error else 0
                 if interval is None:
@@ -162,6 +164,9 @@ class Follower:
         finally:
             self.stop()
             self.reader.close()
+
+    def _spent(self) -> float:
+        return time.thread_time() + self._rows_written * _ROW_SECONDS
 
     async def _serve(self) -> LikewiseError | None:
         """Catch up once, for all who have asked so far."""
@@ -237,6 +242,7 @@ class Follower:
                 return None
             else:
                 entry = catalog.change(record, change, self._limits)
+                self._rows_written += len(change.upserts or ())
                 if whole and (change.upserts or change.deletes):
                     counts = len(change.upserts or ()), len(change.deletes or ())
                     log.info("Compared the index %r with its whole source: %d rows written, %d deleted", name, *counts)
