@@ -54,6 +54,9 @@ def load_settings(config: Path | None, overrides: Mapping[str, object]) -> Setti
         name = variable.removeprefix(_PREFIX).lower()
         if not variable.startswith(_PREFIX) or not value:
             continue
+        if name == "port" and value.startswith("tcp://"):
+            # Kubernetes gives every pod the address of a Service named likewise under this name.
+            continue
         if name.startswith("limits_") and isinstance(values.setdefault("limits", {}), dict):
             values["limits"][name.removeprefix("limits_").lstrip("_")] = value
         elif of_connection := VARIABLE.fullmatch(name):

@@ -109,6 +109,13 @@ def test_a_taken_port_is_a_plain_error(server, tmp_path):
     assert (run.returncode, "--port" in run.stderr, "Traceback" in run.stderr) == (1, True, False)
 
 
+def test_the_address_of_a_kubernetes_service_is_no_port(server, tmp_path):
+    (tmp_path / "likewise.toml").write_text(f"port = {server.port}")
+    variables = {"LIKEWISE_PORT": "tcp://127.0.0.1:80", "LIKEWISE_SERVICE_PORT": "80"}
+    run = likewise("serve", "--data-dir", tmp_path, "--config", tmp_path / "likewise.toml", env=variables)
+    assert str(server.port) in run.stderr
+
+
 def test_the_demo_answers_and_leaves_nothing_behind(tmp_path):
     with serve(tmp_path, "--demo") as server:
         row = {"name": "Jonh Sward", "street": "12 Larkspur St", "zip": "98052"}
