@@ -1,6 +1,7 @@
 """The rules for indexes whose rows are pushed: definitions, writes and generated keys."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -99,8 +100,18 @@ def writable(catalog: Catalog, name: str) -> Entry:
     return entry
 
 
-def write(catalog: Catalog, name: str, upload: Upload, options: Mapped, limits: Limits) -> Written:
-    """Replace all rows if the options are `Replace`; otherwise insert or replace the given ones."""
+def write(
+    catalog: Catalog,
+    name: str,
+    upload: Upload,
+    options: Mapped,
+    limits: Limits,
+    before_commit: Callable[[Entry, Table, Ints | None], None] | None = None,
+) -> Written:
+    """Replace all rows if the options are `Replace`; otherwise insert or replace the given ones.
+
+    Before an insert, `before_commit` gets the index as it is, the rows as they will be stored, and any generated keys.
+    """
     table = upload.read([*expected_names(catalog.get(name).record.definition), *(options.map or ())])
     with catalog.writing(name):
         entry = writable(catalog, name)
@@ -118,6 +129,9 @@ def write(catalog: Catalog, name: str, upload: Upload, options: Mapped, limits: 
             limits.check("index_rows", count)
             entry = catalog.reset(record, rows)
         elif count:
+            if before_commit:
+                check_keys(rows, index.definition.key)
+                before_commit(entry, rows, keys)
             entry = catalog.change(record, Change(upserts=rows), limits)
         return Written(entry, count, keys)
 

@@ -29,7 +29,8 @@ class Service:
         self.settings, self.limits, self.catalog = settings, settings.limits, catalog
         self.sources = Sources(settings, catalog)
         self.pipelines = Pipelines(self.sources)
-        self.jobs = Jobs(Records(catalog.store, catalog.directory.path / "jobs", self.limits.job_days), self.limits)
+        records = Records(catalog.store, catalog.directory.path / "jobs", self.limits.job_days)
+        self.jobs = Jobs(records, self.limits, lambda name: self.sources.fresh(name).index)
         self.ready = False
         self.joined: deque[tuple[str, tuple[str, ...] | None]] = deque(maxlen=8)
         """The latest snapshots and columns of exact lookups. The first such lookup reads every row."""

@@ -1,11 +1,13 @@
 """`Prefer: respond-async` and `Idempotency-Key`."""
 
+import os
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
-from databases import eventually
-from servers import ASYNC, CSV, finished, lines, refusal, serve
+from databases import Session, eventually
+from servers import ASYNC, CSV, ROOT, finished, lines, refusal, serve
 
 ROWS = "name,city\n" + "John Sward,Redmond\nXu Qwfp,\n" * 30_000
 
@@ -114,3 +116,51 @@ def test_a_retry_gets_the_first_answer_until_it_expires(tmp_path):
     with serve(tmp_path, LIKEWISE_LIMITS_JOB_DAYS="0.000001") as server:
         eventually(lambda: not list(server.data_dir.glob("jobs/*")))
         assert lines(server.post(path, **request))[0]["_Outcome"] != "inserted"
+
+
+CRASH = """
+import os
+from app.jobs.running import Running
+
+def save(self, response, save=Running.save):
+    if self.saved:
+        os._exit(9)
+    save(self, response)
+
+def save_ahead(self, *arguments, save_ahead=Running.save_ahead):
+    save_ahead(self, *arguments)
+    if {before_commit}:
+        os._exit(9)
+
+Running.save, Running.save_ahead = save, save_ahead
+"""
+
+
+@pytest.mark.parametrize("before_commit", [True, False])
+@pytest.mark.parametrize("way", ["rows", "pipeline", "table"])
+def test_a_retry_after_a_crash_around_the_commit_writes_once_and_says_so(tmp_path, way, before_commit):
+    (tmp_path / "sitecustomize.py").write_text(CRASH.format(before_commit=before_commit))
+    url, index = f"sqlite:///{tmp_path}/shop.db", "/v1/indexes/members"
+    variables = {"LIKEWISE_CONNECTIONS_SHOP_URL": url, "LIKEWISE_CONNECTIONS_SHOP_WRITE": "true"}
+    with Session(url) as sql:
+        sql("CREATE TABLE members (id INTEGER PRIMARY KEY, name text)")
+    source = {"source": {"connection": "shop", "table": "members", "sync": "manual"}} if way == "table" else {}
+    path = f"{index}/rows" if way == "rows" else "/v1/pipelines/members/run"
+    request = {"json": {"rows": [{"name": "Ada Byron"}, {"name": "Bo"}]}, "headers": {"Idempotency-Key": "night-1"}}
+    with serve(tmp_path, PYTHONPATH=os.pathsep.join(map(str, [tmp_path, ROOT])), **variables) as server:
+        server.call("PUT", index, {"columns": ["name"], **source})
+        steps = [{"lookup": {"index": "members"}}, {"insert": {"index": "members"}}]
+        server.call("PUT", "/v1/pipelines/members", {"steps": steps})
+        with pytest.raises(httpx.TransportError):
+            server.post(path, **request)
+    with serve(tmp_path, **variables) as server:
+        if before_commit:
+            # This row takes a key that the saved answer names.
+            server.call("POST", "/v1/pipelines/members/run", {"rows": [{"name": "Cy"}, {"name": "Di"}]})
+        first, second = (server.post(path, **request).json() for _ in range(2))
+        keys = [3, 4] if before_commit else [1, 2]
+        assert (first, server.call("GET", index)["rows"]) == (second, keys[-1])
+        if way == "rows":
+            assert (first["keys"], first["rows"]) == (keys, keys[-1])
+        else:
+            assert [(each["outcome"], each["key"]) for each in first["results"]] == [("inserted", key) for key in keys]

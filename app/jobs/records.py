@@ -27,7 +27,7 @@ class Job:
     created: float
     finished: float | None = None
     retry_key: str | None = None
-    """A hash of the call and its `Idempotency-Key`."""
+    """A hash of the call and its `Idempotency-Key`. A failed job keeps it only if it may have written."""
     request: str | None = None
     """A hash of the options and the body, by which a retry is told from another request with the same key."""
     status: int | None = None
@@ -43,10 +43,14 @@ class Records:
     def open(self) -> None:
         """No job outlives the process that ran it."""
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        failed = {"state": "failed", "finished": time.time(), "retry_key": None, "status": 503, "error": INTERRUPTED}
+        failed = {"state": "failed", "finished": time.time(), "status": 503, "error": INTERRUPTED}
         with self._transaction() as connection:
             connection.execute(jobs.update().where(jobs.c.finished.is_(None)), failed)
             kept = set(map(self.result, connection.scalars(select(jobs.c.id).where(jobs.c.state == "done"))))
+            for job in connection.scalars(
+                select(jobs.c.id).where(jobs.c.state == "failed", jobs.c.retry_key.is_not(None))
+            ):
+                kept |= {self.result(job), self.receipt(job)}
         for path in set(self._folder.iterdir()) - kept:
             path.unlink()
 
@@ -55,6 +59,9 @@ class Records:
 
     def result(self, job: str) -> Path:
         return self._folder / f"{job}.result"
+
+    def receipt(self, job: str) -> Path:
+        return self._folder / f"{job}.receipt"
 
     def add(self, job: Job) -> None:
         with self._transaction() as connection:
@@ -82,8 +89,9 @@ class Records:
         with self._transaction() as connection:
             connection.execute(jobs.delete().where(jobs.c.id == job))
         # Windows keeps a file that is being downloaded. The next start removes it.
-        with suppress(OSError):
-            self.result(job).unlink()
+        for path in (self.receipt(job), self.result(job)):
+            with suppress(OSError):
+                path.unlink()
 
     def sweep(self) -> None:
         with self._transaction() as connection:

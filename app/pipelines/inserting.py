@@ -4,7 +4,7 @@ Runs do their lookups side by side, and take turns only to insert. In its turn, 
 again if the index has changed.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +16,7 @@ from app.columns import fold
 from app.errors import Conflict
 from app.formats.upload import Held
 from app.frame import Frame, Series
+from app.jobs.receipts import Receipt
 from app.limits import Limits
 from app.operations import find_matches
 from app.options import Upsert, parse_options
@@ -34,6 +35,9 @@ from indexes.jit import Flags, Hashes, Ints
 from indexes.keys import hash_rows
 from indexes.parallel import Progress
 from indexes.table import NULL, Table
+
+BeforeCommit = Callable[[Resolved, Receipt], None]
+"""Gets the finished run while its inserts can still be taken back."""
 
 
 @dataclass(frozen=True)
@@ -55,12 +59,13 @@ class Insertion:
         store: PipelineStore,
         limits: Limits,
         progress: Progress | None,
+        before_commit: BeforeCommit | None,
     ) -> None:
         """`consulted` has each lookup's answer, by its step."""
         assert isinstance(step.action, Insert)
         self._state, self._step, self._action, self._consulted = state, step, step.action, dict(consulted)
         self._sources, self._store, self._limits, self._progress = sources, store, limits, progress
-        self._entry = state.plan.entries[step.action.index]
+        self._entry, self._before_commit = state.plan.entries[step.action.index], before_commit
         self._definition, self._key = self._entry.record.definition, self._entry.index.definition.key
         self._merging = [each for each in state.plan.steps if isinstance(each.action, Dedupe | Group)]
         self._guards = [
@@ -81,6 +86,7 @@ class Insertion:
             if set(self._key) <= set(values.names):
                 keyed = hash_rows(keys := values.select(self._key).to_table(), self._key) != 0
                 state.give_keys(rows[keyed], self._index_of(keys.take(np.flatnonzero(keyed))), np.arange(keyed.sum()))
+            state.settle(rows, INSERTED, self._step)
         elif target:
             rows = target.in_turn(self._into_table)
             try:
@@ -90,24 +96,32 @@ class Insertion:
                 # The rows are in the table, so the answer must say so. The index catches up when it can.
                 state.stale = True
         else:
-            rows = self._into_index()
-        state.settle(rows, INSERTED, self._step)
+            self._into_index()
 
-    def _into_index(self) -> Ints:
+    def _settle(self, rows: Ints, stored: Index) -> None:
+        """`stored` has the new rows as the index will, in order. They are not committed yet."""
+        self._remember_duplicates(rows)
+        self._state.give_keys(rows, stored, np.arange(len(rows)))
+        self._state.settle(rows, INSERTED, self._step)
+        if self._before_commit:
+            self._before_commit(self._state, Receipt.of(self._action.index, stored, stored.rows()))
+
+    def _into_index(self) -> None:
         catalog, name = self._sources.catalog, self._action.index
         with catalog.writing(name):
             rows, values = self._choose(catalog.get(name))
             if len(rows):
-                self._remember_duplicates(rows)
                 table = values.to_table().select(
                     list(dict.fromkeys([*expected_names(self._definition), *values.names]))
                 )
-                written = pushed.write(
-                    catalog, name, Held(table, True, self._limits), parse_options(Upsert), self._limits
+                pushed.write(
+                    catalog,
+                    name,
+                    Held(table, True, self._limits),
+                    parse_options(Upsert),
+                    self._limits,
+                    lambda _, stored, __: self._settle(rows, self._index_of(stored)),
                 )
-                keys = table.select(self._key) if written.keys is None else key_table(written.keys)
-                self._state.give_keys(rows, written.entry.index, written.entry.index.find(keys))
-        return rows
 
     def _into_table(self, turn: Turn) -> Ints:
         rows, values = self._choose(self._sources.fresh(self._action.index))
@@ -121,8 +135,7 @@ class Insertion:
                 f"The database would store row {rows[found.argmin()] + 1} in a form that no lookup finds again, as it "
                 "does with 007 in a column of integers. Send values as they are stored. Nothing was inserted."
             )
-        self._remember_duplicates(rows)
-        self._state.give_keys(rows, stored, np.arange(len(rows)))
+        self._settle(rows, stored)
         return rows
 
     def _choose(self, entry: Entry) -> tuple[Ints, Frame]:

@@ -6,7 +6,7 @@ from app.limits import Limits
 from app.operations import about
 from app.pipelines import settling
 from app.pipelines.answers import check_fits_a_sheet, pipeline_header
-from app.pipelines.inserting import Insertion
+from app.pipelines.inserting import BeforeCommit, Insertion
 from app.pipelines.plan import make_plan
 from app.pipelines.resolved import Consulted, Reason, Resolved
 from app.pipelines.steps import Dedupe, ExactStep, FuzzyStep, Group, Pipeline, Reject, Run, Validate
@@ -28,7 +28,13 @@ class Pipelines:
         self.store.put(name, pipeline)
 
     def run(
-        self, pipeline: Pipeline, upload: Upload, options: Run, form: str, progress: Progress | None = None
+        self,
+        pipeline: Pipeline,
+        upload: Upload,
+        options: Run,
+        form: str,
+        progress: Progress | None = None,
+        before_commit: BeforeCommit | None = None,
     ) -> Resolved:
         """`form` is the answer's format. What would keep it from being written is refused before any insert."""
         limits = upload.limits
@@ -56,7 +62,8 @@ class Pipelines:
                 else:
                     if form == XLSX:
                         check_fits_a_sheet(state, options)
-                    Insertion(state, step, consulted, self._sources, self.store, limits, own).run(options.dry_run)
+                    insertion = Insertion(state, step, consulted, self._sources, self.store, limits, own, before_commit)
+                    insertion.run(options.dry_run)
         return state
 
 

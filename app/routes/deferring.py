@@ -23,7 +23,7 @@ from app.jobs.records import Job, State
 from app.jobs.running import Running
 from app.options import FileOutput, parse_options
 from app.problems import problem
-from app.routes.receiving import JOB, query, receive, stated_body
+from app.routes.receiving import JOB, SAVE_AHEAD, query, receive, stated_body
 from app.routes.sending import Reply, wants_gzip
 from app.service import Service
 from app.store import new_id
@@ -92,7 +92,7 @@ async def defer(
         headers = {"Location": f"/v1/jobs/{job.id}", "Preference-Applied": "respond-async"}
         return Response(msgspec.json.encode(JobStatus.of(*await jobs.get(job.id))), 202, headers, JSON)
     ended = await jobs.ended(job.id)
-    if ended.state == "failed" and job.id == own:
+    if ended.state == "failed" and job.id == own and not ended.retry_key:
         with suppress(NotFound):
             await jobs.delete(own)
     return result_of(ended, request, service)
@@ -147,7 +147,8 @@ def _replayed(request: Request, body: BinaryIO, running: Running | None) -> Requ
 
     headers = [header for header in request.scope["headers"] if header[0] != b"accept-encoding"]
     in_background = running if prefers_async(request) else None
-    return Request({**request.scope, "headers": headers, JOB: in_background}, read)
+    save_ahead = running.save_ahead if running and running.job.retry_key else None
+    return Request({**request.scope, "headers": headers, JOB: in_background, SAVE_AHEAD: save_ahead}, read)
 
 
 def result_of(job: Job, request: Request, service: Service) -> Response:

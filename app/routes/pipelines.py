@@ -7,7 +7,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from app.formats.json_answers import encode
+from app.jobs.receipts import Receipt
 from app.pipelines.answers import RunAnswer, pipeline_answer
+from app.pipelines.resolved import Resolved
 from app.pipelines.steps import Pipeline, Run
 from app.routes.endpoint import Endpoint
 from app.routes.lookups import QUERY_EXAMPLE
@@ -68,11 +70,23 @@ async def run_pipeline(request: Request, service: Service) -> Response:
     pipeline, call = await _stored(request, service), await receive(request, service, Run, "rows")
     reply = Reply(request, call.options, call.form)
 
-    def work() -> Response:
-        state = service.pipelines.run(pipeline, call.uploads[0], call.options, reply.form, call.progress)
+    saved: dict[bool, Response] = {}
+
+    def answer(state: Resolved) -> Response:
         response = reply.of(pipeline_answer(state, call.options, reply.form), state.stale)
         response.raw_headers.append((b"likewise-steps", encode(state.counts())))
         return response
+
+    def save_ahead(state: Resolved, receipt: Receipt) -> None:
+        assert call.save_ahead
+        saved[state.stale] = answer(state)
+        call.save_ahead(saved[state.stale], receipt)
+
+    def work() -> Response:
+        before_commit = save_ahead if call.save_ahead else None
+        state = service.pipelines.run(pipeline, call.uploads[0], call.options, reply.form, call.progress, before_commit)
+        # After the commit, only `stale` can change.
+        return saved.get(state.stale) or answer(state)
 
     return await (service.write if pipeline.steps[-1].insert else service.read)(work, call.large)
 

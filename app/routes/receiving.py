@@ -17,6 +17,7 @@ from app.formats.files import open_file
 from app.formats.json_reader import JsonPairs, JsonRows, split_body
 from app.formats.media import CSV, FILES, JSON
 from app.formats.upload import Upload
+from app.jobs.receipts import SaveAhead
 from app.jobs.running import Running
 from app.limits import Limits
 from app.options import FileInput, NoOptions, Options, parse_options
@@ -27,6 +28,7 @@ from indexes.parallel import Progress
 FORM = "multipart/form-data"
 JOB = "likewise.job"
 """In the scope of a request that a job makes."""
+SAVE_AHEAD = "likewise.save_ahead"
 
 _ALIASES = {"": JSON, "application/gzip": CSV, "application/x-gzip": CSV} | media.ALIASES
 _PARSED_INLINE = 1 << 18
@@ -45,6 +47,8 @@ class Call(Generic[Options]):
     large: bool = False
     progress: Progress | None = None
     """Given in a job, which also has other limits: those of the uploads."""
+    save_ahead: SaveAhead | None = None
+    """Given with an `Idempotency-Key`. It takes the answer before the write is committed."""
 
 
 def body_types(tables: Sequence[str]) -> tuple[str, ...]:
@@ -68,6 +72,7 @@ async def receive(request: Request, service: Service, model: type[Options], *tab
     job: Running | None = request.scope.get(JOB)
     limits = service.limits.model_copy(update={"exhaustive_pairs": 2**63}) if job else service.limits
     call = await _receive(request, service, limits, model, tables)
+    call.save_ahead = request.scope.get(SAVE_AHEAD)
     if job:
         call.progress, call.tiny = job.report, False
     return call

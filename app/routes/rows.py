@@ -1,6 +1,6 @@
 """Pushed rows."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import asdict
@@ -9,13 +9,17 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from app import pushed
+from app.catalog import Entry
 from app.formats.json_answers import Row
+from app.jobs.receipts import Receipt
 from app.options import Replace, Upsert
 from app.routes.endpoint import Endpoint
 from app.routes.indexes import STATUS_EXAMPLE, IndexStatus, status
 from app.routes.receiving import receive, refuse_options
 from app.routes.sending import Reply
 from app.service import Service
+from indexes.jit import Ints
+from indexes.table import Table
 
 
 class _Key(PathConvertor):
@@ -40,12 +44,19 @@ async def _write(request: Request, service: Service, model: type[Replace | Upser
     call = await receive(request, service, model, "rows")
     reply = Reply(request)
 
+    def answer(entry: Entry, count: int, keys: Ints | None, to_come: int = 0) -> Response:
+        after: dict[str, Any] = asdict(status(service, entry)) | {"rows": len(entry.index) + to_come}
+        return reply.json(WriteAnswer(**after, written=count, keys=UNSET if keys is None else keys.tolist()), False)
+
+    def save_ahead(entry: Entry, rows: Table, keys: Ints | None) -> None:
+        assert call.save_ahead
+        new = int((entry.index.find(rows.select(entry.index.definition.key)) < 0).sum())
+        call.save_ahead(answer(entry, len(rows), keys, new), Receipt.of(name, entry.index, rows))
+
     def work() -> Response:
-        written = pushed.write(service.catalog, name, call.uploads[0], call.options, service.limits)
-        keys = UNSET if written.keys is None else written.keys.tolist()
-        return reply.json(
-            WriteAnswer(**asdict(status(service, written.entry)), written=written.count, keys=keys), stale=False
-        )
+        before_commit = save_ahead if call.save_ahead else None
+        written = pushed.write(service.catalog, name, call.uploads[0], call.options, service.limits, before_commit)
+        return answer(written.entry, written.count, written.keys)
 
     return await service.write(work, call.large)
 
