@@ -85,7 +85,7 @@ def test_on_review(people, run, on_review, expected):
 CASES = [
     (
         {"type": "integer"},
-        {"007": "007", " -5 ": "-5", "12.0": "12.0", "1.5": "type", "1e3": "type", "-": "type", "": ""},
+        {"007": "007", " -5 ": "-5", "12.0": "12", "1.5": "type", "1e3": "type", "-": "type", "": ""},
     ),
     ({"type": "integer", "max": 2**63 - 1}, {str(2**63 - 1): str(2**63 - 1), str(2**63): "max", "9" * 400: "max"}),
     ({"min": 0.1, "max": 0.3}, {"0.1": "0.1", ".3": ".3", "0.30000000000000001": "max", "-1": "min", "1,5": "type"}),
@@ -126,7 +126,7 @@ def test_the_checks_equal_their_plain_twins(run):
     seen = set()
     results = run(rows, {"validate": {"columns": rules, "unique": ["a", "b"], "checksum": ["b", "a"]}})
     for row, result in zip(rows, results, strict=True):
-        a, b = pair = row["a"].strip(), row["b"].strip()
+        a, b = pair = row["a"].strip(), re.sub(r"^([+-]?\d+)\.0*$", r"\1", row["b"].strip())
         a_is, b_is = (re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)", text) for text in pair)
         failed = {
             ("a", "type"): a and not a_is,
@@ -329,3 +329,39 @@ def test_the_benchmark_runs():
     plain, piped = map(float, re.findall(r"([\d.]+)% matched", output))
     assert piped >= plain > 40
     assert output.count("in and out") == 6
+
+
+def test_spellings_that_the_lookup_takes_for_equal_are_inserted_once(server, name, run):
+    server.load(name, [], columns=["name"])
+    rows = [{"name": text} for text in ("Zoë Müller", "ZOE  MULLER.", "Ada Byron")]
+    steps = {"fuzzy_lookup": {"index": name}}, {"insert": {"index": name}}
+    assert brief(run(rows, *steps)) == [("inserted", 1, 1, None), ("duplicate", 1, 1, 0), ("inserted", 1, 2, None)]
+    assert brief(run(rows, *steps)) == [("match", 0, key, None) for key in (1, 1, 2)]
+
+
+def test_a_row_with_a_bad_key_does_not_keep_its_equal_from_being_inserted(server, name, run):
+    server.load(name, [{"id": 1, "name": "Al"}], key="id", columns=["name"])
+    rows = [{"id": key, "name": "Bo"} for key in (1, None, 2)]
+    results = run(rows, {"lookup": {"index": name}}, {"insert": {"index": name}})
+    assert brief(results) == [("duplicate", 1, 2, 2), ("duplicate", 1, 2, 2), ("inserted", 1, 2, None)]
+
+
+@pytest.mark.parametrize(
+    ("verdict", "columns"), [({"none": True}, ["name", "firm"]), ({"is_not": [1]}, ["name", "city", "firm"])]
+)
+def test_a_rejection_does_not_make_every_run_insert_again(server, name, run, verdict, columns):
+    entity = {"entity": "firm"} if "is_not" in verdict else {}
+    row = {"name": "Ada Byron", "city": "Londres", "firm": "a"}
+    path = server.load(name, [row | {"city": "London"}], columns=["name", "city"], **entity)
+    server.call("POST", f"{path}/decisions", {"decisions": [{"row": row, **verdict}]})
+    steps = {"fuzzy_lookup": {"index": name}}, {"insert": {"index": name, "columns": columns}}
+    (first,), (second,) = run([row], *steps), run([row], *steps)
+    assert (first["outcome"], second["outcome"], second["candidates"][0]["key"]) == ("inserted", "review", 2)
+
+
+def test_an_integer_with_a_point_is_the_integer(people, run):
+    checks = {"validate": {"unique": ["id"], "checksum": ["id"], "columns": {"id": {"type": "integer"}}}}
+    rows = [{"id": text} for text in ("1.0", "1", "2.00", "2.50")]
+    results = run(rows, checks, {"lookup": {"index": "people", "on": ["id"]}})
+    assert [result["key"] for result in results] == [1, None, 2, None]
+    assert results[0]["checksum"] == results[1]["checksum"]

@@ -23,7 +23,10 @@ _SEARCHED = 20
 """A chosen row among so many candidates has the scores of a lookup. Any other is compared by itself."""
 
 
-def apply(verdicts: Verdicts, index: Index, queries: Table, options: Options, matches: Matches) -> Matches:
+def apply(
+    verdicts: Verdicts, index: Index, queries: Table, options: Options, matches: Matches, named_only: bool = False
+) -> Matches:
+    """With `named_only`, a rejection hides the rows whose keys it has, and neither their aliases nor weaker rows."""
     found = verdicts.find(queries, matches.columns)
     if not found:
         return matches
@@ -36,9 +39,10 @@ def apply(verdicts: Verdicts, index: Index, queries: Table, options: Options, ma
         firsts = queries.take(np.array([found[verdict][0] for verdict in settled]))
         parts.append(_settle(index, firsts, np.array([chosen[verdict] for verdict in settled]), options))
     if narrowed:
-        view = _View(index)
+        view = _View(index, with_aliases=not named_only)
         for verdict in narrowed:
-            parts.append(_narrow(view, queries.slice(found[verdict][0], found[verdict][0] + 1), verdict, options))
+            query = queries.slice(found[verdict][0], found[verdict][0] + 1)
+            parts.append(_narrow(view, query, replace(verdict, floor=0) if named_only else verdict, options))
     order = np.arange(len(queries))
     for at, verdict in enumerate([*settled, *narrowed], len(queries)):
         order[found[verdict]] = at
@@ -90,7 +94,8 @@ def _compare(index: Index, queries: Table, rows: Ints, names: Sequence[str]) -> 
 class _View:
     """An index with its own marks of which rows are alive, so that some can be hidden from one lookup."""
 
-    def __init__(self, index: Index) -> None:
+    def __init__(self, index: Index, with_aliases: bool) -> None:
+        self._with_aliases = with_aliases
         segments = [
             replace(segment, live=segment.live.copy(), forms=segment.forms._replace(alive=segment.forms.alive.copy()))
             for segment in index.segments
@@ -102,7 +107,7 @@ class _View:
         """An alias of a hidden row stands for the same thing, and is hidden too."""
         segments, bases = self.index.segments, self.index.bases
         own = [rows[(rows >= start) & (rows < stop)] - start for start, stop in pairwise(bases)]
-        if self.index.definition.entity:
+        if self.index.definition.entity and self._with_aliases:
             entities = np.concatenate([segment.row_entities[at] for segment, at in zip(segments, own, strict=True)])
             own = [
                 np.union1d(at, np.flatnonzero(np.isin(segment.row_entities, entities[entities != 0]) & segment.live))

@@ -8,14 +8,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from app import pushed
 from app.catalog import Entry
 from app.columns import fold
+from app.decisions.applying import apply
+from app.decisions.inputs import Normaliser
 from app.errors import Conflict
 from app.formats.upload import Held
-from app.frame import Frame, Series
+from app.frame import STRING, Frame, Series
 from app.jobs.receipts import Receipt
 from app.limits import Limits
 from app.operations import find_matches
@@ -25,7 +28,7 @@ from app.pipelines.resolved import DUPLICATE, INSERTED, MATCH, REVIEW, Consulted
 from app.pipelines.settling import look_up
 from app.pipelines.steps import Dedupe, ExactStep, FuzzyStep, Group, Insert, Validate
 from app.pipelines.storage import PipelineStore
-from app.pipelines.values import checksums, constant, filled_with, first_equal, trimmed
+from app.pipelines.values import caseless, checksums, constant, filled_with, first_equal, trimmed
 from app.reference import check_compared, expected_names, key_table
 from app.sources.registry import Sources
 from app.sources.write import Turn
@@ -197,6 +200,7 @@ class Insertion:
         trial = Index.build(
             self._entry.index.definition.model_copy(update={"key": ("\0",), "entity": None}), numbers.beside(values)
         )
+        self._look_past_verdicts(rows)
         there = [self._is_there(guard, rows) for guard in self._guards]
         new = np.zeros(len(rows), np.bool_)
         for guard, known in zip(self._guards, there, strict=True):
@@ -210,6 +214,18 @@ class Insertion:
             left &= ~known
         columns = ", ".join(dict.fromkeys(name for guard in self._guards for name in guard.columns))
         state.refuse(rows[left], Reason(columns, "blank", "error", "No lookup could find it again"), self._step)
+
+    def _look_past_verdicts(self, rows: Ints) -> None:
+        """A rejection also hides rows that no person has seen, and those may be what an earlier run inserted."""
+        verdicts, index = self._state.plan.verdicts[self._action.index], self._entry.index
+        if verdicts is None:
+            return
+        for guard in self._guards:
+            queries = self._state.read(guard.step.reads, rows).to_table()
+            if verdicts.find(queries, queries.names):
+                matches = find_matches(index, None, queries, guard.action, self._limits)
+                matches = apply(verdicts, index, queries, guard.action, matches, named_only=True)
+                self._consulted[guard.step.at] = Consulted(index, matches, rows)
 
     def _is_there(self, guard: _Guard, rows: Ints) -> Flags:
         """Whether the lookup's best candidate is the row itself, although the row was passed on."""
@@ -229,27 +245,36 @@ class Insertion:
     def _merge_equal(self, guards: Sequence[_Guard], blanks_too: bool) -> None:
         """Rows that are equal in all that these lookups read are inserted once."""
         state, rows = self._state, self._state.pending()
-        values = state.read({name: name for guard in guards for name in guard.step.reads.values()}, rows)
-        originals = rows[first_equal(values.columns, all(map(self._ignores_case, guards)), blanks_too)]
+        # Of equal rows, one whose key will do is the original.
+        order = np.argsort(np.logical_or(*self._bad_keys(rows)), kind="stable")
+        values = [column.take(order) for guard in guards for column in self._as_compared(guard, rows)]
+        rows = rows[order]
+        originals = rows[first_equal(values, blanks_too=blanks_too)]
         state.similarity[rows[state.settle_duplicates(rows, originals, self._step)]] = 1
 
-    def _ignores_case(self, guard: _Guard) -> bool:
+    def _as_compared(self, guard: _Guard, rows: Ints) -> Sequence[Series]:
+        """Without the differences that the lookup ignores."""
+        values = self._state.read(guard.step.reads, rows)
         if isinstance(guard.action, ExactStep):
-            return guard.action.ignore_case
-        return all("case" in column.ignored for column in self._definition.columns if column.name in guard.step.reads)
+            return list(map(caseless, values.columns)) if guard.action.ignore_case else values.columns
+        table, normaliser = values.to_table(), Normaliser(self._entry.index.definition)
+        return [Series.of(pa.array(normaliser.texts(table, name), STRING)) for name in table.names]
+
+    def _bad_keys(self, rows: Ints) -> tuple[Flags, Flags]:
+        """Whose key is blank, and whose is taken by a stored row or an earlier one of these."""
+        values, target, none = self._values(rows), self._state.plan.target, np.zeros(len(rows), np.bool_)
+        if not set(self._key) <= set(values.names):
+            return none, none
+        keys = values.select(self._key)
+        table = keys.to_table()
+        blank = none if target and all(map(target.generates, self._key)) else hash_rows(table, self._key) == 0
+        return blank, (self._entry.index.find(table) >= 0) | (first_equal(keys.columns) != np.arange(len(rows)))
 
     def _refuse_bad_keys(self) -> None:
         """An insert never replaces a row."""
         state, rows, label = self._state, self._state.pending(), ", ".join(self._key)
-        values = self._values(rows)
-        if not set(self._key) <= set(values.names):
-            return
-        keys, target = values.select(self._key), state.plan.target
-        table = keys.to_table()
-        if not (target and all(map(target.generates, self._key))):
-            blank = hash_rows(table, self._key) == 0
-            state.refuse(rows[blank], Reason(label, "required", "error", "The key is blank"), self._step)
-        taken = (self._entry.index.find(table) >= 0) | (first_equal(keys.columns) != np.arange(len(rows)))
+        blank, taken = self._bad_keys(rows)
+        state.refuse(rows[blank], Reason(label, "required", "error", "The key is blank"), self._step)
         state.refuse(rows[taken], Reason(label, "unique", "error", "Another row has this key"), self._step)
 
     def _fingerprints(self, rows: Ints) -> Ints:

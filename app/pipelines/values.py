@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.frame import DATE, STRING, Frame, Series, buffers, flags
+from app.frame import DATE, STRING, Frame, Series, all_bytes, buffers, flags
 from app.pipelines.steps import Rules, Value
 from indexes.jit import Doubles, Flags, Hashes, Ints
 from indexes.keys import file_hashes, find_rows, hash_rows
@@ -122,7 +122,14 @@ def _numbers(column: Series, rules: Rules) -> tuple[Series, Flags, Doubles]:
     if rules.format:
         column, spelt_right = _plain_numbers(column, rules.format)
     shapes, values = read_numbers(*buffers(column.text))
-    return column, spelt_right & (shapes == WHOLE if rules.kind == "integer" else shapes != NO_NUMBER), values
+    if rules.kind != "integer":
+        return column, spelt_right & (shapes != NO_NUMBER), values
+    whole = spelt_right & (shapes == WHOLE)
+    if b"." in all_bytes(column.text):
+        # A data frame saves 12 as 12.0 once its column has a blank, and as text that would equal no stored 12.
+        plain = pc.replace_substring_regex(column.text, r"(\d)\.0*$", r"\1")
+        column = Series(pc.if_else(whole, plain, column.text), column.kinds)
+    return column, whole, values
 
 
 def _plain_numbers(column: Series, form: str) -> tuple[Series, Flags]:
@@ -164,10 +171,14 @@ def as_hexadecimal(hashes: Hashes) -> Series:
     return Series.of(pa.LargeStringArray.from_buffers(len(hashes), pa.py_buffer(starts), pa.py_buffer(digits)))
 
 
+def caseless(column: Series) -> Series:
+    return Series(pc.utf8_lower(pc.utf8_upper(column.text)), column.kinds)
+
+
 def first_equal(columns: Sequence[Series], ignore_case: bool = False, blanks_too: bool = False) -> Ints:
     """For each row, the first that equals it as keys do. A row with a blank equals only itself, unless `blanks_too`."""
     if ignore_case:
-        columns = [Series(pc.utf8_lower(pc.utf8_upper(column.text)), column.kinds) for column in columns]
+        columns = list(map(caseless, columns))
     if blanks_too:
         columns = [filled_with(trimmed(column), Series.of(pa.array(["\0"]), TEXT)) for column in columns]
     size = len(columns[0].text)
