@@ -86,7 +86,7 @@ class Reconciler:
         _check_batch(len(queries))
         batches: dict[tuple[tuple[str, ...], int], dict[str, Json]] = {}
         for name, query in queries.items():
-            row = {known_name(each.pid, self._index.names): _plain(each.v) for each in query.properties}
+            row = {self._compared(each.pid): _plain(each.v) for each in query.properties}
             row |= {self._label: query.query} if query.query else {}
             # A client sends only the columns that its user has chosen, and an exact one must not bar every row.
             on = tuple(column for column in self._index.definition.names if column in row)
@@ -144,6 +144,16 @@ class Reconciler:
             "th{padding-right:1em;color:#667;font-weight:400;text-align:left}</style>"
             f"<table>{cells}</table>"
         )
+
+    def _compared(self, pid: str) -> str:
+        """A property that went unheeded would let a row be a match although it contradicts it."""
+        name, compared = known_name(pid, self._index.names), self._index.definition.names
+        if name not in compared:
+            raise InvalidInput(
+                f"The index stores {name!r} but does not compare it. "
+                f"Add it to the index's `columns`, or use only: {', '.join(compared)}."
+            )
+        return name
 
     def _look_up(self, rows: list[Json], options: FuzzyOptions) -> Matches:
         self._limits.check("candidates", options.limit)

@@ -88,6 +88,7 @@ def test_the_token_opens_its_own_index_and_nothing_else(keyed):
         ({"queries": "{"}, "`queries`"),
         ({"queries": '{"q": {"query": "Ada", "limit": 5000}}'}, "limits.candidates"),
         ({"queries": '{"q": {"query": "Ada", "properties": [{"pid": "ctiy", "v": "London"}]}}'}, "'ctiy'"),
+        ({"queries": '{"q": {"query": "Ada", "properties": [{"pid": "id", "v": "2"}]}}'}, "does not compare"),
         ({"extend": '{"ids": ["1"], "properties": [{"id": "pin"}]}'}, "'pin'"),
     ],
 )
