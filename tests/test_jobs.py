@@ -164,3 +164,21 @@ def test_a_retry_after_a_crash_around_the_commit_writes_once_and_says_so(tmp_pat
             assert (first["keys"], first["rows"]) == (keys, keys[-1])
         else:
             assert [(each["outcome"], each["key"]) for each in first["results"]] == [("inserted", key) for key in keys]
+
+
+def test_a_large_answer_that_is_saved_before_a_commit_in_postgresql_is_whole(tmp_path, postgres):
+    variables = {"LIKEWISE_CONNECTIONS_SHOP_URL": postgres.url(), "LIKEWISE_CONNECTIONS_SHOP_WRITE": "true"}
+    with Session(postgres.url()) as sql, serve(tmp_path, **variables) as server:
+        sql("CREATE TABLE retried (id serial PRIMARY KEY, name text)")
+        source = {"connection": "shop", "table": "retried", "sync": "manual"}
+        server.call("PUT", "/v1/indexes/retried", {"columns": ["name"], "source": source})
+        steps = [{"lookup": {"index": "retried"}}, {"insert": {"index": "retried"}}]
+        server.call("PUT", "/v1/pipelines/retried", {"steps": steps})
+        content = "name,note\n" + "".join(f"n{number},{'x' * 20_000}\n" for number in range(100))
+        request = {"content": content, "headers": CSV | {"Idempotency-Key": "night-1"}}
+        for _ in range(2):
+            found = lines(server.post("/v1/pipelines/retried/run", **request))
+            assert [(line["_Outcome"], line["_Key"]) for line in found] == [
+                ("inserted", str(n + 1)) for n in range(100)
+            ]
+        assert [file.suffix for file in server.data_dir.glob("jobs/*")] == [".result"]
