@@ -74,7 +74,7 @@ def evaluate(reference: Path, rows: Path, truth: Path, as_json: bool, texts: Tex
 def run(definition: Path, rows: Path, output: Path | None, texts: Texts, settings: Settings) -> None:
     # Only this command needs the service's database, whose library is slow to import.
     from app.pipelines.answers import pipeline_answer
-    from app.pipelines.local import opened, read_pipeline
+    from app.pipelines.local import opened_for, read_pipeline
     from app.pipelines.resolved import OUTCOMES
     from app.pipelines.steps import Run
 
@@ -85,7 +85,7 @@ def run(definition: Path, rows: Path, output: Path | None, texts: Texts, setting
     with _writing(output, [definition, rows]) as write:
         upload = _open(rows, options, settings.limits)
         _compile()
-        with opened(settings) as pipelines:
+        with opened_for(pipeline, settings) as pipelines:
             with _progress("Running") as progress:
                 state = pipelines.run(pipeline, upload, options, form, progress)
             write(pipeline_answer(state, options, form))

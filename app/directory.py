@@ -8,11 +8,13 @@ from filelock import FileLock, Timeout
 
 from app.errors import CannotStart
 
+DATABASE = "likewise.db"
+
 
 class DataDirectory:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.database = path / "likewise.db"
+        self.database = path / DATABASE
         self._index_files = path / "index-files"
         self._lock = FileLock(path / "likewise.lock", mode=0o600, thread_local=False)
         try:

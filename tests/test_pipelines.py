@@ -365,3 +365,13 @@ def test_an_integer_with_a_point_is_the_integer(people, run):
     results = run(rows, checks, {"lookup": {"index": "people", "on": ["id"]}})
     assert [result["key"] for result in results] == [1, None, 2, None]
     assert results[0]["checksum"] == results[1]["checksum"]
+
+
+def test_the_command_needs_the_data_directory_only_for_indexes(server, tmp_path):
+    (tmp_path / "in.csv").write_text("name\nAda\nAda\n")
+    (tmp_path / "alone.json").write_text(json.dumps({"steps": [{"dedupe": {"on": ["name"]}}]}))
+    (tmp_path / "joined.json").write_text(json.dumps({"steps": [{"lookup": {"index": "people"}}]}))
+    alone = likewise("run", "alone.json", "in.csv", "--data-dir", server.data_dir, cwd=tmp_path)
+    assert [line["_Outcome"] for line in lines(alone.stdout)] == ["new", "duplicate"]
+    joined = likewise("run", "joined.json", "in.csv", "--data-dir", "misspelt", cwd=tmp_path)
+    assert ("no indexes in misspelt" in joined.stderr, (tmp_path / "misspelt").exists()) == (True, False)
