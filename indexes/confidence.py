@@ -5,8 +5,6 @@ adds how the rival stands among the others. The result is the log odds of the ri
 Several such networks, trained from different seeds, are averaged: on unfamiliar tables each errs in its own way.
 """
 
-import math
-from enum import IntEnum, auto
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from typing import Literal, NamedTuple
@@ -15,35 +13,17 @@ import numpy as np
 
 from indexes.dense import WIDTH, layer
 from indexes.errors import InvalidInput
-from indexes.evidence import EVIDENCE, SIDE, Cell, Side
-from indexes.jit import Doubles, Floats, Hashes, Ints, Record, Records, inner, kernel, vectorised
+from indexes.evidence import EVIDENCE
+from indexes.hedge import hedge
+from indexes.jit import Doubles, Floats, Hashes, Ints, Record, Records, kernel, vectorised
 from indexes.parallel import scratch
 from indexes.profile import CROWDING, Profile, Trait
 from indexes.search import Rivals
+from indexes.standing import STANDING, fill_standing
 
 Task = Literal["lookup", "group"]
 
 
-class Standing(IntEnum):
-    """Of a rival as a whole."""
-
-    SIMILARITY = 0
-    INPUT_GRAMS = auto()
-    COSINE = auto()
-    AGREED = auto()
-    CODE = auto()
-    SIMILARITY_LEAD = auto()
-    """This and the next ones: how far the five above are ahead of the best other rival's."""
-    INPUT_GRAMS_LEAD = auto()
-    COSINE_LEAD = auto()
-    AGREED_LEAD = auto()
-    CODE_LEAD = auto()
-    REFERENCE_GRAMS = auto()
-    BEST_OTHER = auto()
-    COMPARED = auto()
-
-
-STANDING = len(Standing)
 SETTING = len(Trait) + CROWDING
 POOLED = 2 * WIDTH + STANDING + CROWDING
 WEIGHTS = np.dtype(
@@ -60,11 +40,6 @@ WEIGHTS = np.dtype(
     ]
 )
 _LAYERS = np.dtype([("first", "f4", WIDTH), ("second", "f4", WIDTH), ("pooled", "f4", POOLED)])
-_LEADS = Standing.SIMILARITY_LEAD.value
-_LEAST_OTHER = 0.3
-"""A search that stops early never sees weak rivals, so having one must count the same as having none."""
-
-
 _in_use: dict[Task, Records] = {}
 
 
@@ -100,14 +75,16 @@ class Judge(NamedTuple):
     shares: Floats
     """Each column's weight over the mean weight; 0 for one that is not compared."""
     crowding: Floats
+    hedged: bool
+    """Whether the rivals compete for one input, as in a lookup."""
 
     @classmethod
-    def of(cls, weights: Records, profile: Profile, column_weights: Doubles) -> "Judge":
+    def of(cls, weights: Records, profile: Profile, column_weights: Doubles, hedged: bool = False) -> "Judge":
         biases = (settings_of(profile)[:, :, None] * weights["setting"][:, None]).sum(axis=2) + weights["first_bias"][
             :, None
         ]
         shares = column_weights / column_weights[column_weights > 0].mean()
-        return cls(weights, biases, shares.astype(np.float32), profile.crowding)
+        return cls(weights, biases, shares.astype(np.float32), profile.crowding, hedged)
 
     def log_odds(self, rivals: Rivals, entities: Hashes) -> Doubles:
         """For each rival that has evidence. `entities` has each one's entity or 0, or is empty."""
@@ -120,47 +97,6 @@ class Judge(NamedTuple):
 
 def settings_of(profile: Profile) -> Floats:
     return np.hstack([profile.traits, np.tile(profile.crowding, (len(profile.traits), 1))])
-
-
-@inner
-def _summarise(evidence: Floats, shares: Floats, out: Floats) -> None:
-    similarity = agreed = compared = code = 0.0
-    for column in range(len(shares)):
-        cell, share = evidence[column], shares[column]
-        compared += share * cell[Cell.COMPARED.value]
-        similarity += share * cell[Cell.SIMILARITY.value]
-        agreed += share * cell[Cell.AGREED.value] / (1 - cell[Cell.AGREED.value])
-    for side, measure in ((0, Standing.INPUT_GRAMS.value), (SIDE, Standing.REFERENCE_GRAMS.value)):
-        found = total = 0.0
-        for column in range(len(shares)):
-            cell = evidence[column, side:]
-            # The weight is squashed, so a long description counts for little more than a name.
-            weight = shares[column] * cell[Side.GRAM_WEIGHT.value]
-            found, total = found + weight * cell[Side.GRAMS_ANYWHERE.value], total + weight
-            code = max(code, cell[Side.CODE_WHOLE.value], 0.7 * cell[Side.CODE_PART.value])
-        out[measure] = found / max(total, 1e-9)
-    out[Standing.COSINE.value] = math.sqrt(out[Standing.INPUT_GRAMS.value] * out[Standing.REFERENCE_GRAMS.value])
-    out[Standing.SIMILARITY.value], out[Standing.CODE.value] = similarity / max(compared, 1e-9), code
-    out[Standing.AGREED.value], out[Standing.COMPARED.value] = agreed / (agreed + 1), compared / (compared + 3)
-
-
-@kernel
-def fill_standing(offsets: Ints, scored: Ints, evidence: Floats, shares: Floats, entities: Hashes, out: Floats) -> None:
-    for query in range(len(scored)):
-        first, stop = offsets[query], offsets[query] + scored[query]
-        for rival in range(first, stop):
-            _summarise(evidence[rival], shares, out[rival])
-        for rival in range(first, stop):
-            entity = entities[rival] if len(entities) else np.uint64(0)
-            for measure in range(_LEADS):
-                best = _LEAST_OTHER
-                for other in range(first, stop):
-                    if other != rival and not (entity and entities[other] == entity):
-                        best = max(best, out[other, measure])
-                lead = out[rival, measure] - best
-                out[rival, _LEADS + measure] = lead / (abs(lead) + 0.15)
-                if measure == Standing.SIMILARITY.value:
-                    out[rival, Standing.BEST_OTHER.value] = best
 
 
 @vectorised
@@ -207,3 +143,6 @@ def _judge(
             for member in range(len(judge.weights)):
                 total += _forward(judge.weights[member], judge.biases[member], judge.shares, evidence[rival], layers[0])
             odds[rival] = total / len(judge.weights)
+        if judge.hedged:
+            first, stop = offsets[query], offsets[query] + scored[query]
+            hedge(evidence[first:stop], standing[first:stop], odds[first:stop])

@@ -42,7 +42,7 @@ class _Lookup:
         self.columns = tuple(name for name in plan.names if not on or name in on)
         self.textbook = any(column in plan.textbook for column in fuzzy)
         self.by_similarity = self.textbook and all(column in plan.textbook for column in fuzzy)
-        self.judge = Judge.of(weights_for("lookup"), index.profile, plan.columns["weight"] * compared)
+        self.judge = Judge.of(weights_for("lookup"), index.profile, plan.columns["weight"] * compared, hedged=True)
         self.effort = effort_for(len(index.segments[0].forms.alive), self.textbook)
         self.forms = tuple(segment.forms for segment in index.segments)
         self.holders = tuple(

@@ -56,7 +56,7 @@ class Batch:
 
     def pairs(self, least: float, partners: Ints | None = None, progress: Progress | None = None) -> Pairs:
         """The pairs of `rivals` for all forms, with `least` as the threshold for their similarity."""
-        judge = Judge.of(weights_for("group"), self.profile, self.plan.columns["weight"])
+        judge = Judge.of(weights_for("group"), self.profile, self.plan.columns["weight"], hedged=False)
 
         def judged(start: int, found: Rivals) -> Pairs:
             inputs, right = np.repeat(np.arange(len(found.scored)), found.scored), found.items >> LEVEL_BITS

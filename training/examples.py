@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from indexes.confidence import STANDING, Standing, fill_standing, settings_of
+from indexes.confidence import settings_of
 from indexes.definition import Comparison, Definition
 from indexes.effort import effort_for
 from indexes.index import Index
@@ -19,6 +19,7 @@ from indexes.jit import Flags, Floats, Ints, Records
 from indexes.pairs import Batch
 from indexes.retrieve import LEVEL_BITS
 from indexes.search import Request, Rivals, search
+from indexes.standing import STANDING, Standing, fill_standing
 from indexes.table import Table
 
 _KEPT_RIVALS = 7

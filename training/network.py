@@ -6,15 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from indexes.confidence import STANDING, WEIGHTS
+from indexes.confidence import WEIGHTS
 from indexes.dense import WIDTH
 from indexes.jit import Floats, Ints, Records
 from indexes.profile import CROWDING
+from indexes.standing import STANDING
 from training.examples import Examples
 
 Parameters = dict[str, Floats]
 _LISTS = 64
 _RATE, _DECAY = 4e-3, 0.05
+_RANKING = 2.0
 _SETTING_NOISE = 0.07
 """A table's profile is one point for all its rows; without noise the network would learn tables by it."""
 
@@ -62,13 +64,19 @@ def forward(parameters: Parameters, batch: Batch) -> tuple[Floats, Callable[[Flo
 
 
 def loss_and_slope(odds: Floats, batch: Batch) -> tuple[float, Floats]:
-    """The cross-entropy of a softmax over each list and "none of these", whose log odds are 0."""
+    """The cross-entropy of a softmax over each list and "none of these", whose log odds are 0.
+
+    The same without "none of these" is added for the lists that have a right rival. It leaves the odds calibrated, and
+    teaches the order of rivals that are all doubtful.
+    """
     starts = np.cumsum(batch.sizes) - batch.sizes
     odds = odds + np.log(batch.copies)
-    lead = np.maximum(np.maximum.reduceat(odds, starts), 0)
-    log_total = lead + np.log(np.add.reduceat(np.exp(odds - np.repeat(lead, batch.sizes)), starts) + np.exp(-lead))
-    chances = np.exp(odds - np.repeat(log_total, batch.sizes))
-    return float(log_total.sum() - odds @ batch.targets) / len(starts), (chances - batch.targets) / len(starts)
+    lead = np.maximum.reduceat(odds, starts)
+    rivals = lead + np.log(np.add.reduceat(np.exp(odds - np.repeat(lead, batch.sizes)), starts))
+    total, ranked = np.logaddexp(rivals, 0), _RANKING * np.add.reduceat(batch.targets, starts)
+    loss = total.sum() + ranked @ rivals - (1 + _RANKING) * odds @ batch.targets
+    slope = np.exp(odds - np.repeat(rivals, batch.sizes)) * np.repeat(np.exp(rivals - total) + ranked, batch.sizes)
+    return float(loss) / len(starts), (slope - (1 + _RANKING) * batch.targets) / len(starts)
 
 
 class _Pool:

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from indexes.confidence import STANDING, WEIGHTS, Judge, fill_standing, settings_of
+from indexes.confidence import WEIGHTS, Judge, settings_of
 from indexes.evidence import EVIDENCE
 from indexes.profile import CROWDING, Profile, Trait
 from indexes.search import Rivals
+from indexes.standing import STANDING, fill_standing
 from training.network import Batch, forward, loss_and_slope
 
 

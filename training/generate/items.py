@@ -269,6 +269,8 @@ class Terms(Kind):
         family, term = thing["family"], thing["term"]
         if family and pen.does("family", 0.08):
             family = self.rng.choice((family[0] + ".", self.families.draw(self.rng)))
+        for _ in range(self.rng.randint(2, 3) if len(term) > 8 and pen.does("respelling", 0.08) else 0):
+            term = pen.typo(term, numbers=False)
         if len(term) > 5 and pen.does("ending", 0.06):
             term = self.rng.choice((term + "s", term[:-1] + self.rng.choice(("a", "us", "e")), term[:-2] + "."))
         if pen.does("remark", 0.04):

@@ -64,7 +64,7 @@ class Companies(Addresses):
     def plan(self) -> None:
         detail = self.rng.choice((0, 0, 0.3, 0.9))
         self.plan_homes(detail, self.chance(detail))
-        self.columns = ["name", *self.columns, *self.some(phone=detail * 0.6, sector=detail / 2, tags=detail / 5)]
+        self.columns = ["name", *self.columns, *self.some(phone=detail * 0.6, sector=detail * 0.7, tags=detail / 5)]
         self.located = "road" in self.shown or "phone" in self.columns
         self.numbers = tuple(self.columns[1:]) if len(self.columns) > 2 else ()
         self.forms = zipf(_FORMS[self.words.locale[:2]].split("|"), 1)
@@ -114,8 +114,9 @@ class Companies(Addresses):
 
     def cells(self, thing: Thing, pen: Pen) -> Cells:
         rng, trade, form = self.rng, thing["trade"], thing["_form"]
-        if "road" in thing and "phone" in thing and pen.does("new phone", 0.06):
-            thing = thing | {"phone": thing["_area"] + self.digits(7)}
+        if "road" in thing and "phone" in thing and pen.does("new phone", 0.08):
+            thing = thing | {"phone": thing["phone"][: rng.choice((3, 6))] + self.digits(7)}
+            thing["phone"] = thing["phone"][:10]
         if pen.does("fewer words", 0.2 if self.located else 0.04):
             trade = trade.rpartition(" ")[0]
         elif pen.does("more words", 0.15 if self.located else 0.03):
@@ -133,7 +134,11 @@ class Companies(Addresses):
         if pen.does("remark", 0.03):
             name += rng.choice((" ({})", " - {}", ", {}")).format(thing.get("city") or self.words.regions.draw(rng))
         name = pen.shorten(name) if self.words.space or pen.does("spaces", 0.15) else re.sub("[ ,]", "", name)
-        sector = self.trades.draw(rng) if pen.does("other sector", 0.25) else thing["_sector"]
+        sector = (
+            self.trades.draw(rng)
+            if self.chance(pen.prefers("own sectors", (0.1, 0.3, 0.9)) * bool(pen.dirt))
+            else thing["_sector"]
+        )
         tags = [tag for tag in thing.get("_tags", "").split() if self.chance(0.5)]
         return self.home_cells(thing, pen) | {"name": name, "sector": sector, "tags": "; ".join(tags)}
 
@@ -154,6 +159,7 @@ class Institutions(Kind):
             [words.places, words.places, words.towns, words.brands, words.surnames, words.plain], 2
         )
         self.qualified = rng.choice((0, 0.05, 0.3))
+        self.novel = [self.part("own"), words.plain.draw(rng), self.code("AAA")]
         # Some lists are kept by people who rename things freely.
         self.loose = rng.choice((0.3, 1, 3))
 
@@ -197,6 +203,8 @@ class Institutions(Kind):
         for slot, rate in (("head", 0.04), ("common", 0.015)):
             if slot in parts and pen.does(f"other {slot}", rate * self.loose):
                 parts[slot] = self.part(slot)
+            elif slot in parts and pen.does(f"new {slot}", rate * self.loose):
+                parts[slot] = pen.prefers(f"name for {slot}", self.novel) if self.chance(0.6) else self.part("own")
             elif slot in parts and pen.does(f"no {slot}", 0.035 * self.loose):
                 parts[slot] = ""
         if pen.does("extra word", 0.06 * self.loose):

@@ -86,7 +86,7 @@ class People(Addresses):
             relative = self.person(thing["last"], home, next(alike, ""))
         if relative["first"] == thing["first"] or relative["first"] in _nicknames(thing["first"]):
             return self.new()
-        return relative | {name: thing[name] for name in self.some(born=0.15, phone=0.5, _email=0.1) if name in thing}
+        return relative | {name: thing[name] for name in self.some(born=0.25, phone=0.5, _email=0.1) if name in thing}
 
     def fragment(self, thing: Thing) -> str:
         return thing["first"] if self.columns[0] != "last" else thing["last"]

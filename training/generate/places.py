@@ -68,6 +68,8 @@ class Addresses(Kind):
             unit = unit and pen.prefers("unit", ("Apt ", "Apartment ", "#", "Unit ", "Suite ")) + unit
             first = (self.words.locale[:2] in ("en", "fr")) != pen.does("number's place", 0.03)
             street = " ".join([thing["number"], road, unit] if first else [road, thing["number"], unit]).strip()
+            if pen.does("landmark", 0.04):
+                street += self.rng.choice((" near ", " at ", ", corner of ")) + self.words.streets.draw(self.rng)
             cells |= {"street": street, "road": road if "unit" in self.columns else f"{road} {unit}", "unit": unit}
             tail = [thing.get(name, "") for name in ("city", "postcode") if not pen.does(f"no {name}", 0.1)]
             cells["address"] = ", ".join([street, *tail])
