@@ -12,8 +12,14 @@ from training.generate.sets import KINDS, between, draw_conditions, draw_kind, w
 # The fewest rows, the most rows, and the share of the sets.
 _LOOKUP_SIZES = [(3, 30, 44), (30, 300, 19), (300, 8000, 33), (20_000, 200_000, 4)]
 _GROUP_SIZES = [(3, 30, 35), (30, 500, 25), (500, 8000, 34), (8000, 50_000, 6)]
-_HUGE = {300: People, 600: Companies}
-"""The lookup sets with a million rows, by their number."""
+_HUGE = {
+    ("lookup", 300): (People, 1_000_000),
+    ("lookup", 600): (Companies, 1_000_000),
+    ("group", 200): (People, 1_000_000),
+    ("group", 300): (Companies, 300_000),
+    **{("group", number): (People, 150_000) for number in range(25, 400, 50)},
+}
+"""The largest sets, by their number."""
 
 
 def make(out: Path, task: str, number: int, seed: int, lists: Path | None) -> None:
@@ -23,8 +29,7 @@ def make(out: Path, task: str, number: int, seed: int, lists: Path | None) -> No
     low, high, _ = rng.choices(sizes, [share for *_, share in sizes])[0]
     rows = round(between(rng, low, high))
     chosen = rng.choice([kind for kind in KINDS if rows < 8000 or kind not in (Codes, Terms)])
-    if task == "lookup" and number in _HUGE:
-        chosen, rows = _HUGE[number], 1_000_000
+    chosen, rows = _HUGE.get((task, number), (chosen, rows))
     kind, folder = draw_kind(rng, chosen, rows, lists), out / task / f"{chosen.__name__.lower()}-{number}"
     siblings, dirt = rng.choice((0, 0, 0.05, 0.1, 0.25, 0.5)), between(rng, 0.3, 2.4)
     if task == "group":
