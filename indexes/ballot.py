@@ -21,6 +21,7 @@ _BALLOT = np.dtype(
         ("varied", "i8"),  # the latest tier whose terms have been added
         ("best_similarity", "f8"),
         ("sure", "?"),
+        ("unread", "i8"),  # how many lists of pairs were too long to read
         ("picked", "i8"),
         ("originals", "i8"),  # how many of the picked words are the input's own, not halves of them
         ("word", "i4", MOST_PICKED),
@@ -30,6 +31,7 @@ _BALLOT = np.dtype(
         # A term is a word to search by: one that was typed, or one that may have been meant.
         ("terms", "i8"),
         ("typed", "i8"),  # how many of the terms are words as typed; these come first
+        ("paired", "i8"),  # how many of those are paired in the first tier
         ("term", "u8", MOST_TERMS),
         ("term_mask", "u8", MOST_TERMS),  # the picked words that it stands for
         ("term_trust", "f4", MOST_TERMS),

@@ -9,7 +9,7 @@ from numba.core import cgutils, types
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
-from indexes.jit import Hash, Records, inner, kernel
+from indexes.jit import Hash, Ids, Records, inner, kernel
 
 u64 = cast(Callable[[Any], Hash], np.uint64)
 i64 = cast(Callable[[Any], int], np.int64)
@@ -65,3 +65,24 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
 
 prefetch = cast(Callable[[Records, int], None], intrinsic(_prefetch))
 """Ask for an element ahead of its use, so that the waits for many of them overlap."""
+
+
+LANES = 16
+
+
+def _count_below(_: Any, array: Any, start: Any, count: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        narrow, wide, mask = ir.VectorType(ir.IntType(32), LANES), ir.VectorType(ir.IntType(64), LANES), ir.IntType(64)
+        values = builder.load(builder.bitcast(builder.gep(data, [arguments[1]]), narrow.as_pointer()), align=4)
+        limit = builder.insert_element(ir.Constant(wide, None), arguments[3], cgutils.int32_t(0))
+        limit = builder.shuffle_vector(limit, limit, ir.Constant(narrow, None))
+        below = builder.bitcast(builder.icmp_signed("<", builder.zext(values, wide), limit), ir.IntType(LANES))
+        wanted = builder.sub(builder.shl(mask(1), arguments[2]), mask(1))
+        return builder.ctpop(builder.and_(builder.zext(below, mask), wanted))
+
+    return types.int64(array, types.int64, types.int64, types.int64), emit
+
+
+count_below = cast(Callable[[Ids, int, int, int], int], intrinsic(_count_below))
+"""`count_below(array, start, count, value)` for a count of up to LANES, without a branch. It reads LANES elements."""

@@ -40,6 +40,8 @@ WEIGHTS = np.dtype(
     ]
 )
 _LAYERS = np.dtype([("first", "f4", WIDTH), ("second", "f4", WIDTH), ("pooled", "f4", POOLED)])
+_HOPELESS = -7.0
+"""Log odds that the other networks need not confirm."""
 _in_use: dict[Task, Records] = {}
 
 
@@ -135,14 +137,16 @@ def _judge(
     fill_standing(offsets, scored, evidence, judge.shares, entities, standing)
     for at in range(CROWDING):
         layers[0].pooled[2 * WIDTH + STANDING + at] = judge.crowding[at]
-    for query in range(len(scored)):
-        for rival in range(offsets[query], offsets[query] + scored[query]):
-            for at in range(STANDING):
-                layers[0].pooled[2 * WIDTH + at] = standing[rival, at]
-            total = 0.0
-            for member in range(len(judge.weights)):
-                total += _forward(judge.weights[member], judge.biases[member], judge.shares, evidence[rival], layers[0])
-            odds[rival] = total / len(judge.weights)
-        if judge.hedged:
-            first, stop = offsets[query], offsets[query] + scored[query]
-            hedge(evidence[first:stop], standing[first:stop], odds[first:stop])
+    # One network at a time, so that its weights stay in the nearest cache.
+    for member in range(len(judge.weights)):
+        for query in range(len(scored)):
+            for rival in range(offsets[query], offsets[query] + scored[query]):
+                if member and odds[rival] < _HOPELESS:
+                    continue
+                for at in range(STANDING):
+                    layers[0].pooled[2 * WIDTH + at] = standing[rival, at]
+                own = _forward(judge.weights[member], judge.biases[member], judge.shares, evidence[rival], layers[0])
+                odds[rival] = (odds[rival] * member + own) / (member + 1) if member else own
+    for query in range(len(scored) if judge.hedged else 0):
+        first, stop = offsets[query], offsets[query] + scored[query]
+        hedge(evidence[first:stop], standing[first:stop], odds[first:stop])

@@ -18,6 +18,8 @@ class Effort(NamedTuple):
     """Later tiers are left out at similarity `sure`, if the equal words have this weight. 1 singles out a row."""
     enough: float
     """The loose tier is left out when the known words of a row of several columns have this weight."""
+    enough_as_typed: float
+    """The same for the corrections."""
     pair_budget: int
     word_budget: int
     gram_budget: int
@@ -42,6 +44,7 @@ QUICK = Effort(
     sure=0.75,
     sure_weight=1.25,
     enough=1.5,
+    enough_as_typed=2.7,
     pair_budget=150,
     word_budget=1500,
     gram_budget=600,
@@ -60,6 +63,7 @@ THOROUGH = QUICK._replace(
     sure=0.8,
     sure_weight=2.0,
     enough=2.2,
+    enough_as_typed=4.0,
     pair_budget=300,
     gram_budget=2500,
     varied_words=10,
@@ -75,7 +79,7 @@ def effort_for(forms: int, textbook: bool) -> Records:
     if textbook:
         # The tiers rank by another measure than the one that will decide, so they must bring more.
         return THOROUGH._replace(
-            sure=2.0, enough=np.inf, least_worth=0.0, corrected_rivals=16, loose_rivals=24
+            sure=2.0, enough=np.inf, enough_as_typed=np.inf, least_worth=0.0, corrected_rivals=16, loose_rivals=24
         ).record()
     return (THOROUGH if forms <= SMALL else QUICK).record()
 
@@ -83,5 +87,5 @@ def effort_for(forms: int, textbook: bool) -> Records:
 def grouping_effort(forms: int) -> Records:
     """A row may have many duplicates, so finding one is no reason to stop."""
     if forms <= SMALL:
-        return THOROUGH._replace(sure=2.0, enough=np.inf, typed_rivals=12).record()
+        return THOROUGH._replace(sure=2.0, enough=np.inf, enough_as_typed=np.inf, typed_rivals=12).record()
     return QUICK._replace(sure=0.8, typed_rivals=8, least_votes=0.6).record()

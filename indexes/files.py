@@ -12,6 +12,7 @@ import tempfile
 import unicodedata
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -88,11 +89,18 @@ def _checksum(file: BinaryIO, size: int) -> int:
     return checksum
 
 
+def _ask_for_huge_pages(memory: mmap.mmap) -> None:
+    """A lookup reads a few bytes from each of many pages. Not every system or file system offers large ones."""
+    with suppress(AttributeError, OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+
+
 def load(path: Path) -> tuple[Index, dict[str, Any]]:
     try:
         with path.open("rb") as file:
             # A private map gives arrays that count as writable, so kernels are not compiled a second time for them.
             memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+            _ask_for_huge_pages(memory)
             end = len(memory) - 2 * _NUMBER.size
             size, checksum = (_NUMBER.unpack_from(memory, at)[0] for at in (end, end + _NUMBER.size))
             if _checksum(file, end + _NUMBER.size) != checksum:

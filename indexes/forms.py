@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from indexes.bits import ZERO, i64
-from indexes.jit import Hash, Hashes, Ids, Record, Records, Smalls, inner
+from indexes.bits import ZERO, i64, prefetch
+from indexes.jit import Hash, Hashes, Ids, Record, Records, Smalls, inlined, inner
 from indexes.postings import find, item
 
 WORD = np.dtype(
@@ -40,7 +40,7 @@ class Forms(NamedTuple):
     """How many of a form's rows have not been replaced or deleted."""
 
 
-@inner
+@inlined
 def find_word(by_spelling: Ids, words: Records, text: Hash) -> int:
     start, stop = find(by_spelling, text)
     for at in range(start, stop):
@@ -62,6 +62,8 @@ def load_form(starts: Ids, tokens: Ids, words: Records, chars: Smalls, form: int
         row.first[column] = first - base
         row.placeholder[column] = tokens[first] & PLACEHOLDER_BIT if first < stop else 0
     row.first[columns] = count = i64(starts[(form + 1) * columns]) - base
+    for at in range(count):
+        prefetch(chars, words[tokens[base + at] >> WORD_SHIFT].start)
     for at in range(count):
         token = i64(tokens[base + at])
         word = words[token >> WORD_SHIFT]

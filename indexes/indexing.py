@@ -30,6 +30,7 @@ from indexes.terms import (
     salience,
     top_weight,
     word_weight,
+    worth_pairing,
 )
 from indexes.words import NUMERIC, WHOLE, Reader, initials, read_row, two_rows
 
@@ -294,7 +295,7 @@ def _form_entries(
                         entries[size] = entry(head, acronym, form)
                         size += 1
         forms.masses[form] = mass
-        for left in range(pick_words(row, columns, KEY_WORDS, picked, worths)):
+        for left in range(worth_pairing(row, picked, pick_words(row, columns, KEY_WORDS, picked, worths))):
             for right in range(left):
                 entries[size] = entry(head, pair_key(row.hash[picked[left]], row.hash[picked[right]]), form)
                 size += 1

@@ -114,6 +114,11 @@ def inner(function: Function) -> Function:
     return _compile(function, no_cpython_wrapper=True)
 
 
+def inlined(function: Function) -> Function:
+    """Like `inner`, but merged into its callers. A call with all of an index's arrays copies hundreds of words."""
+    return _compile(function, no_cpython_wrapper=True, forceinline=True)
+
+
 def vectorised(function: Function) -> Function:
     """Like `inner`, for arithmetic whose sums may be reordered to fit the processor's vectors."""
     return _compile(function, no_cpython_wrapper=True, fastmath={"reassoc", "contract", "nsz"})

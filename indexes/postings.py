@@ -7,9 +7,9 @@ one key in a thousand gets some at a million items. Callers verify what they fin
 
 import numpy as np
 
-from indexes.bits import i64, mix, prefetch, u64
+from indexes.bits import LANES, count_below, i64, mix, prefetch, u64
 from indexes.errors import InvalidInput
-from indexes.jit import Hash, Hashes, Ids, inner, kernel
+from indexes.jit import Hash, Hashes, Ids, inlined, inner, kernel
 
 UNUSED = u64(2**64 - 1)
 _HEAD = 2
@@ -29,9 +29,12 @@ class Builder:
     def finish(self) -> Ids:
         self.entries.sort()
         used = self.entries[: np.searchsorted(self.entries, UNUSED)]
-        postings = np.empty(_HEAD + (1 << int(self.head[0])) + 1 + len(used), np.uint32)
+        postings = np.empty(_HEAD + (1 << int(self.head[0])) + 1 + len(used) + LANES, np.uint32)
         postings[:_HEAD] = self.head
-        return postings[: _pack(used, postings)]
+        size = _pack(used, postings)
+        # `count_below` reads a whole vector, also at the end.
+        postings[size:] = 0
+        return postings[: size + LANES]
 
 
 @inner
@@ -58,29 +61,43 @@ def _pack(entries: Hashes, postings: Ids) -> int:
 
 @inner
 def first_at_least(postings: Ids, start: int, stop: int, value: int) -> int:
-    while stop - start > 8:
+    while stop - start > LANES:
         middle = (start + stop) >> 1
         if postings[u64(middle)] < value:
             start = middle + 1
         else:
             stop = middle
-    smaller = 0
-    while start < stop:
-        stop -= 1
-        smaller += i64(postings[u64(stop)]) < value
-    return start + smaller
+    return start + count_below(postings, start, stop - start, value)
 
 
 @inner
+def _find_among_many(postings: Ids, start: int, stop: int, low: int, high: int) -> tuple[int, int]:
+    # Nearly all of a long bucket is one key's list, so any list starts and stops near one of its ends.
+    if postings[start + LANES - 1] >= low:
+        first = start + count_below(postings, start, LANES, low)
+    elif postings[stop - LANES] < low:
+        first = stop - LANES + count_below(postings, stop - LANES, LANES, low)
+    else:
+        first = first_at_least(postings, start, stop, low)
+    if postings[stop - LANES] < high:
+        return first, stop - LANES + count_below(postings, stop - LANES, LANES, high)
+    if postings[start + LANES - 1] >= high:
+        return first, start + count_below(postings, start, LANES, high)
+    return first, first_at_least(postings, first, stop, high)
+
+
+@inlined
 def find(postings: Ids, key: Hash) -> tuple[int, int]:
     """Where a key's list starts and stops. `item` reads it."""
     packed = entry(postings, key, 0)
     bucket, low = _HEAD + i64(packed >> u64(32)), i64(packed & u64(0xFFFFFFFF))
     start, stop = i64(postings[bucket]), i64(postings[bucket + 1])
-    start, high = first_at_least(postings, start, stop, low), low + (1 << i64(postings[1]))
-    if start == stop or postings[start] >= high:
-        return start, start
-    return start, first_at_least(postings, start + 1, stop, high)
+    high = low + (1 << i64(postings[1]))
+    if stop - start > LANES:
+        return _find_among_many(postings, start, stop, low, high)
+    return start + count_below(postings, start, stop - start, low), start + count_below(
+        postings, start, stop - start, high
+    )
 
 
 @inner
@@ -97,4 +114,7 @@ def prepare(postings: Ids, keys: Hashes, count: int) -> None:
     for at in range(count):
         prefetch(postings, _HEAD + i64(mix(keys[at]) >> shift))
     for at in range(count):
-        prefetch(postings, postings[_HEAD + i64(mix(keys[at]) >> shift)])
+        bucket = _HEAD + i64(mix(keys[at]) >> shift)
+        prefetch(postings, postings[bucket])
+        prefetch(postings, i64(postings[bucket]) + LANES - 1)
+        prefetch(postings, i64(postings[bucket + 1]) - 1)

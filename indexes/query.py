@@ -3,9 +3,9 @@
 from indexes.ballot import MOST_PICKED
 from indexes.bits import ONE, u64
 from indexes.forms import Forms, find_word
-from indexes.jit import Record, inner
+from indexes.jit import Record, inlined
 from indexes.postings import prepare
-from indexes.terms import pick_words, top_weight, word_weight
+from indexes.terms import KEY_WORDS, pick_words, top_weight, word_weight, worth_pairing
 from indexes.variants import add_term
 from indexes.words import NOT_COMPARED, Reader, length
 
@@ -13,7 +13,7 @@ _SPARE_BITS = 16
 """For the halves of words that turn out to be two."""
 
 
-@inner
+@inlined
 def can_match(query: Record, reader: Reader, ballot: Record) -> bool:
     """Note the values of the exact columns. A blank one matches nothing, and nor does a row with no fuzzy value."""
     ballot.blocked = exact = fuzzy = filled = telling = 0
@@ -38,7 +38,7 @@ def can_match(query: Record, reader: Reader, ballot: Record) -> bool:
     return True
 
 
-@inner
+@inlined
 def pick_terms(query: Record, columns: int, segments: tuple[Forms, ...], ballot: Record) -> None:
     """Weigh the input's words, pick those to search by, and make terms of the ones that the index has."""
     main, top = segments[0], top_weight(len(segments[0].alive))
@@ -48,7 +48,8 @@ def pick_terms(query: Record, columns: int, segments: tuple[Forms, ...], ballot:
         query.rows[word] = main.words[number].rows if number >= 0 else 0
         query.weight[word] = word_weight(top, query.rows[word], query.traits[word], length(query, word))
     ballot.picked = ballot.originals = pick_words(query, columns, MOST_PICKED - _SPARE_BITS, ballot.word, ballot.worth)
-    ballot.terms = 0
+    ballot.terms = ballot.paired = 0
+    paired = worth_pairing(query, ballot.word, ballot.picked)
     for bit in range(ballot.picked):
         text, known = query.hash[ballot.word[bit]], query.rows[ballot.word[bit]] > ballot.own_rows
         ballot.meant[bit] = 0
@@ -57,4 +58,5 @@ def pick_terms(query: Record, columns: int, segments: tuple[Forms, ...], ballot:
                 known = find_word(segments[level].by_spelling, segments[level].words, text) >= 0
         if known:
             add_term(ballot, text, ONE << u64(bit), 1.0)
+            ballot.paired += bit < paired and ballot.paired <= KEY_WORDS
     ballot.typed = ballot.terms

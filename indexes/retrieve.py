@@ -23,10 +23,10 @@ def add_key(ballot: Record, count: int, key: Hash, mask: Hash, trust: float) -> 
 
 
 @inner
-def pair_keys(ballot: Record, terms: int) -> int:
-    """The pairs among the first `terms` terms."""
+def pair_keys(ballot: Record, done: int, terms: int) -> int:
+    """The pairs among the first `terms` terms, but for those among the first `done`."""
     count = 0
-    for left in range(terms):
+    for left in range(done, terms):
         for right in range(left):
             if not ballot.term_mask[left] & ballot.term_mask[right]:
                 key, mask = (

@@ -15,7 +15,7 @@ from indexes.bits import ZERO, i64, prefetch
 from indexes.evidence import EVIDENCE, describe
 from indexes.forms import Forms, entity_of, load_form
 from indexes.grams import clear_grams, mark_grams
-from indexes.jit import Doubles, Floats, Ints, Record, Records, inner, kernel
+from indexes.jit import Doubles, Floats, Ints, Record, Records, inlined, inner, kernel
 from indexes.lexicon import JOINED, SAME, Lexicon, add_traits
 from indexes.parallel import scratch
 from indexes.plan import Plan
@@ -24,6 +24,7 @@ from indexes.readings import list_readings
 from indexes.retrieve import LEVEL_BITS, LEVEL_MASK
 from indexes.terms import top_weight
 from indexes.tiers import (
+    CORRECTED,
     FURTHER,
     GIVEN,
     LOOSE,
@@ -109,7 +110,7 @@ def _is_sure(row: Record, columns: int, similarity: float, top: float, effort: R
     return bool(similarity >= effort.sure and (similarity == 1 or (count >= 3 and weight >= effort.sure_weight * top)))
 
 
-@inner
+@inlined
 def _compare_chosen(
     segments: tuple[Forms, ...],
     settings: Records,
@@ -149,7 +150,7 @@ def _compare_chosen(
                     ballot.sure = not request.prefix and _is_sure(row, columns, similarity, top, request.effort[0])
 
 
-@inner
+@inlined
 def _choose_twins(
     segments: tuple[Forms, ...], settings: Records, rows: Records, ballot: Record, found: Rivals, at: int
 ) -> None:
@@ -169,7 +170,7 @@ def _choose_twins(
     ballot.chosen = min(ballot.chosen, 2 * _MOST_TWINS)
 
 
-@inner
+@inlined
 def _search_row(
     segments: tuple[Forms, ...],
     settings: Records,
@@ -184,7 +185,7 @@ def _search_row(
     query, ballot, effort, columns, size = rows[0], ballots[0], request.effort[0], len(settings), 0
     for forms in segments:
         size += len(forms.alive)
-    ballot.varied, ballot.best_similarity, ballot.sure = TYPED, 0.0, False
+    ballot.varied, ballot.best_similarity, ballot.sure, ballot.unread = TYPED, 0.0, False, 0
     last = GIVEN if request.only_seeds else FURTHER if request.further else TIED
     for tier in range(last + 1):
         ballot.chosen = 0
@@ -196,8 +197,9 @@ def _search_row(
             choose_alike(segments, query, query, columns, _MOST_EQUAL, ZERO, ballot)
         elif tier == TIED and not request.own:
             _choose_twins(segments, settings, rows, ballot, found, at)
-        elif tier == LOOSE and not request.prefix:
-            ballot.sure |= pairs_suffice(query, columns, segments[0], effort, ballot)
+        elif tier in (CORRECTED, LOOSE) and not request.prefix and not ballot.sure:
+            enough = effort.enough_as_typed if tier == CORRECTED else effort.enough
+            ballot.sure = pairs_suffice(query, columns, segments[0], enough, ballot)
         if tier in (SCANNED, FURTHER) and (request.exhaustive or size <= _ALL_COMPARED):
             more, spare = _ALL_COMPARED if tier == SCANNED else request.further, found.offsets[at + 1]
             choose_of_all(segments, settings, lexicon, more, rows, work, ballot, found.similarities[spare])

@@ -59,6 +59,14 @@ def pick_words(row: Record, columns: int, most: int, words: Smalls, worths: Floa
 
 
 @inner
+def worth_pairing(row: Record, words: Smalls, count: int) -> int:
+    """How many of the picked words to pair. Where others are enough, pairs with Street or Ltd only take up room."""
+    while count > 5 and row.traits[words[count - 1]] & FILLER:
+        count -= 1
+    return count
+
+
+@inner
 def pair_key(left: Hash, right: Hash) -> Hash:
     return mix(left) + mix(right)
 

@@ -2,10 +2,10 @@
 
 from indexes.align import align_rows, row_similarity
 from indexes.ballot import MOST_CHOSEN, choose_alias, place
-from indexes.bits import ZERO, join, lowest_bit
+from indexes.bits import ZERO, join, lowest_bit, prefetch
 from indexes.complete import gather_completions, vote_completed
 from indexes.forms import Forms, entity_of, load_form
-from indexes.jit import Doubles, Hash, Ids, Record, Records, inner
+from indexes.jit import Doubles, Hash, Ids, Record, Records, inlined, inner
 from indexes.lexicon import Lexicon
 from indexes.postings import find
 from indexes.retrieve import LEVEL_BITS, LEVEL_MASK, add_key, in_block, pair_keys, vote_all, vote_any
@@ -51,7 +51,7 @@ def _single_keys(query: Record, columns: int, ballot: Record) -> int:
     return count
 
 
-@inner
+@inlined
 def choose_alike(
     segments: tuple[Forms, ...], query: Record, row: Record, columns: int, most: int, entity: Hash, ballot: Record
 ) -> None:
@@ -100,12 +100,13 @@ def _gather_common(forms: Forms, level: int, query: Record, columns: int, ballot
             break
 
 
-@inner
+@inlined
 def _gather(tier: int, forms: Forms, level: int, query: Record, columns: int, effort: Record, ballot: Record) -> None:
     if tier < LOOSE:
-        terms = min(ballot.typed, KEY_WORDS + 1) if tier == TYPED else min(ballot.terms, effort.paired_terms)
+        terms = ballot.paired if tier == TYPED else min(ballot.terms, effort.paired_terms)
         budget = effort.pair_budget * (1 if tier == TYPED else 3)
-        vote_any(forms.by_key, forms.blocks, level, pair_keys(ballot, terms), budget, False, ballot)
+        keys = pair_keys(ballot, 0 if tier == TYPED or ballot.unread else ballot.paired, terms)
+        ballot.unread += vote_any(forms.by_key, forms.blocks, level, keys, budget, False, ballot)
         return
     budget, rows = effort.word_budget * (3 if tier == FURTHER else 1), 0
     left_out = vote_any(forms.by_key, forms.blocks, level, _single_keys(query, columns, ballot), budget, True, ballot)
@@ -115,7 +116,7 @@ def _gather(tier: int, forms: Forms, level: int, query: Record, columns: int, ef
         _gather_common(forms, level, query, columns, ballot)
 
 
-@inner
+@inlined
 def _shortlist(
     segments: tuple[Forms, ...], more: int, least_share: float, least_worth: float, aliases: int, ballot: Record
 ) -> None:
@@ -130,7 +131,14 @@ def _shortlist(
     if lead < least_worth * worth:
         most = min(most, ballot.chosen + 2)
     for level in range(len(segments)):
-        masses, alive, entities = segments[level].masses, segments[level].alive, segments[level].entities
+        forms = segments[level]
+        masses, alive, entities, starts = forms.masses, forms.alive, forms.entities, forms.starts
+        for at in range(min(ballot.voted, _MOST_COMMON) if len(alive) else 0):
+            if ballot.votes[at] >= least:
+                form = ballot.item[at] >> LEVEL_BITS
+                prefetch(masses, form)
+                prefetch(alive, form)
+                prefetch(starts, form * (len(starts) // len(alive)))
         for at in range(ballot.voted if len(alive) else 0):
             votes, form = ballot.votes[at], ballot.item[at] >> LEVEL_BITS
             if votes < least or ballot.taken[at] or ballot.item[at] & LEVEL_MASK != level:
@@ -140,18 +148,18 @@ def _shortlist(
                 choose_alias(ballot, ballot.item[at], rank, most, entity_of(entities, form), aliases)
 
 
-@inner
-def pairs_suffice(query: Record, columns: int, forms: Forms, effort: Record, ballot: Record) -> bool:
+@inlined
+def pairs_suffice(query: Record, columns: int, forms: Forms, enough: float, ballot: Record) -> bool:
     """Whether the row that was meant, if there is one, must be filed under a pair of the input's telling words."""
     top, weight, words = top_weight(len(forms.alive)), 0.0, 0
     for bit in range(min(ballot.originals, KEY_WORDS)):
         if query.rows[ballot.word[bit]] > ballot.own_rows or ballot.meant[bit]:
             weight, words = weight + min(ballot.worth[bit], 0.6 * top), words + 1
     short = max(query.first[columns], len(forms.tokens) / max(len(forms.alive), 1)) <= KEY_WORDS + 3
-    return bool(short and columns >= 3 and words >= 4 and weight >= effort.enough * top)
+    return bool(short and columns >= 3 and words >= 4 and weight >= enough * top)
 
 
-@inner
+@inlined
 def choose_by_votes(
     tier: int,
     segments: tuple[Forms, ...],
