@@ -33,6 +33,8 @@ def make(out: Path, task: str, number: int, seed: int, lists: Path | None) -> No
     kind, folder = draw_kind(rng, chosen, rows, lists), out / task / f"{chosen.__name__.lower()}-{number}"
     siblings, dirt = rng.choice((0, 0, 0.05, 0.1, 0.25, 0.5)), between(rng, 0.3, 2.4)
     if task == "group":
+        # Wherever people are listed with their homes, some live together.
+        siblings = siblings or 0.1 * (chosen is People)
         write_group(folder, kind, siblings=siblings, dirt=dirt * 0.8)
     else:
         queries = 5000 if rows > 150_000 else 1500 if rows > 8000 else min(40 + rows * 3, rng.randint(300, 1100))
@@ -43,12 +45,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m training.generate", description=__doc__)
     parser.add_argument("out", type=Path, metavar="OUT")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--sets", type=int, default=600, help="lookup sets; a third as many group sets come with them")
+    parser.add_argument("--sets", type=int, default=600, help="lookup sets; half as many group sets come with them")
     parser.add_argument("--words", type=Path, metavar="DIR", help="lists of real names and places with their weights")
     args = parser.parse_args()
     if args.out.is_dir() and any(args.out.iterdir()):
         parser.error(f"{args.out} is not empty, and two runs must not be mixed")
-    for task, count in (("lookup", args.sets), ("group", -(-args.sets // 3))):
+    for task, count in (("lookup", args.sets), ("group", -(-args.sets // 2))):
         for number in range(1, count + 1):
             make(args.out, task, number, args.seed, args.words)
 

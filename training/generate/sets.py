@@ -140,7 +140,7 @@ def write_lookup(folder: Path, kind: Kind, queries: int, conditions: Conditions)
 
 def write_group(folder: Path, kind: Kind, *, siblings: float, dirt: float) -> None:
     rng = kind.rng
-    repeated = rng.choice((0.03, 0.15, 0.3, 0.5, 0.8, 1)) if kind.rows > 30 else rng.uniform(0.2, 0.8)
+    repeated = rng.choice((0, 0.01, 0.05, 0.15, 0.3, 0.5, 0.8, 1)) if kind.rows > 30 else rng.uniform(0.1, 0.8)
     largest = min(rng.choice((2, 3, 6, 6, 20, 60, 400)), max(kind.rows // 4, 2))
     sizes, left = [], kind.rows
     while left:
