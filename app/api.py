@@ -1,14 +1,16 @@
 """The HTTP application. `python -m app.api` prints its OpenAPI document."""
 
 import json
+import re
+from collections.abc import Mapping
 from functools import cache
 
-from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.auth import DOCS_ASSETS, Guard
 from app.problems import problem
@@ -25,11 +27,10 @@ from app.routes import (
     reconcile,
     rows,
 )
-from app.routes.endpoint import resources
+from app.routes.endpoint import Resource, resources
 from app.service import Service
 from app.specification import specification
 
-# Routes are tried in order, so the busiest come first.
 ENDPOINTS = (
     *lookups.ENDPOINTS,
     *batches.ENDPOINTS,
@@ -43,9 +44,10 @@ ENDPOINTS = (
 )
 UNDESCRIBED = (*reconcile.ENDPOINTS, *console.ENDPOINTS)
 """These are no part of the OpenAPI document: one has a specification of its own, and the other is a page."""
+_LOOKUP = re.compile(r"/v1/indexes/([^/]+)/(fuzzy-lookup|lookup)")
 
 
-def create_app(service: Service) -> FastAPI:
+def create_app(service: Service) -> ASGIApp:
     app = FastAPIOffline(
         title="Likewise",
         redoc_url=None,
@@ -58,8 +60,19 @@ def create_app(service: Service) -> FastAPI:
     app.router.routes[:0] = [Route(path, resource) for path, resource in served.items()]
     app.openapi = cache(lambda: specification(ENDPOINTS))  # type: ignore[method-assign]
     key = service.settings.api_key
-    app.add_middleware(Guard, key=key.get_secret_value() if key else None)
-    return app
+    return Guard(_with_shortcut(app, served), key.get_secret_value() if key else None)
+
+
+def _with_shortcut(app: ASGIApp, served: Mapping[str, Resource]) -> ASGIApp:
+    """Lookups need nothing from FastAPI's middleware and router, which would add a fifth to a one-row request."""
+
+    async def route(scope: Scope, receive: Receive, send: Send) -> None:
+        target = app
+        if scope["type"] == "http" and (lookup := _LOOKUP.fullmatch(scope["path"])):
+            scope["path_params"], target = {"name": lookup[1]}, served[f"/v1/indexes/{{name}}/{lookup[2]}"]
+        await target(scope, receive, send)
+
+    return route
 
 
 async def _refused(request: Request, error: HTTPException) -> Response:

@@ -202,7 +202,9 @@ def words_alike(query: Record, word: int, row: Record, other: int, lexicon: Lexi
         return INITIAL, 0.6 if query.chars[start] == row.chars[other_start] else 0.0
     link, score = TYPO, 0.0
     if 2 * shorter >= longer:
-        score = likeness(distance(query.chars, start, end, row.chars, other_start, other_end, work), longer)
+        edits = distance(query.chars, start, end, row.chars, other_start, other_end, work)
+        # Two slips can change half of a short word. In a longer one, so much change is another word.
+        score = likeness(edits, longer) if edits <= 2 or edits <= 0.4 * longer else 0.0
     if longer - shorter >= 2 and score < 0.6 + 0.3 * shorter / longer:
         if end - start == shorter:
             shortened = abbreviates(query.chars, start, end, row.chars, other_start, other_end)

@@ -79,7 +79,7 @@ def effort_for(forms: int, textbook: bool) -> Records:
     if textbook:
         # The tiers rank by another measure than the one that will decide, so they must bring more.
         return THOROUGH._replace(
-            sure=2.0, enough=np.inf, enough_as_typed=np.inf, least_worth=0.0, corrected_rivals=16, loose_rivals=24
+            sure=2.0, enough=np.inf, enough_as_typed=np.inf, least_worth=0.0, loose_rivals=12
         ).record()
     return (THOROUGH if forms <= SMALL else QUICK).record()
 

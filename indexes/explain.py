@@ -42,6 +42,7 @@ _LINKS = {
     MOVED: ("moved", "{} is in another column of the reference row."),
 }
 _MOST_NAMED = 6
+_CLOSE = 0.75
 _MANY_SIBLINGS = 0.2
 
 
@@ -52,16 +53,17 @@ class _Word(NamedTuple):
     rows: int
     filler: bool
     glued: bool
+    score: float
 
 
 def _words(row: Record, columns: int) -> list[_Word]:
     count = row["first"][columns]
     starts = row["start"][: count + 1].tolist()
     text = row["chars"][: starts[-1]].tobytes().decode("utf-32-le")
-    fields = (row[name][:count].tolist() for name in ("link", "partner", "rows", "traits", "gap"))
+    fields = (row[name][:count].tolist() for name in ("link", "partner", "rows", "traits", "gap", "score"))
     return [
-        _Word(text[start:end], link, partner, rows, bool(traits & FILLER), gap == GLUED)
-        for start, end, link, partner, rows, traits, gap in zip(starts, starts[1:], *fields, strict=False)
+        _Word(text[start:end], link, partner, rows, bool(traits & FILLER), gap == GLUED, score)
+        for start, end, link, partner, rows, traits, gap, score in zip(starts, starts[1:], *fields, strict=False)
     ]
 
 
@@ -74,24 +76,25 @@ def _quoted(words: list[_Word]) -> str:
     return ", ".join(f"“{word.text}”" for word in words[:_MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")
 
 
-def _links(asked: list[_Word], held: list[_Word]) -> Iterator[tuple[int, str, str]]:
+def _links(asked: list[_Word], held: list[_Word]) -> Iterator[tuple[int, float, str, str]]:
     """Each link, with its words on both sides. `asked` is one cell; `held` is the whole reference row."""
     for (link, start), run in groupby(asked, lambda word: (word.link, word.partner)):
         if link:
             stop = start + 1
             while stop < len(held) and held[stop][1:3] == held[start][1:3]:
                 stop += 1
-            yield link, _phrase(list(run)), _phrase(held[start:stop])
+            yield link, held[start].score, _phrase(list(run)), _phrase(held[start:stop])
 
 
 def _explain_cell(name: str, asked: list[_Word], cell: slice, held: list[_Word], size: int, out: Explanation) -> None:
-    for link, mine, theirs in _links(asked, held):
+    for link, score, mine, theirs in _links(asked, held):
         how, sentence = _LINKS[link]
+        if link == TYPO and score < _CLOSE:
+            sentence = "{} and {} are only partly alike."
         out.pairs.append(Pair(name, mine, theirs, how))
         if sentence:
-            (out.against if link == OTHER_NUMBER else out.in_favour).append(
-                f"{name}: " + sentence.format(f"“{mine}”", f"“{theirs}”")
-            )
+            side = out.against if link == OTHER_NUMBER or (link == TYPO and score < _CLOSE) else out.in_favour
+            side.append(f"{name}: " + sentence.format(f"“{mine}”", f"“{theirs}”"))
     same = sorted((word for word in held[cell] if word.link == SAME), key=lambda word: word.rows)
     if same:
         rarest = same[0]

@@ -66,7 +66,7 @@ def fuzzy_lookup(index: Index, queries: Table, options: FuzzyOptions, progress: 
             float, (options.min_similarity, accept.similarity, accept.confidence, review.similarity, review.confidence)
         ),
     )
-    further = 0 if limit == 1 else max(_LEAST_FURTHER, limit * 3 // 2)
+    further = 0 if limit == 1 else max(_LEAST_FURTHER, limit + limit // 8)
 
     def answer(start: int, stop: int) -> Matches:
         seeds = NO_SEEDS
@@ -76,8 +76,10 @@ def fuzzy_lookup(index: Index, queries: Table, options: FuzzyOptions, progress: 
             seeds = best_items(
                 index.plan, index.segments, queries.slice(start, stop), options.on, max(SEEDED_RIVALS, further)
             )
+        # Where the measures that decide have ranked every row, the tiers add nothing, unless aliases fill the list.
+        ranked = seeds is not NO_SEEDS and lookup.by_similarity and not index.definition.entity
         request = Request(
-            lookup.effort, index.profile.gram_weights, options.exhaustive, further, seeds, prefix=options.prefix
+            lookup.effort, index.profile.gram_weights, options.exhaustive, further, seeds, False, ranked, options.prefix
         )
         runs = search(index.plan, lookup.forms, reader, request, start, stop)
         parts, totals = zip(*_decided(index, lookup, queries, reader, rules, runs), strict=True)

@@ -10,12 +10,12 @@ from indexes.bits import mix
 from indexes.cluster import Graph, average_linkage, stars
 from indexes.definition import Comparison
 from indexes.forms import Forms, load_form
-from indexes.jit import Doubles, Flags, Hashes, Ints, Records, kernel
+from indexes.jit import Doubles, Flags, Hashes, Ints, Records, Smalls, kernel
 from indexes.pairs import Batch, Pairs
 from indexes.parallel import Progress
 from indexes.plan import BOTH, LEADING, TRAILING
 from indexes.table import Table
-from indexes.words import two_rows
+from indexes.words import FILLER, two_rows
 
 _LIKELY = 0.5
 _ROUNDS = 3
@@ -34,6 +34,8 @@ class _Outline(NamedTuple):
     """Of each form."""
 
     filled: Ints
+    familiar: Ints
+    """How many of its words other rows or the lexicon have too, and so are unlikely to be misspelt."""
     characters: Ints
     numerals: Hashes
     """A hash of the numbers that must agree."""
@@ -46,7 +48,8 @@ def group(
     if not len(rows):
         return Groups(np.empty(0, np.int64), np.empty(0))
     batch, least = Batch(rows, comparison), float(min_similarity or 0)
-    outline = _Outline(np.zeros(batch.size, np.int64), np.zeros(batch.size, np.int64), np.zeros(batch.size, np.uint64))
+    counts = np.zeros((3, batch.size), np.int64)
+    outline = _Outline(counts[0], counts[1], counts[2], np.zeros(batch.size, np.uint64))
     _outline(batch.forms, batch.plan.columns, two_rows(), outline)
     copies = batch.forms.alive
     free = _telling(batch, outline, min_similarity is not None)
@@ -66,7 +69,7 @@ def group(
             labels = average_linkage(graph, 0.0)
         else:
             labels = np.zeros(batch.size, np.int64)
-        order = _by_merit(graph, labels, outline, copies.astype(np.int64))
+        order = _by_merit(pairs, kept & (labels[pairs.left] == labels[pairs.right]), outline, copies)
         if min_similarity is not None and attempt == _ROUNDS - 1:
             chosen = stars(graph, order)
         else:
@@ -103,11 +106,11 @@ def _telling(batch: Batch, outline: _Outline, by_threshold: bool) -> Flags:
     return telling
 
 
-def _by_merit(graph: Graph, labels: Ints, outline: _Outline, copies: Ints) -> Ints:
-    """The forms, most complete first; then the most central in its cluster; then the longest."""
-    inside = labels[graph.sources] == labels[graph.targets]
-    pull = np.bincount(graph.sources, graph.strengths * copies[graph.targets] * inside, len(labels)) + copies
-    return np.lexsort((-outline.characters, -np.round(pull, 2), -outline.filled))
+def _by_merit(pairs: Pairs, inside: Flags, outline: _Outline, copies: Smalls) -> Ints:
+    """The forms, most complete first; then the most central in its cluster, the best spelt and the longest."""
+    graph = Graph.of(len(copies), pairs.left[inside], pairs.right[inside], pairs.similarity[inside])
+    pull = np.bincount(graph.sources, graph.strengths * copies[graph.targets], len(copies)) + copies
+    return np.lexsort((-outline.characters, -outline.familiar, -np.round(pull, 2), -outline.filled))
 
 
 @kernel
@@ -116,6 +119,8 @@ def _outline(forms: Forms, settings: Records, rows: Records, out: _Outline) -> N
     for form in range(len(forms.alive)):
         load_form(forms.starts, forms.tokens, forms.words, forms.chars, form, columns, row)
         out.characters[form] = row.start[row.first[columns]]
+        for word in range(row.first[columns]):
+            out.familiar[form] += row.rows[word] > 1 or row.traits[word] >= FILLER
         for column in range(columns):
             if row.first[column] == row.first[column + 1]:
                 continue

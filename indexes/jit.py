@@ -87,6 +87,11 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
     class _impl_class(caching.CompileResultCacheImpl):  # type: ignore[misc]
         _locator_classes = (_Locator,)
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Unlike numba's own, this does not first set up the compiler, which takes 0.2 s and 40 MB."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
 
 def _widened(kind: Any) -> Any:
     kind = unliteral(kind)

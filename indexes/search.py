@@ -38,7 +38,7 @@ from indexes.tiers import (
 )
 from indexes.words import Reader, read_row, two_rows
 
-SEEDED_RIVALS = 16
+SEEDED_RIVALS = 12
 NO_SEEDS: Ints = np.empty((0, 0), np.int64)
 _MOST_EQUAL = 6
 _MOST_TWINS = 24
@@ -186,9 +186,11 @@ def _search_row(
     for forms in segments:
         size += len(forms.alive)
     ballot.varied, ballot.best_similarity, ballot.sure, ballot.unread = TYPED, 0.0, False, 0
-    last = GIVEN if request.only_seeds else FURTHER if request.further else TIED
-    for tier in range(last + 1):
+    scanning = not request.only_seeds and (request.exhaustive or size <= _ALL_COMPARED)
+    for tier in range(FURTHER + (request.further > 0)):
         ballot.chosen = 0
+        if request.only_seeds and GIVEN < tier < FURTHER:
+            continue
         if tier in (GIVEN, FURTHER):
             for seed in range(request.seeds.shape[1]):
                 if request.seeds[at, seed] >= 0 and (seed < SEEDED_RIVALS) == (tier == GIVEN):
@@ -200,10 +202,10 @@ def _search_row(
         elif tier in (CORRECTED, LOOSE) and not request.prefix and not ballot.sure:
             enough = effort.enough_as_typed if tier == CORRECTED else effort.enough
             ballot.sure = pairs_suffice(query, columns, segments[0], enough, ballot)
-        if tier in (SCANNED, FURTHER) and (request.exhaustive or size <= _ALL_COMPARED):
+        if tier in (SCANNED, FURTHER) and scanning:
             more, spare = _ALL_COMPARED if tier == SCANNED else request.further, found.offsets[at + 1]
             choose_of_all(segments, settings, lexicon, more, rows, work, ballot, found.similarities[spare])
-        elif tier in (TYPED, FURTHER) or (TYPED < tier < SCANNED and not ballot.sure):
+        elif not request.only_seeds and (tier in (TYPED, FURTHER) or (TYPED < tier < SCANNED and not ballot.sure)):
             choose_by_votes(tier, segments, query, columns, lexicon, effort, request.further, work, ballots)
         if ballot.chosen:
             _compare_chosen(segments, settings, lexicon, request, tier < FURTHER, rows, work, ballot, found, at)

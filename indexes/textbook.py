@@ -1,6 +1,8 @@
 """The textbook measures, which rapidfuzz computes on the normalised text."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ from rapidfuzz import fuzz, process
 from rapidfuzz.distance import Jaro, JaroWinkler, Levenshtein
 
 from indexes.definition import Scorer
-from indexes.jit import Doubles, Ints, Records, kernel
+from indexes.jit import Doubles, Flags, Floats, Ids, Ints, Records, Smalls, kernel
 from indexes.plan import Plan
 from indexes.retrieve import LEVEL_BITS
 from indexes.segment import Segment
@@ -50,33 +52,44 @@ def best_items(plan: Plan, segments: Sequence[Segment], queries: Table, on: Sequ
     blocks = np.zeros((len(queries), len(exact)), np.int64)
     _read_blocks(reader, exact, two_rows(), blocks)
     used = reader.positions[exact] != NOT_COMPARED
-    items = np.concatenate([np.arange(len(s.forms.alive)) << LEVEL_BITS | at for at, s in enumerate(segments)])
-    best = np.full((len(queries), count), -1, np.int64)
-    step = max(_CELLS // max(len(items), 1), 1)
-    for start in range(0, len(queries) if len(items) else 0, step):
-        part = slice(start, start + step)
-        scores = np.hstack(
-            [_scores(plan, s, {at: texts[part] for at, texts in asked.items()}, blocks[part], used) for s in segments]
-        )
-        kept = min(count, len(items))
-        # Equal scores are taken in the order of the items, so that the first ones do not depend on `count`.
-        ranks = (scores / plan.columns["weight"].sum() * -(2**30)).astype(np.int64) << 32 | np.arange(len(items))
-        top = np.sort(np.partition(ranks, kept - 1, axis=1)[:, :kept], axis=1)
-        best[part, :kept] = np.where(top < 0, items[top & 0xFFFFFFFF], -1)
+    best, ranks = np.full((len(queries), count), -1, np.int64), np.zeros((len(queries), count), np.float32)
+    for level, segment in enumerate(segments):
+        forms = segment.forms
+        step = max(_CELLS // max(len(forms.alive), 1), 1)
+        for start in range(0, len(queries) if len(forms.alive) and asked else 0, step):
+            part = slice(start, start + step)
+            scores = reduce(add, (_scores(plan, segment, column, texts[part]) for column, texts in asked.items()))
+            _keep_best(scores, forms.alive, forms.blocks, level, blocks[part], used, best[part], ranks[part])
     return best
 
 
-def _scores(plan: Plan, segment: Segment, asked: dict[int, list[str]], blocks: Ints, used: Records) -> Doubles:
-    forms = segment.forms
-    scores = np.zeros((len(blocks), len(forms.alive)))
-    for column, texts in asked.items():
-        if ("texts", column) not in segment.derived:
-            segment.derived["texts", column] = plan.texts(segment.table.take(segment.firsts), column)
-        measure, scale = _MEASURES[plan.textbook[column]]
-        alike = process.cdist(texts, segment.derived["texts", column], scorer=measure, dtype=np.float64)
-        scores += alike * np.array([plan.columns["weight"][column] / scale * bool(text) for text in texts])[:, None]
-    possible = (blocks[:, None, used] == forms.blocks[None, :, used]).all(axis=2) & (forms.alive > 0)
-    return np.where(possible, scores, 0)
+def _scores(plan: Plan, segment: Segment, column: int, texts: list[str]) -> Floats:
+    if ("texts", column) not in segment.derived:
+        segment.derived["texts", column] = plan.texts(segment.table.take(segment.firsts), column)
+    measure, scale = _MEASURES[plan.textbook[column]]
+    alike: Floats = process.cdist(texts, segment.derived["texts", column], scorer=measure, dtype=np.float32)
+    alike *= np.array([plan.columns["weight"][column] / scale * bool(text) for text in texts], np.float32)[:, None]
+    return alike
+
+
+@kernel
+def _keep_best(
+    scores: Floats, alive: Smalls, held: Ids, level: int, blocks: Ints, used: Flags, best: Ints, ranks: Floats
+) -> None:
+    """Of equal scores the earlier stays ahead, so that the first ones do not depend on how many are kept."""
+    for query in range(len(scores)):
+        for form in range(len(alive)):
+            score, at = scores[query, form], best.shape[1] - 1
+            if score <= ranks[query, at] or not alive[form]:
+                continue
+            possible = True
+            for column in range(len(used)):
+                possible &= not used[column] or held[form, column] == blocks[query, column]
+            while possible and at and ranks[query, at - 1] < score:
+                best[query, at], ranks[query, at] = best[query, at - 1], ranks[query, at - 1]
+                at -= 1
+            if possible:
+                best[query, at], ranks[query, at] = form << LEVEL_BITS | level, score
 
 
 @kernel

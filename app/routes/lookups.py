@@ -58,7 +58,7 @@ async def fuzzy_lookup(request: Request, service: Service) -> Response:
     call = await receive(request, service, FuzzyLookup, "rows")
     entry, stale = await _entry(request, service, call.options.fresh)
     index = entry.index
-    cheap = not call.options.exhaustive and all(column.scorer == "auto" for column in index.definition.columns)
+    cheap = not call.options.exhaustive and not index.plan.textbook
     return await _answer(request, service, entry, stale, call, cheap)
 
 
