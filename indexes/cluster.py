@@ -1,13 +1,19 @@
 """From judged pairs to clusters. A cluster is named by one of its members."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from indexes.jit import Doubles, Floats, Ints, Smalls, inner, kernel
 
-_EXPECTED_LINKS = 1.5
+_EXPECTED_LINKS = 1.35
 """A search keeps few neighbours, so in a large cluster most pairs are never seen. So many for each row should be."""
+
+
+_LEAST_SUPPORT = 0.63
+"""For the mean root of the pairs' strengths. Two misspellings of one name may be doubtful with each other, and a root
+forgives that; one sure pair beside an impossible one still falls short."""
 
 
 class Graph(NamedTuple):
@@ -34,9 +40,9 @@ class Graph(NamedTuple):
 
 
 def average_linkage(graph: Graph, least: float) -> Ints:
-    """Join clusters along the strongest edges first, while the mean over their pairs is at least `least`.
+    """Join clusters along edges of at least `least`, the strongest first, if their other pairs support that.
 
-    One good pair is not enough, so A, B and C do not chain when A is unlike C.
+    One good pair is not enough, so A, B and C do not chain when A is unlike C. With `least` 0, any edge joins.
     """
     size = len(graph.starts) - 1
     edges = np.flatnonzero((graph.sources < graph.targets) & (graph.strengths >= least))
@@ -54,12 +60,12 @@ def stars(graph: Graph, order: Ints) -> Ints:
 
 
 @inner
-def _mean_strength(graph: Graph, small: int, large: int, labels: Ints, following: Ints, sizes: Ints) -> float:
+def _support(graph: Graph, small: int, large: int, labels: Ints, following: Ints, sizes: Ints) -> float:
     total, known, node = 0.0, 0, small
     for _ in range(sizes[small]):
         for edge in range(graph.starts[node], graph.starts[node + 1]):
             if labels[graph.targets[edge]] == large:
-                total, known = total + graph.strengths[edge], known + 1
+                total, known = total + math.sqrt(graph.strengths[edge]), known + 1
         node = following[node]
     return float(total / max(known, sizes[small] * min(sizes[large], _EXPECTED_LINKS)))
 
@@ -74,7 +80,7 @@ def _link(graph: Graph, edges: Ints, least: float, labels: Ints, following: Ints
         together = sizes[small] + sizes[large]
         if small == large or (refused[small, 0] == large and refused[small, 1] == together):
             continue
-        if least > 0 and _mean_strength(graph, small, large, labels, following, sizes) < least:
+        if least > 0 and _support(graph, small, large, labels, following, sizes) < _LEAST_SUPPORT:
             refused[small, 0], refused[small, 1] = large, together
             continue
         node = small

@@ -74,13 +74,14 @@ def index_rows(
         words,
         chars,
         by_key=np.empty(0, np.uint32),
-        by_spelling=_file_spellings(words, chars),
+        by_spelling=np.empty(0, np.uint32),
         masses=np.empty(len(firsts), np.float32),
         blocks=np.zeros((len(firsts), np.count_nonzero(plan.columns["exact"])), np.uint32),
         entities=np.empty(0, np.uint64) if entities is None else entities[firsts],
         alive=np.diff(bounds),
     )
     _weigh(words, main or forms, main is not None)
+    forms = forms._replace(by_spelling=_file_spellings(words, chars, main is not None))
     return Collapsed(forms._replace(by_key=_file_forms(forms, plan.columns, sizes)), members, bounds)
 
 
@@ -120,14 +121,15 @@ def _read_words(plan: Plan, reader: Reader, firsts: Smalls, starts: Ids) -> tupl
     return ranks[numbers] | marks, words[commonest], chars[:used].copy()
 
 
-def _file_spellings(words: Records, chars: Smalls) -> Ids:
+def _file_spellings(words: Records, chars: Smalls, only_new: bool) -> Ids:
+    """With `only_new`, the words that the main segment has are not filed under their misspellings a second time."""
     room = (
         (2 + LONGEST_PREFIX) * len(words)
         + np.minimum(words["size"], LONGEST_CORRECTED).sum()
         + np.minimum(words["size"], MOST_GRAMS).sum()
     )
     builder = Builder(int(room), len(words))
-    _spelling_entries(words, chars, np.empty(MOST_GRAMS, np.uint64), builder.head, builder.entries)
+    _spelling_entries(words, chars, only_new, np.empty(MOST_GRAMS, np.uint64), builder.head, builder.entries)
     return builder.finish()
 
 
@@ -237,7 +239,7 @@ def _weigh(words: Records, main: Forms, borrowed: bool) -> None:
 
 
 @kernel
-def _spelling_entries(words: Records, chars: Smalls, keys: Hashes, head: Ids, entries: Hashes) -> None:
+def _spelling_entries(words: Records, chars: Smalls, only_new: bool, keys: Hashes, head: Ids, entries: Hashes) -> None:
     size = 0
     for number in range(len(words)):
         word = words[number]
@@ -250,6 +252,8 @@ def _spelling_entries(words: Records, chars: Smalls, keys: Hashes, head: Ids, en
             prefix = extend(prefix, chars[at])
             entries[size] = entry(head, prefix_key(prefix), number)
             size += 1
+        if only_new and word.rows:
+            continue
         for at in range(near_keys(chars, word.start, word.start + word.size, word.hash, keys)):
             entries[size] = entry(head, keys[at], number)
             size += 1

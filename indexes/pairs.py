@@ -9,18 +9,30 @@ from indexes.confidence import Judge, weights_for
 from indexes.decide import pass_all
 from indexes.definition import Comparison
 from indexes.effort import grouping_effort
-from indexes.evidence import Cell
+from indexes.evidence import SIDE, Cell, Side
 from indexes.indexing import index_rows
 from indexes.jit import Doubles, Flags, Floats, Ints, Smalls
 from indexes.parallel import Progress, in_parts
 from indexes.plan import plan_for
-from indexes.profile import alone, measure
+from indexes.profile import Profile, Trait, alone, measure
 from indexes.retrieve import LEVEL_BITS
 from indexes.search import NO_SEEDS, Request, Rivals, search
 from indexes.table import Table
 from indexes.textbook import rescore
 
 _NO_ENTITIES = np.empty(0, np.uint64)
+_TINY = 200
+"""So few rows cannot show whether first names are unreliable here, or tell twins apart."""
+_MOST_FOR_TWINS = 0.01
+
+
+def _other_person(evidence: Floats, profile: Profile) -> Flags:
+    """For each pair, whether one has a first name where the other has another word, in a cell of a few words."""
+    named = np.maximum(evidence[..., Side.UNPAIRED_GIVEN_NAME], evidence[..., SIDE + Side.UNPAIRED_GIVEN_NAME])
+    named += profile.traits[:, Trait.GIVEN_NAMES] >= 0.2
+    return np.asarray(
+        ((named > 0) & (evidence[..., Side.WORDS] <= 0.4) & (evidence[..., Cell.WORD_CONFLICT] > 0)).any(axis=1)
+    )
 
 
 class Pairs(NamedTuple):
@@ -61,6 +73,10 @@ class Batch:
         def judged(start: int, found: Rivals) -> Pairs:
             inputs, right = np.repeat(np.arange(len(found.scored)), found.scored), found.items >> LEVEL_BITS
             chance = 1 / (1 + np.exp(-np.clip(judge.log_odds(found, _NO_ENTITIES), -30, 30)))
+            if self.size <= _TINY:
+                chance = np.where(
+                    _other_person(found.evidence, self.profile), np.minimum(chance, _MOST_FOR_TWINS), chance
+                )
             if self.plan.textbook:
                 queries = self.table.slice(start, start + len(found.scored))
                 rescore(self.plan, queries, inputs, self.table.take(right), found.similarities)

@@ -20,6 +20,7 @@ words; every form; forms that could tie with the best; and more forms for a `lim
 _MOST_COMMON = 24
 _MOST_ALIASES = 3
 _SHORT = 8
+_LEAST_SHARE = 0.12
 
 
 @inner
@@ -101,18 +102,21 @@ def _gather_common(forms: Forms, level: int, query: Record, columns: int, ballot
 
 
 @inlined
-def _gather(tier: int, forms: Forms, level: int, query: Record, columns: int, effort: Record, ballot: Record) -> None:
+def _gather(
+    tier: int, forms: Forms, level: int, share: float, query: Record, columns: int, effort: Record, ballot: Record
+) -> None:
+    """A segment gets its `share` of the budgets, or it would vote by keys that are too common in the whole index."""
     if tier < LOOSE:
         terms = ballot.paired if tier == TYPED else min(ballot.terms, effort.paired_terms)
-        budget = effort.pair_budget * (1 if tier == TYPED else 3)
+        budget = int(effort.pair_budget * share * (1 if tier == TYPED else 3))
         keys = pair_keys(ballot, 0 if tier == TYPED or ballot.unread else ballot.paired, terms)
         ballot.unread += vote_any(forms.by_key, forms.blocks, level, keys, budget, False, ballot)
         return
-    budget, rows = effort.word_budget * (3 if tier == FURTHER else 1), 0
+    budget, rows = int(effort.word_budget * share * (3 if tier == FURTHER else 1)), 0
     left_out = vote_any(forms.by_key, forms.blocks, level, _single_keys(query, columns, ballot), budget, True, ballot)
     for at in range(min(ballot.typed, 2)):
         rows += query.rows[ballot.word[lowest_bit(ballot.term_mask[at])]]
-    if left_out and (rows > budget or ballot.typed < 2):
+    if left_out and (rows > effort.word_budget or ballot.typed < 2 or level):
         _gather_common(forms, level, query, columns, ballot)
 
 
@@ -183,7 +187,8 @@ def choose_by_votes(
             continue
         if work.prefix and tier == CORRECTED:
             gather_completions(forms, level, query, columns, ballot)
-        _gather(tier, forms, level, query, columns, effort, ballot)
+        share = min(max(2 * len(forms.alive) / len(segments[0].alive), _LEAST_SHARE), 1.0)
+        _gather(tier, forms, level, share, query, columns, effort, ballot)
         if work.prefix and tier >= LOOSE:
             vote_completed(forms, level, query, columns, ballot)
     rivals = effort.typed_rivals, effort.corrected_rivals, effort.loose_rivals

@@ -42,6 +42,8 @@ GLUED, AFTER_SYMBOL, AFTER_SPACE, AFTER_BREAK = range(4)
 NUMERIC, WHOLE, FILLER, GIVEN_NAME, MARKER, PLACEHOLDER, LINKED = (1 << bit for bit in range(7))
 """A word's traits. WHOLE is the value of an exact column; the later ones come from the lexicon."""
 
+_PLUS, _SHARP, _DIGITS = b"+#0"
+
 MISSING, NOT_COMPARED = -1, -2
 """In place of a column's position in the input."""
 
@@ -91,6 +93,13 @@ def _sort_mark(row: Record, at: int, marks: int, order: int) -> None:
 
 
 @inner
+def _is_suffix(symbol: int, before: int, row: Record, size: int, following: int) -> bool:
+    """Whether a symbol is a part of a name, as in C++, C# and A+, and does not just part two words."""
+    attached = before == LETTER or (before == ALONE and row.chars[size - 1] == _PLUS)
+    return bool(symbol in (_PLUS, _SHARP) and attached and following < _DIGITS)
+
+
+@inner
 def _read_cell(cells: Cells, cell: int, alphabets: Ints, alphabet: int, whole: bool, row: Record, words: int) -> int:
     """Append a cell's words. Gives their new count, or -1 when the cell is too long."""
     at, end = span(cells, cell)
@@ -108,6 +117,8 @@ def _read_cell(cells: Cells, cell: int, alphabets: Ints, alphabet: int, whole: b
             role, order = entry >> ROLE_SHIFT & 0xFF, entry >> ORDER_SHIFT
             if role == NEW_NUMBER:
                 role = SPACE if before == DIGIT else DROPPED
+            if role == SYMBOL and _is_suffix(entry & 0xFFFFFF, before, row, size, cells.data[at] if at < end else 0):
+                role = ALONE
             if role == DROPPED:
                 continue
             if role < LETTER:

@@ -14,7 +14,7 @@ from indexes.table import Table
 
 ALL = get_args(Ignorable)
 PIECES = [
-    *"abZ19 \t-./,'&+éÉñßİжЖΣςǅ한글がガカｶﾞＡ１ﬁ㍿漢字😀\0\u00a0\u00ad",
+    *"abZ19 \t-./,'&éÉñßİжЖΣςǅ한글がガカｶﾞＡ１ﬁ㍿漢字😀\0\u00a0\u00ad",
     *["e\u0301", "o\u0302\u0323", "o\u0323\u0302", "a\u0301\u0302\u0323\u0327", "\u1112\u1161\u11ab", "か\u3099", "कि"],
 ]
 
@@ -84,3 +84,8 @@ def test_a_difference_counts_once_it_is_left_out_of_ignore(kind, left, right):
 )
 def test_texts_that_differ_are_not_wholly_similar(left, right):
     assert compare(Table.from_rows([{"a": left, "b": right}]), "auto")[0] < 1
+
+
+def test_a_sign_that_ends_a_name_is_a_part_of_it():
+    texts = ["C++", "C# 7", "A+, O-", "salt+pepper", "Apt#4", "+44 20", "a + b"]
+    assert normalised(texts) == ["c++", "c# 7", "a+ o", "salt pepper", "apt 4", "44 20", "a b"]

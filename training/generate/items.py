@@ -23,7 +23,7 @@ class Products(Kind):
         self.brands = zipf([words.brands.draw(rng) for _ in range(rng.choice((5, 40, 300)) + self.rows // 300)], 2)
         self.terms = zipf([words.plain.draw(rng) for _ in range(rng.choice((150, 2000)))], 8)
         self.types = zipf([self.phrase(rng.randint(1, 3)) for _ in range(rng.choice((6, 50, 400)))])
-        self.coded, self.loose = rng.choice((0, 0.5, 0.95, 1, 1)), rng.choice((0, 0.3, 1, 1))
+        self.coded, self.loose = rng.choice((0, 0.5, 0.95, 1, 1)), rng.choice((0, 0.3, 1, 1, 2))
         self.figures = zipf([self.code(rng.choice(_FIGURES)) for _ in range(400)], 4)
         self.shapes, self.unit = rng.sample(_MODELS, 4), rng.choice(("GB", "mm", "W", "ml", "in", "Pack"))
 
@@ -71,6 +71,12 @@ class Products(Kind):
         for name, rate in {"brand": 0.08, "model": 0.1, "size": 0.15, "variant": 0.2, "type": 0.1}.items():
             if pen.does(f"no {name}", rate * (self.loose + 0.1)):
                 parts[name] = ""
+        # Where the code says which product it is, each shop words the rest as it likes.
+        if parts["model"] and pen.does("own words", 0.25 * self.loose):
+            parts |= {
+                "line": self.phrase(rng.randint(0, 3)),
+                "type": self.phrase(rng.randint(1, 2)) + " " + parts["type"].rpartition(" ")[2],
+            }
         parts["type"] = " ".join(
             self.phrase(1) if pen.does("synonym", 0.2 * self.loose) else w for w in parts["type"].split()
         )
