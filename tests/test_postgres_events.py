@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 from databases import Session, eventually
 from servers import refusal
+from sqlalchemy import make_url
 
 NEVER = 1000
 """An interval after which no test waits, so that only a notification can wake the service."""
@@ -228,3 +229,25 @@ def test_the_scheduled_comparison_finds_what_leaves_no_trace(table):
     assert index.equals_table(fresh=True)
     index.run(INSERT)
     assert index.follows() and (entries(index), index.comparisons) == ([], 2)
+
+
+def test_a_foreign_partition_ends_the_triggers_that_would_fail_its_writers(table, postgres):
+    index, url = table(columns="id int, name text", after="PARTITION BY RANGE (id)"), make_url(postgres.url())
+    index.run("CREATE TABLE ref_near PARTITION OF ref FOR VALUES FROM (0) TO (5)", INSERT)
+    index.define(key="id", interval=0.05).run(
+        "CREATE EXTENSION IF NOT EXISTS postgres_fdw",
+        "CREATE TABLE ref_remote (id int, name text)",
+        "CREATE SERVER ref_server FOREIGN DATA WRAPPER postgres_fdw "
+        f"OPTIONS (host '{url.host}', port '{url.port}', dbname '{url.database}')",
+        "CREATE USER MAPPING FOR CURRENT_USER SERVER ref_server "
+        f"OPTIONS (user '{url.username}', password '{url.password}')",
+        "CREATE FOREIGN TABLE ref_far PARTITION OF ref FOR VALUES FROM (5) TO (9) "
+        "SERVER ref_server OPTIONS (table_name 'ref_remote')",
+    )
+    reason = refusal(index.look_up(fresh=True), 503)
+    index.run("INSERT INTO ref VALUES (7, 'Gus')")
+    assert "foreign table" in reason
+    sibling = replace(index, name=f"{index.name}-near", table=f"{index.table}_near")
+    assert "foreign table" in refusal(sibling.put(key="id"), 422) and index.installed == []
+    index.run("ALTER TABLE ref DETACH PARTITION ref_far", "INSERT INTO ref VALUES (1, 'Ada')")
+    assert index.follows()

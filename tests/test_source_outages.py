@@ -79,6 +79,20 @@ def test_with_the_database_down_the_saved_index_answers(index, own, tmp_path):
             eventually(lambda: not polled.status["stale"])
 
 
+def test_crash_recovery_empties_an_unlogged_table(index, own, tmp_path):
+    index.run("ALTER TABLE ref SET UNLOGGED")
+    with served(index, tmp_path):
+        index.define()
+        # The server recovers from the death of one of its processes without starting anew.
+        [(process,)] = index.sql("SELECT pg_backend_pid()")
+        os.kill(process, signal.SIGKILL)
+        eventually(lambda: index.status["stale"])
+        eventually(lambda: "cannot be reached" not in index.look_up(fresh=True).text)
+        with Session(own.url()) as index.sql:
+            index.run(INSERT)
+            assert index.names(fresh=True) == {4: "Di"}
+
+
 def test_mariadb_going_away_and_coming_back(tmp_path):
     with databases.mariadb() as database:
         with Session(database.url()) as sql:

@@ -100,6 +100,7 @@ class PostgresLogReader(PostgresReader):
     _columns: tuple[str, list[Column]] = ("", [])
     """With the fingerprint that they belong to."""
     _pruned_at = float("-inf")
+    _recovery = ""
 
     async def prepare(self) -> None:
         await _despite_locks(lambda: self._attempt(lambda: self._repair(self.source.notify)))
@@ -139,6 +140,10 @@ class PostgresLogReader(PostgresReader):
         self._triggers = Triggers(*self.watched)
         self._connection = connection = await _connect(self.database)
         _refuse_unfit(self.database, connection, await self._quickly(connection.fetchval("SELECT pg_is_in_recovery()")))
+        # Recovery from a crash empties unlogged tables and may undo commits, yet can keep the server's start time.
+        # It does end every connection, and resets the statistics.
+        reset = "SELECT concat(extract(epoch FROM pg_stat_get_bgwriter_stat_reset_time()))"
+        self._recovery = await self._quickly(connection.fetchval(reset))
         # One connection does both: a notification waits for a read to end, but could not be acted on sooner.
         await self._quickly(connection.add_listener(self._triggers.channel, lambda *_: self.on_change()))
         connection.add_termination_listener(lambda lost: self.on_change() if lost is self._connection else None)
@@ -152,6 +157,12 @@ class PostgresLogReader(PostgresReader):
             with translated(self.database.name):
                 await self._quickly(connection.execute(BEGIN))
                 state = await self._state()
+                if state["has_foreign"]:
+                    # It may have been attached since they were installed.
+                    with suppress(asyncpg.InsufficientPrivilegeError):
+                        removal = ";".join([*postgres_triggers.removal(triggers.tag), "COMMIT"])
+                        await self._quickly(connection.execute(removal))
+                    raise _foreign(triggers.table)
                 statements = [*triggers.repairs(state, notify), f"SELECT FROM {triggers.log} LIMIT 0", "COMMIT"]
                 await self._quickly(connection.execute(";".join(statements)))
         except Forbidden:
@@ -169,9 +180,9 @@ class PostgresLogReader(PostgresReader):
         )
         state = await self._state()
         _refuse_unfit(self.database, connection, state["standby"])
-        if triggers.repairs(state):
+        if state["has_foreign"] or triggers.repairs(state):
             raise _OutOfRepair
-        fingerprint, (xmin, xmax, running) = state["fingerprint"], state["snapshot"]
+        fingerprint, (xmin, xmax, running) = state["fingerprint"] + self._recovery, state["snapshot"]
         if self._columns[0] != fingerprint:
             types = await self._quickly(column_types(connection, triggers.table.quoted, self._names))
             self._columns = fingerprint, types
@@ -225,11 +236,20 @@ def _refuse_unfit(database: Database, connection: Any, standby: bool) -> None:
         raise Unusable("Triggers need PostgreSQL 13 or later. Use `sync: poll`.")
 
 
+def _foreign(table: TableName) -> Unusable:
+    return Unusable(
+        f"{str(table)!r} or a table above it has a foreign table as a partition or child, "
+        "and triggers would fail the writes to that. Use `sync: poll`."
+    )
+
+
 async def script(database: Database, table: TableName, key: Sequence[str], notify: bool) -> str:
     """It starts afresh, so it can be run again, and needs no right to see what is there."""
     triggers = Triggers(table, key)
     async with _connected(database) as connection:
         state = dict(await connection.fetchrow(STATE, table.quoted, None, None, triggers.channel))
+    if state["has_foreign"]:
+        raise _foreign(table)
     statements = [*postgres_triggers.removal(triggers.tag), *triggers.install(state, notify)]
     return BEGIN + "".join(f"{statement};\n" for statement in [*statements, *triggers.grants(state["role"]), "COMMIT"])
 

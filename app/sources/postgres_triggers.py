@@ -30,6 +30,8 @@ WITH RECURSIVE below(oid) AS (
     SELECT to_regclass($1)::oid UNION SELECT inhrelid FROM pg_inherits JOIN below ON inhparent = below.oid
 ), family(oid) AS (
     SELECT oid FROM below UNION SELECT inhparent FROM pg_inherits JOIN family ON inhrelid = family.oid
+), remote(oid) AS (
+    SELECT ftrelid FROM pg_foreign_table UNION SELECT inhparent FROM pg_inherits JOIN remote ON inhrelid = remote.oid
 ), tables AS (
     SELECT c.oid, relkind, relname, relnamespace,
         concat_ws('|', c.oid, relfilenode, c.xmin,
@@ -42,6 +44,7 @@ SELECT pg_current_snapshot() AS snapshot, pg_is_in_recovery() AS standby, to_reg
     to_regnamespace('likewise') IS NOT NULL AS has_schema, current_user AS role,
     (SELECT prosrc FROM pg_proc WHERE oid = to_regprocedure($3)) AS body,
     EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid IN (SELECT oid FROM family)) AS subscribed,
+    EXISTS (SELECT FROM family JOIN remote USING (oid)) AS has_foreign,
     md5(concat(extract(epoch FROM pg_postmaster_start_time()),
         (SELECT xmin FROM pg_proc WHERE oid = to_regprocedure($3)), string_agg(mark, ',' ORDER BY oid))) AS fingerprint,
     json_agg(json_build_array(relnamespace::regnamespace::text || '.' || quote_ident(relname), relkind,
