@@ -289,3 +289,37 @@ def test_the_query_suits_sql_server():
     query = select_all(TableName("dbo", "Dim.Customer"), ["Key", "a]b"]).compile(dialect=mssql.dialect())
     table = "[dbo].[Dim.Customer]"
     assert str(query).split() == ["SELECT", f"{table}.[Key],", f"{table}.[a]]b]", "FROM", table]
+
+
+@pytest.mark.parametrize("columns", ["id text PRIMARY KEY COLLATE NOCASE, name text", "id text, name text"])
+def test_sqlite_replacing_a_key_that_is_equal_only_by_its_collation(table, columns):
+    index = table("sqlite", columns)
+    if "KEY" not in columns:
+        index.run("CREATE UNIQUE INDEX ref_id ON ref (id COLLATE NOCASE)")
+    index.run("INSERT INTO ref VALUES ('ab', 'Old')")
+    index.define(key="id").run("REPLACE INTO ref VALUES ('AB', 'New')")
+    assert index.equals_table(fresh=True)
+
+
+def test_a_locked_mariadb_table_is_stale(table):
+    index = table("mysql").define("manual")
+    index.run("LOCK TABLES ref WRITE")
+    answer = index.server.post(f"{index.path}/refresh", timeout=15)
+    assert "locked" in refusal(answer, 503) and index.status["stale"]
+    index.run("UNLOCK TABLES")
+    assert index.names(fresh=True) == FIRST
+
+
+def test_nothing_is_inserted_where_it_could_not_be_rolled_back(table, following, tmp_path):
+    index = table("mysql", after="ENGINE = InnoDB")
+    settings = {"LIKEWISE_CONNECTIONS_MYSQL_URL": following.urls["mysql"], "LIKEWISE_CONNECTIONS_MYSQL_WRITE": "true"}
+    with serve(tmp_path, **settings) as server:
+        replace(index, server=server).define("manual")
+        steps = [{"lookup": {"index": index.name}}, {"insert": {"index": index.name, "columns": ["id", "name"]}}]
+        server.call("PUT", "/v1/pipelines/load", {"steps": steps})
+        index.run("ALTER TABLE ref ENGINE = MyISAM", "ALTER TABLE ref ADD CHECK (name <> 'Bo')")
+        answer = server.post(
+            "/v1/pipelines/load/run", json={"rows": [{"id": 1, "name": "Al"}, {"id": 2, "name": "Bo"}]}
+        )
+        assert index.run("SELECT * FROM ref") == []
+        assert "InnoDB" in refusal(answer, 422)

@@ -101,13 +101,15 @@ class Database:
                 raise Unusable(f"The connection {self.name!r} lacks its driver. Install {package}.") from None
         return self._engine
 
-    def _timeouts(self) -> dict[str, int]:
+    def _timeouts(self) -> dict[str, object]:
         quick, slow = max(int(self.quick_seconds), 1), max(int(self.settings.timeout), 1)
-        timeouts = {
-            "pymysql": {"connect_timeout": quick, "read_timeout": slow, "write_timeout": slow},
+        locks = f"SET SESSION lock_wait_timeout = {LOCK_SECONDS}"
+        by_driver: dict[str, dict[str, object]] = {
+            "pymysql": {"connect_timeout": quick, "read_timeout": slow, "write_timeout": slow, "init_command": locks},
             "pymssql": {"login_timeout": quick, "timeout": slow},
-        }.get(self._url.drivername.partition("+")[2], {})
-        return {name: seconds for name, seconds in timeouts.items() if name not in self._url.query}
+        }
+        timeouts = by_driver.get(self._url.drivername.partition("+")[2], {})
+        return {name: value for name, value in timeouts.items() if name not in self._url.query}
 
 
 class Databases:

@@ -163,7 +163,9 @@ class SqliteLogReader(Reader):
         assert self.watched
         table, key = self.watched
         unique = connection.execute(
-            "SELECT c.name, i.name FROM pragma_index_list(:table) i, pragma_index_xinfo(i.name) c "
+            # Under another collation, "a" may replace "A", so such a column does not count as the key's.
+            "SELECT CASE WHEN c.coll = 'BINARY' COLLATE NOCASE THEN c.name END, i.name "
+            "FROM pragma_index_list(:table) i, pragma_index_xinfo(i.name) c "
             "WHERE i.\"unique\" AND c.key UNION SELECT name, '' FROM pragma_table_info(:table) WHERE pk",
             {"table": table.name},
         ).fetchall()

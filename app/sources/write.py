@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from sqlalchemy import Connection, inspect, select
+from sqlalchemy import text as sql
 from sqlalchemy.engine.interfaces import ReflectedColumn
 from sqlalchemy.exc import DataError, IntegrityError
 
@@ -40,6 +41,10 @@ _SPELLINGS |= {Decimal: _SPELLINGS[float], datetime.datetime: _SPELLINGS[datetim
 _turns: defaultdict[tuple[str, str], threading.Lock] = defaultdict(threading.Lock)
 _described: "dict[tuple[Database, str | None], tuple[float, Target]]" = {}
 _RECENT_SECONDS = 10
+_WITHOUT_ROLLBACK = sql(
+    "SELECT engine FROM information_schema.tables JOIN information_schema.engines USING (engine) "
+    "WHERE table_schema = :schema AND table_name = :name AND transactions <> 'YES'"
+)
 
 
 @dataclass(frozen=True)
@@ -113,6 +118,11 @@ def _describe(connection: Connection, database: Database, name: str | None) -> T
     table = describe(connection, database, name) if name else None
     if table is None or table.is_view:
         raise Unusable("Rows cannot be inserted into a query or a view. Use an index on the table itself.")
+    if database.dialect in ("mysql", "mariadb") and (engine := connection.scalar(_WITHOUT_ROLLBACK, vars(table.name))):
+        raise Unusable(
+            f"The table {table.name} uses {engine}, which cannot roll back, so a run that fails would leave "
+            "some of its rows. Convert the table to InnoDB."
+        )
     columns = inspect(connection).get_columns(table.name.name, table.name.schema)
     return Target(database, table, {column["name"]: column for column in columns})
 
