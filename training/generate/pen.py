@@ -32,7 +32,7 @@ _SCANS = pairs("m:rn l:1 o:0 e:c h:b i:l d:cl u:v s:5 g:q")
 _SWAPS = [[*table.items(), *((b, a) for a, b in table.items())] for table in (_SOUNDS, _SOUNDS, _SCANS)]
 # Short words and numerals stay whole: with one other character they mean something else.
 _WORD = re.compile(r"(?<!\w)(?![IVX]+\b)(?:[^\W\d]{4,}|[\u3040-\u9fff]{3})(?!\w)")
-_WORD_OR_NUMBER = re.compile(r"\w{3,}")
+_WORD_OR_NUMBER = re.compile(r"\w{3,}|\d+")
 
 
 class Pen:
@@ -91,7 +91,8 @@ class Pen:
         spots = [at for word in (_WORD_OR_NUMBER if numbers else _WORD).finditer(text) for at in range(*word.span())]
         if not spots:
             return text
-        at = rng.choice(spots)
+        digits = [at for at in spots if text[at].isdigit()]
+        at = rng.choice(digits if digits and rng.random() < 0.25 else spots)
         old, before, after = text[at], text[:at], text[at + 1 :]
         if not old.isdigit() and rng.random() < 0.25:
             fitting = [(a, b) for a, b in rng.choice(_SWAPS) if text.startswith(a, at)]
@@ -115,7 +116,7 @@ class Pen:
                 text = rng.choice(
                     [text[:at] + glue + text[at + 1 :] for glue in ("", "", "-")] + ["".join(text.split())]
                 )
-            elif self.does("split", 0.025) and (word := _WORD.search(text, rng.randrange(len(text)))):
+            elif self.does("split", 0.025) and (word := _WORD.search(text, rng.randrange(len(text) or 1))):
                 at = rng.randrange(word.start() + 1, word.end())
                 text = f"{text[:at]} {text[at:]}"
             if self.does("punctuation", 0.1):
