@@ -60,7 +60,7 @@ def look_up(
 def resolve_on(index: Index, options: Asked, limits: Limits) -> tuple[Asked, tuple[str, ...]]:
     """The options with `on` as the index spells it, and the compared columns."""
     limits.check("candidates", options.limit)
-    compared = index.definition.names
+    compared = index.plan.names
     if options.on:
         allowed = compared if isinstance(options, FuzzyOptions) else index.names
         compared = tuple(dict.fromkeys(known_name(name, allowed) for name in options.on))
@@ -83,7 +83,7 @@ def find_matches(
     if isinstance(options, ExactOptions):
         matches = exact_lookup(index, queries, options)
     else:
-        on = options.on or index.definition.names
+        on = options.on or index.plan.names
         check_compared(queries, [column for column in index.definition.columns if column.name in on], limits)
         if options.exhaustive:
             limits.check("exhaustive_pairs", len(queries) * len(index))

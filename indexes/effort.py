@@ -88,4 +88,4 @@ def grouping_effort(forms: int) -> Records:
     """A row may have many duplicates, so finding one is no reason to stop."""
     if forms <= SMALL:
         return THOROUGH._replace(sure=2.0, enough=np.inf, enough_as_typed=np.inf, typed_rivals=12).record()
-    return QUICK._replace(sure=0.8, typed_rivals=8, least_votes=0.6).record()
+    return QUICK._replace(sure=0.8, typed_rivals=8, least_votes=0.45).record()
