@@ -112,7 +112,7 @@ def _gather(
         keys = pair_keys(ballot, 0 if tier == TYPED or ballot.unread else ballot.paired, terms)
         ballot.unread += vote_any(forms.by_key, forms.blocks, level, keys, budget, False, ballot)
         return
-    budget, rows = int(effort.word_budget * share * (3 if tier == FURTHER else 1)), 0
+    budget, rows = int(effort.word_budget * (3 if tier == FURTHER else share)), 0
     left_out = vote_any(forms.by_key, forms.blocks, level, _single_keys(query, columns, ballot), budget, True, ballot)
     for at in range(min(ballot.typed, 2)):
         rows += query.rows[ballot.word[lowest_bit(ballot.term_mask[at])]]

@@ -40,3 +40,18 @@ def test_every_call_and_option_is_documented():
     names = {f"{endpoint.method} {endpoint.path.replace(':key', '')}" for endpoint in ENDPOINTS}
     names |= {name for endpoint in ENDPOINTS for name in endpoint.options.model_fields}
     assert [name for name in names if f"`{name}`" not in pages] == []
+
+
+def test_links_and_named_files_exist():
+    missing = []
+    for page in [ROOT / "README.md", *DOCS.glob("*.md"), *(ROOT / "examples").rglob("*.md")]:
+        text = page.read_text("utf-8")
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+            target = page.parent / file if file else page
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M) if anchor and target.exists() else []
+            anchors = {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+            if not target.exists() or (anchor and anchor not in anchors):
+                missing.append(f"{page.name}: {file}#{anchor}")
+        named = re.findall(r"`((?:app|indexes|training|tests|scripts)/[\w./]+)`", text)
+        missing += [f"{page.name}: {name}" for name in named if not (ROOT / name).exists()]
+    assert missing == []
