@@ -10,7 +10,7 @@ from indexes.grams import clear_grams, code_evidence, gram_shares, mark_grams
 from indexes.jit import Doubles, Floats, Record, Records, inner
 from indexes.lexicon import ABBREVIATION, ACRONYM, INITIAL, JOINED, MOVED, NICKNAME, OTHER_NUMBER, SYNONYM, TYPO
 from indexes.plan import AUTO
-from indexes.words import AFTER_BREAK, AFTER_SYMBOL, FILLER, GIVEN_NAME, MARKER, NUMERIC, length
+from indexes.words import AFTER_BREAK, AFTER_SYMBOL, FILLER, GIVEN_NAME, MARKER, NUMERIC, has_unpaired_sign, length
 
 
 class Side(IntEnum):
@@ -242,6 +242,10 @@ def describe(
         _describe_side(row, column, 1, numbers, scale, theirs)
         _describe_grams(row, column, query, 0, columns, gram_weights, work, theirs)
         _describe_pairs(query, row, column, numbers, scale, out)
+        if similarities[column] < 1 and (has_unpaired_sign(query, column) or has_unpaired_sign(row, column)):
+            # A+ is not A, and -5 is not 5: a sign on one side is as telling as two numbers that differ.
+            for at in (Side.UNPAIRED_NUMBER.value, Side.UNPAIRED_MARKER.value, Side.RAREST_UNPAIRED.value):
+                out[at] = theirs[at] = 1
         _describe_cell(query, row, column, similarities[column], work, out)
         out[Cell.AGREED.value] = _squash(work.agreed[column] * scale / 2)
     clear_grams(row, columns, 1, work)

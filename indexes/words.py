@@ -42,7 +42,7 @@ GLUED, AFTER_SYMBOL, AFTER_SPACE, AFTER_BREAK = range(4)
 NUMERIC, WHOLE, FILLER, GIVEN_NAME, MARKER, PLACEHOLDER, LINKED = (1 << bit for bit in range(7))
 """A word's traits. WHOLE is the value of an exact column; the later ones come from the lexicon."""
 
-_PLUS, _SHARP, _DIGITS = b"+#0"
+_PLUS, _SHARP, _MINUS, _DIGITS = b"+#-0"
 
 MISSING, NOT_COMPARED = -1, -2
 """In place of a column's position in the input."""
@@ -93,10 +93,22 @@ def _sort_mark(row: Record, at: int, marks: int, order: int) -> None:
 
 
 @inner
-def _is_suffix(symbol: int, before: int, row: Record, size: int, following: int) -> bool:
-    """Whether a symbol is a part of a name, as in C++, C# and A+, and does not just part two words."""
+def _is_sign(symbol: int, before: int, read: int, row: Record, size: int, following: int) -> bool:
+    """Whether a symbol is a part of a value, as in C++, C#, A+ and -5, and does not just part two words."""
+    if symbol == _MINUS:
+        return bool(read == 1 and _DIGITS <= following < _DIGITS + 10)
     attached = before == LETTER or (before == ALONE and row.chars[size - 1] == _PLUS)
     return bool(symbol in (_PLUS, _SHARP) and attached and following < _DIGITS)
+
+
+@inner
+def has_unpaired_sign(row: Record, column: int) -> bool:
+    found = False
+    for word in range(row.first[column], row.first[column + 1]):
+        if not row.link[word] and row.start[word + 1] - row.start[word] == 1:
+            symbol = i64(row.chars[row.start[word]])
+            found |= symbol in (_PLUS, _SHARP) or (symbol == _MINUS and word == row.first[column])
+    return found
 
 
 @inner
@@ -117,7 +129,9 @@ def _read_cell(cells: Cells, cell: int, alphabets: Ints, alphabet: int, whole: b
             role, order = entry >> ROLE_SHIFT & 0xFF, entry >> ORDER_SHIFT
             if role == NEW_NUMBER:
                 role = SPACE if before == DIGIT else DROPPED
-            if role == SYMBOL and _is_suffix(entry & 0xFFFFFF, before, row, size, cells.data[at] if at < end else 0):
+            if role == SYMBOL and _is_sign(
+                entry & 0xFFFFFF, before, read, row, size, cells.data[at] if at < end else 0
+            ):
                 role = ALONE
             if role == DROPPED:
                 continue

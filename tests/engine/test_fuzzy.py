@@ -318,3 +318,12 @@ def test_a_half_typed_last_word_finds_its_row(size):
     assert [answer.keys[0] for answer in found] == ["wanted"] * len(typed)
     assert all(answer.candidates[0].similarity < 1 for answer in found)
     assert one(index, typed[1]).candidates[0].similarity < found[1].candidates[0].similarity
+
+
+@pytest.mark.parametrize(
+    ("stored", "asked"),
+    [("Blood group A+", "Blood group A-"), ("5", "-5"), ("-120.5", "120.5"), ("Intro to C++", "Intro to C")],
+)
+def test_another_sign_is_no_match(stored, asked):
+    index = build([*sample(20)[0], {"id": -1, "name": stored}], ["name"])
+    assert (one(index, stored).decision, one(index, asked).decision != "match") == ("match", True)
