@@ -13,7 +13,7 @@ from app.reference import key_table
 from indexes.definition import Accept
 from indexes.errors import InvalidInput
 from indexes.index import Index
-from indexes.jit import Hashes, Ints
+from indexes.jit import Hashes, Ids, Ints
 from indexes.keys import check_keys, find_rows, hash_rows
 from indexes.matches import MATCH
 from indexes.parallel import Progress
@@ -31,8 +31,9 @@ def measure_quality(
     with about(input_name):
         rows = sample.read([*options.names, *(options.map or ())])
         keys, sample = _input_keys(rows, options), Held(rows, sample.has_header, limits)
+        by_key = check_keys(keys, keys.names)
     with about(truth_name):
-        inputs, true_rows = _true_pairs(truth.read(()), keys, index)
+        inputs, true_rows = _true_pairs(truth.read(()), keys, by_key, index)
     wanted = _things(index, true_rows)
     if options.leave_out:
         gone = wanted % 10_000 < options.leave_out * 10_000
@@ -53,12 +54,10 @@ def _input_keys(rows: Table, options: Evaluation) -> Table:
     names = options.input_key or options.key
     if not names or (not options.input_key and not all(find_name(name, rows.names) for name in names)):
         return key_table(np.arange(1, len(rows) + 1))
-    keys = rows.select([known_name(name, rows.names) for name in names])
-    check_keys(keys, keys.names)
-    return keys
+    return rows.select([known_name(name, rows.names) for name in names])
 
 
-def _true_pairs(truth: Table, keys: Table, index: Index) -> tuple[Ints, Ints]:
+def _true_pairs(truth: Table, keys: Table, by_key: Ids, index: Index) -> tuple[Ints, Ints]:
     """The input row and the reference row of each pair. A pair with a blank reference says that there is none."""
     width, key = len(keys.names), index.definition.key
     if len(truth.names) != width + len(key):
@@ -70,7 +69,7 @@ def _true_pairs(truth: Table, keys: Table, index: Index) -> tuple[Ints, Ints]:
         truth.select(truth.names[:width]).renamed(keys.names),
         truth.select(truth.names[width:]).renamed(key),
     )
-    inputs = find_rows(keys, check_keys(keys, keys.names), np.ones(len(keys), np.bool_), asked, keys.names)
+    inputs = find_rows(keys, by_key, np.ones(len(keys), np.bool_), asked, keys.names)
     rows, filled = index.find(answered), hash_rows(answered, key) != 0
     for side, names, unknown in (("input", keys.names, inputs < 0), ("reference", key, filled & (rows < 0))):
         if unknown.any():

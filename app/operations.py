@@ -20,7 +20,7 @@ from app.options import GENERATED_KEY, Compare, ExactLookup, FuzzyLookup, Groupi
 from app.reference import check_compared, expected_names, key_table, stored_rows, with_keys
 from app.results import Found, Grouped
 from indexes.compare import compare
-from indexes.definition import Column, Comparison, ExactOptions, FuzzyOptions, Newest, Survival
+from indexes.definition import Column, ExactOptions, FuzzyOptions, Newest, Survival
 from indexes.errors import InvalidInput
 from indexes.exact import exact_lookup
 from indexes.fuzzy import fuzzy_lookup
@@ -131,8 +131,7 @@ def group_rows(
     # With the key first, it settles which of several equal rows represents them.
     named = named.select(needed)
     check_compared(named, options.columns, limits)
-    comparison = Comparison(**{name: getattr(options, name) for name in Comparison.model_fields})
-    groups = group(named, comparison, options.min_similarity, progress)
+    groups = group(named, options, options.min_similarity, progress)
     return Grouped(rows, keys, clean_values(named, rules, groups), groups.representative, groups.score)
 
 

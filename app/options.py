@@ -1,7 +1,7 @@
 """What each call takes beside its rows, whether from JSON, a query string, a form or the command line."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Self, TypeVar, cast
+from typing import Any, Literal, Self, TypeVar
 
 import msgspec
 from pydantic import Field, ValidationError, field_serializer, field_validator, model_validator
@@ -201,26 +201,13 @@ class Refresh(Model):
 
 LISTS = frozenset(("columns", "include", "input_key", "key", "on", "only"))
 OBJECTS = frozenset(("accept", "map", "rename", "review", "survive", "synonyms"))
-_DEFAULTS: dict[type[Model], Model] = {}
 
 
 def parse_options(
     model: type[Options], texts: Iterable[tuple[str, str]] = (), values: Mapping[str, Any] | None = None
 ) -> Options:
     """`values` come from JSON. In `texts`, lists are separated by commas and objects are JSON."""
-    if not texts and not values:
-        return _defaults(model)
-    return _validated(model, texts, dict(values or ()))
-
-
-def _defaults(model: type[Options]) -> Options:
-    """Options are frozen, so calls without any share one object."""
-    if model not in _DEFAULTS:
-        _DEFAULTS[model] = _validated(model, (), {})
-    return cast(Options, _DEFAULTS[model])
-
-
-def _validated(model: type[Options], texts: Iterable[tuple[str, str]], given: dict[str, Any]) -> Options:
+    given = dict(values or ())
     for name, text in texts:
         if name in given:
             raise InvalidInput(f"The option {name!r} is given twice. Give it once, with commas between a list's items.")

@@ -72,20 +72,19 @@ THOROUGH = QUICK._replace(
     least_worth=0.15,
     least_votes=0.35,
 )
+_EVERY_TIER = THOROUGH._replace(sure=2.0, enough=np.inf, enough_as_typed=np.inf)
 PROFILING = QUICK.record()
 
 
 def effort_for(forms: int, textbook: bool) -> Records:
     if textbook:
         # The tiers rank by another measure than the one that will decide, so they must bring more.
-        return THOROUGH._replace(
-            sure=2.0, enough=np.inf, enough_as_typed=np.inf, least_worth=0.0, loose_rivals=12
-        ).record()
+        return _EVERY_TIER._replace(least_worth=0.0, loose_rivals=12).record()
     return (THOROUGH if forms <= SMALL else QUICK).record()
 
 
 def grouping_effort(forms: int) -> Records:
     """A row may have many duplicates, so finding one is no reason to stop."""
     if forms <= SMALL:
-        return THOROUGH._replace(sure=2.0, enough=np.inf, enough_as_typed=np.inf, typed_rivals=12).record()
+        return _EVERY_TIER._replace(typed_rivals=12).record()
     return QUICK._replace(sure=0.8, typed_rivals=8, least_votes=0.45).record()

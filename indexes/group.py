@@ -84,9 +84,8 @@ def group(
         if not free.any():
             break
     representative, score = np.empty(len(rows), np.int64), np.empty(len(rows))
-    firsts = batch.members[batch.bounds[:-1]]
     representative[batch.members] = np.where(
-        np.repeat(joinable, copies), np.repeat(firsts[leaders], copies), batch.members
+        np.repeat(joinable, copies), np.repeat(batch.firsts[leaders], copies), batch.members
     )
     score[batch.members] = np.repeat(scores, copies)
     return Groups(representative, score)

@@ -53,8 +53,9 @@ class Batch:
         self.plan = plan_for(comparison)
         self.forms, self.members, self.bounds = index_rows(self.plan, rows, rows.names, None, None)
         self.size = len(self.forms.alive)
-        self.table = rows.take(self.members[self.bounds[:-1]], self.plan.names)
+        self.firsts = self.members[self.bounds[:-1]]
         """One row for each form."""
+        self.table = rows.take(self.firsts, self.plan.names)
         self.profile = measure(self.plan, self.table, self.forms, np.arange(self.size, dtype=np.int32))
         self._reader, self._effort = self.plan.reader(self.table), grouping_effort(self.size)
 
