@@ -36,7 +36,7 @@ _SPACE = ord(" ")
 
 class Plan:
     def __init__(self, comparison: Comparison) -> None:
-        self.comparison, self.names = comparison, comparison.names
+        self.names = comparison.names
         own = [Spelling(c.ignored, comparison.delimiters, c.match == "exact") for c in comparison.columns]
         spellings = list(dict.fromkeys(own))
         self._alphabets = Alphabets(spellings)

@@ -11,7 +11,6 @@ from app.pipelines.steps import Dedupe, ExactStep, FuzzyStep, Group, Validate
 from app.pipelines.values import Checked, as_hexadecimal, check, checksums, date_reader, first_equal, trimmed
 from app.reference import check_compared
 from indexes import matches as decisions
-from indexes.definition import Comparison
 from indexes.errors import InvalidInput
 from indexes.group import group
 from indexes.index import Index
@@ -87,8 +86,7 @@ def group_rows(state: Resolved, step: Planned, action: Group, limits: Limits, pr
     rows = state.pending()
     compared = state.read(step.reads, rows).to_table()
     check_compared(compared, action.columns, limits, rows)
-    comparison = Comparison(**{name: getattr(action, name) for name in Comparison.model_fields})
-    groups = group(compared, comparison, action.min_similarity, progress)
+    groups = group(compared, action, action.min_similarity, progress)
     repeats = state.settle_duplicates(rows, rows[groups.representative], step)
     state.similarity[rows[repeats]] = groups.score[repeats]
     if action.survive:
