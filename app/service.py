@@ -1,27 +1,22 @@
-"""A running service's state, and the threads that keep costly work off the event loop."""
+"""A running service's state."""
 
 import asyncio
 import gc
 import logging
 from collections import deque
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from app.catalog import Catalog
 from app.demo import load_demo
 from app.errors import Unavailable
 from app.jobs.records import Records
 from app.jobs.running import Jobs
-from app.memory import release_memory
 from app.pipelines.runner import Pipelines
 from app.settings import Settings
 from app.sources.registry import Sources
+from app.threads import Threads
 from indexes.warm import is_compiled, warm_up
 
 log = logging.getLogger("likewise")
-
-Result = TypeVar("Result")
 
 
 class Service:
@@ -35,9 +30,8 @@ class Service:
         self.joined: deque[tuple[str, tuple[str, ...] | None]] = deque(maxlen=8)
         """The latest snapshots and columns of exact lookups. The first such lookup reads every row."""
         self._settled = asyncio.Event()
-        # Writers to one index wait for each other, and must not use up the threads that lookups need meanwhile.
-        self._readers = ThreadPoolExecutor(16, "read")
-        self._writers = ThreadPoolExecutor(16, "write")
+        self.threads = Threads(self.limits)
+        self.read, self.write = self.threads.read, self.threads.write
 
     def prepare(self) -> None:
         if not is_compiled():
@@ -62,18 +56,3 @@ class Service:
         await self._settled.wait()
         if not self.ready:
             raise Unavailable("The service is stopping. Try again when it has restarted.")
-
-    async def read(self, work: Callable[[], Result], large: bool = False) -> Result:
-        return await _run(self._readers, work, large)
-
-    async def write(self, work: Callable[[], Result], large: bool = False) -> Result:
-        return await _run(self._writers, work, large)
-
-
-async def _run(threads: ThreadPoolExecutor, work: Callable[[], Result], large: bool) -> Result:
-    loop = asyncio.get_running_loop()
-    try:
-        return await loop.run_in_executor(threads, work)
-    finally:
-        if large:
-            await loop.run_in_executor(threads, release_memory)
