@@ -24,19 +24,13 @@ class Settings(Model):
     cache_dir: Path | None = None
     lookup_weights: Path | None = None
     group_weights: Path | None = None
-    workers: int = 1
+    database: SecretStr | None = None
+    workers: int = Field(1, ge=1, le=64)
     demo: bool = False
     api_key: SecretStr | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     limits: Limits = Limits()
     connections: dict[str, ConnectionSettings] = Field(default_factory=dict)
-
-    @field_validator("workers")
-    @classmethod
-    def _one_worker(cls, workers: int) -> int:
-        if workers != 1:
-            raise ValueError("it must be 1; one process uses every core")
-        return workers
 
     @field_validator("api_key")
     @classmethod
