@@ -1,10 +1,14 @@
 """Who may call: the holder of the key or, without one, programs and pages on this machine's loopback."""
 
+import hashlib
 import hmac
 import ipaddress
 import re
+from dataclasses import dataclass
 from functools import lru_cache
+from typing import Literal
 
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -17,6 +21,26 @@ OPEN_PATHS = frozenset(("/", "/healthz", "/readyz", "/docs", "/openapi.json"))
 _RECONCILE = re.compile(r"/v1/indexes/[^/]+/reconcile(?:/.*)?")
 """Any page may call these, and they check their index's token themselves."""
 _AUTHORITY = re.compile(rb"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(:\d+)?")
+_CALLER = "likewise.caller"
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    id: str
+    """The same for one key on every server and after a restart. It does not reveal the key."""
+    role: Literal["read", "write", "admin"]
+    indexes: frozenset[str] | None = None
+    """None for all."""
+
+    @property
+    def is_operator(self) -> bool:
+        """An admin of the whole service, and not of some indexes only. Nobody else may see another's job."""
+        return self.role == "admin" and self.indexes is None
+
+
+def caller(request: Request) -> Caller:
+    found: Caller = request.scope[_CALLER]
+    return found
 
 
 def is_loopback(host: str) -> bool:
@@ -36,12 +60,14 @@ def _loopback_port(authority: bytes) -> bytes | None:
 class Guard:
     def __init__(self, app: ASGIApp, key: str | None) -> None:
         self._app, self._key = app, key.encode() if key else None
+        digest = hashlib.pbkdf2_hmac("sha256", self._key, b"likewise", 20_000)[:8].hex() if self._key else "local"
+        self._caller = Caller(digest, "admin")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = None
         if scope["type"] == "http":
             headers = dict(scope["headers"])
-            path = scope["path"]
+            path, scope[_CALLER] = scope["path"], self._caller
             refusal = _check_key(path, headers, self._key) if self._key else _check_local(path, headers)
         await (refusal or self._app)(scope, receive, send)
 
