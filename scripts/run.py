@@ -4,7 +4,7 @@
 Sets up .venv when that is needed, then runs a task and passes it the arguments.
 
   demo       the service, with sample data
-  test       the tests, after installing the database servers that they start
+  test       the tests, after installing the database servers, browser and Java that they start
   check      lint, formatting and types
   benchmark  Likewise beside its peers
   following  the benchmark of an index that follows a PostgreSQL table
@@ -28,7 +28,7 @@ PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 TARGETS = [".", ".[dev]", ".[dev,benchmarks]"]
 TASKS = {
     "demo": [["app", "serve", "--demo"]],
-    "test": [["scripts.databases"], ["scripts.browser"], ["pytest"]],
+    "test": [["scripts.databases"], ["scripts.browser"], ["scripts.java"], ["pytest"]],
     "check": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]],
     "benchmark": [["benchmarks"]],
     "following": [["benchmarks.following"]],
