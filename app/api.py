@@ -5,24 +5,30 @@ import re
 from collections.abc import Mapping
 from functools import cache
 
+from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
+from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from app.auth import DOCS_ASSETS, Guard
+from app.access import DOCS_ASSETS, RULES, refusal
+from app.counting import tally
+from app.front import ROUTE, Front
 from app.problems import problem
 from app.routes import (
     batches,
     console,
     decisions,
     exploring,
+    export,
     health,
     indexes,
     jobs,
+    keys,
     lookups,
+    metrics,
     pipelines,
     reconcile,
     rows,
@@ -36,11 +42,14 @@ ENDPOINTS = (
     *batches.ENDPOINTS,
     *pipelines.ENDPOINTS,
     *indexes.ENDPOINTS,
+    *export.ENDPOINTS,
     *rows.ENDPOINTS,
     *decisions.ENDPOINTS,
     *jobs.ENDPOINTS,
     *exploring.ENDPOINTS,
+    *keys.ENDPOINTS,
     *health.ENDPOINTS,
+    *metrics.ENDPOINTS,
 )
 UNDESCRIBED = (*reconcile.ENDPOINTS, *console.ENDPOINTS)
 """These are no part of the OpenAPI document: one has a specification of its own, and the other is a page."""
@@ -48,7 +57,24 @@ _LOOKUP = re.compile(r"/v1/indexes/([^/]+)/(fuzzy-lookup|lookup)")
 
 
 def create_app(service: Service) -> ASGIApp:
-    app = FastAPIOffline(
+    if service.settings.workers > 1:
+        tally.share(service.catalog.directory.path / "metrics")
+    served = resources(service, (*ENDPOINTS, *UNDESCRIBED))
+    app = routed(served)
+    lookups = {kind: served[f"/v1/indexes/{{name}}/{kind}"] for kind in ("fuzzy-lookup", "lookup")}
+
+    def choose(scope: Scope) -> ASGIApp:
+        """Lookups need nothing from FastAPI's middleware and router, which would add a fifth to a one-row request."""
+        if lookup := _LOOKUP.fullmatch(scope["path"]):
+            scope["path_params"] = {"name": lookup[1]}
+            return lookups[lookup[2]]
+        return app
+
+    return Front(choose, service.settings.keys)
+
+
+def routed(served: Mapping[str, Resource]) -> FastAPI:
+    app: FastAPI = FastAPIOffline(
         title="Likewise",
         redoc_url=None,
         static_url=DOCS_ASSETS,
@@ -56,23 +82,21 @@ def create_app(service: Service) -> ASGIApp:
         redirect_slashes=False,
         exception_handlers={HTTPException: _refused, Exception: _failed},
     )
-    served = resources(service, (*ENDPOINTS, *UNDESCRIBED))
-    app.router.routes[:0] = [Route(path, resource) for path, resource in served.items()]
     app.openapi = cache(lambda: specification(ENDPOINTS))  # type: ignore[method-assign]
-    key = service.settings.api_key
-    return Guard(_with_shortcut(app, served), key.get_secret_value() if key else None)
+    # FastAPI's own routes are pages, and need a rule like any other.
+    for route in app.router.routes:
+        assert isinstance(route, Route | Mount)
+        route.app = _ruled(f"GET {route.path}", route.app)
+    app.router.routes[:0] = [Route(path, resource) for path, resource in served.items()]
+    return app
 
 
-def _with_shortcut(app: ASGIApp, served: Mapping[str, Resource]) -> ASGIApp:
-    """Lookups need nothing from FastAPI's middleware and router, which would add a fifth to a one-row request."""
+def _ruled(route: str, page: ASGIApp) -> ASGIApp:
+    async def checked(scope: Scope, receive: Receive, send: Send) -> None:
+        scope[ROUTE] = route
+        await (refusal(RULES.get(route), scope) or page)(scope, receive, send)
 
-    async def route(scope: Scope, receive: Receive, send: Send) -> None:
-        target = app
-        if scope["type"] == "http" and (lookup := _LOOKUP.fullmatch(scope["path"])):
-            scope["path_params"], target = {"name": lookup[1]}, served[f"/v1/indexes/{{name}}/{lookup[2]}"]
-        await target(scope, receive, send)
-
-    return route
+    return checked
 
 
 async def _refused(request: Request, error: HTTPException) -> Response:

@@ -11,6 +11,8 @@ from indexes.definition import Comparison, Definition, ExactOptions, FuzzyOption
 from indexes.errors import InvalidInput
 
 GENERATED_KEY = "_key"
+NAME_PATTERN = r"\w[\w.-]{0,127}"
+"""Of an index or a pipeline."""
 
 Decision = Literal["match", "review", "no_match"]
 Options = TypeVar("Options", bound=Model)

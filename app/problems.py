@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 from http import HTTPStatus
+from typing import Annotated
 
 import msgspec
 from starlette.responses import Response
+
+from app.logs import REQUEST_ID
 
 PROBLEM = "application/problem+json"
 
@@ -19,8 +22,10 @@ class Problem(msgspec.Struct):
     title: str
     status: int
     detail: str
+    request_id: Annotated[str, msgspec.Meta(description="As in the header X-Request-Id, and in the log.")] = ""
 
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
-    body = Problem("about:blank", _TITLES.get(status) or HTTPStatus(status).phrase, status, detail)
+    title = _TITLES.get(status) or HTTPStatus(status).phrase
+    body = Problem("about:blank", title, status, detail, REQUEST_ID.get().decode())
     return Response(msgspec.json.encode(body), status, headers, PROBLEM)

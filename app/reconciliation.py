@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from app import __version__
 from app.catalog import Entry
 from app.columns import fold, known_name
+from app.counting import count_decisions
 from app.decisions.verdicts import Verdicts
 from app.errors import NotFound, TooLarge
 from app.formats.json_answers import encode, keys_of
@@ -95,6 +96,7 @@ class Reconciler:
         answer: Json = {name: {"result": []} for name in queries}
         for (on, limit), rows in batches.items():
             matches = self._look_up(list(rows.values()), FuzzyOptions(on=on, limit=limit))
+            count_decisions("reconcile", self._type["id"], matches.decisions)
             entities = self._entities(matches.rows)
             for number, name in enumerate(rows):
                 first, stop = matches.offsets[number : number + 2].tolist()

@@ -1,20 +1,59 @@
 """Settings: the command line wins over `LIKEWISE_*` variables, and those over the TOML file."""
 
+import json
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import platformdirs
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import AfterValidator, Field, SecretStr, ValidationError, field_validator, model_validator
 
 from app.errors import CannotStart, explain
 from app.limits import Limits
+from app.options import NAME_PATTERN
 from app.sources.settings import VARIABLE, ConnectionSettings, anchor_files, set_from_variable
 from indexes.definition import Model
 
 _PREFIX = "LIKEWISE_"
+
+
+Role = Literal["read", "write", "admin"]
+
+
+def _fits_a_header(key: SecretStr) -> SecretStr:
+    text = key.get_secret_value().strip()
+    if not (text and text.isascii() and text.isprintable()):
+        raise ValueError("it must be printable ASCII, and not blank")
+    return SecretStr(text)
+
+
+def _is_name(name: str) -> str:
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise ValueError("a name has up to 128 letters, digits, '_', '-' and '.', and no wildcards")
+    return name
+
+
+_Key = Annotated[SecretStr, AfterValidator(_fits_a_header)]
+_Name = Annotated[str, AfterValidator(_is_name)]
+
+
+class ApiKey(Model):
+    key: _Key
+    role: Role = "read"
+    indexes: tuple[_Name, ...] | None = None
+    name: _Name | None = None
+    """What the log calls it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_fields(cls, given: object) -> object:
+        """The usual error names the unknown field, which here may be a key."""
+        if not isinstance(given, dict) or not given.keys() <= cls.model_fields.keys():
+            raise ValueError("each has a `key`, and may have `role`, `indexes` and `name`, but nothing else")
+        return given
 
 
 class Settings(Model):
@@ -27,18 +66,30 @@ class Settings(Model):
     database: SecretStr | None = None
     workers: int = Field(1, ge=1, le=64)
     demo: bool = False
-    api_key: SecretStr | None = None
+    api_key: _Key | None = None
+    api_keys: tuple[ApiKey, ...] = ()
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["json", "text"] | None = None
     limits: Limits = Limits()
     connections: dict[str, ConnectionSettings] = Field(default_factory=dict)
 
-    @field_validator("api_key")
+    @field_validator("api_keys", mode="before")
     @classmethod
-    def _fits_a_header(cls, key: SecretStr | None) -> SecretStr | None:
-        text = key.get_secret_value().strip() if key else ""
-        if key is not None and not (text and text.isascii() and text.isprintable()):
-            raise ValueError("it must be printable ASCII, and not blank")
-        return SecretStr(text) if text else None
+    def _from_json(cls, keys: object) -> object:
+        try:
+            return json.loads(keys) if isinstance(keys, str) else keys
+        except ValueError:
+            raise ValueError('in a variable, write it as JSON, such as [{"key": "…", "role": "read"}]') from None
+
+    @model_validator(mode="after")
+    def _keys_differ(self) -> Self:
+        if len({each.key for each in self.keys}) < len(self.keys):
+            raise ValueError("`api_key` and `api_keys` have one key twice. Give each key one role")
+        return self
+
+    @property
+    def keys(self) -> tuple[ApiKey, ...]:
+        return (ApiKey(key=self.api_key, role="admin"), *self.api_keys) if self.api_key else self.api_keys
 
 
 def load_settings(config: Path | None, overrides: Mapping[str, object]) -> Settings:

@@ -9,7 +9,6 @@ import msgspec
 from pydantic.json_schema import models_json_schema
 
 from app import __version__
-from app.auth import OPEN_PATHS
 from app.formats.media import CSV, FILES, JSON
 from app.options import LISTS, OBJECTS, NoOptions
 from app.problems import PROBLEM, Problem
@@ -49,7 +48,8 @@ _RETRY_KEY: Schema = {
 }
 _LOCATION = {"Location": {"description": "The job's path.", "schema": {"type": "string"}}}
 _ERRORS = {
-    "401": "The service has an API key, and it was not sent.",
+    "401": "The service has API keys, and none of them was sent.",
+    "403": "The key lacks the role or the index.",
     "404": "There is no such index, row, decision, pipeline or job.",
     "409": "The change would discard data, the index follows a source, or the job has not ended.",
     "413": "The body is past a limit.",
@@ -69,7 +69,7 @@ def specification(endpoints: Sequence[Endpoint]) -> Schema:
     paths: Schema = {}
     for endpoint, answer in zip(endpoints, answers, strict=True):
         operation = _operation(endpoint, options[endpoint.options], answer, error, requests)
-        paths.setdefault(endpoint.path.replace(":key", ""), {})[endpoint.method.lower()] = operation
+        paths.setdefault(endpoint.route.partition(" ")[2], {})[endpoint.method.lower()] = operation
     return {
         "openapi": "3.1.0",
         "info": {
@@ -82,7 +82,7 @@ def specification(endpoints: Sequence[Endpoint]) -> Schema:
         "security": [{"key": []}, {}],
         "components": {
             "schemas": dict(sorted((requests | responses).items())),
-            "securitySchemes": {"key": {"type": "http", "scheme": "bearer", "description": "LIKEWISE_API_KEY"}},
+            "securitySchemes": {"key": {"type": "http", "scheme": "bearer", "description": "An API key."}},
         },
     }
 
@@ -111,10 +111,12 @@ def _operation(endpoint: Endpoint, options: Schema, answer: Schema, error: Schem
     parameters += [_PREFER] * endpoint.can_be_job + [_RETRY_KEY] * endpoint.retryable
     if parameters:
         operation["parameters"] = parameters
-    is_open = endpoint.path in OPEN_PATHS
+    is_open = endpoint.rule == "open"
     if is_open:
         operation["security"] = []
-    errors = [*([] if is_open else ["401"]), *map(str, endpoint.errors), "default"]
+    else:
+        operation["x-role"] = "admin" if endpoint.rule == "operator" else endpoint.rule
+    errors = [*([] if is_open else ["401", "403"]), *map(str, endpoint.errors), "default"]
     operation["responses"] = _success(endpoint, answer) | {
         status: {"description": _ERRORS[status], "content": {PROBLEM: {"schema": error}}} for status in errors
     }
@@ -153,6 +155,8 @@ def _as_text(name: str, schema: Schema) -> Schema:
 
 
 def _success(endpoint: Endpoint, answer: Schema) -> Schema:
+    if endpoint.download:
+        return {"200": {"description": "The file.", "content": {endpoint.download: {"schema": _BINARY}}}}
     if endpoint.answer is None:
         return {"204": {"description": "Done."}}
     content: Schema = {JSON: {"schema": answer, "example": endpoint.answer_example}}

@@ -13,6 +13,7 @@ import httpx
 import pytest
 from servers import CSV, likewise, refusal, serve
 
+from app.front import Front
 from app.routes.endpoint import Endpoint, Resource
 from indexes.words import MOST_CHARACTERS
 
@@ -173,8 +174,9 @@ def test_an_unexpected_error_is_a_problem_and_its_message_is_not_logged(caplog):
     async def fail(request, service):
         raise KeyError(request.url.path)
 
-    resource = Resource(SimpleNamespace(ready=True), {"GET": Endpoint("GET", "/{key}", fail)})
-    response = asyncio.run(httpx.AsyncClient(transport=httpx.ASGITransport(resource)).get("http://localhost/secret"))
+    resource = Resource(SimpleNamespace(ready=True), {"GET": Endpoint("GET", "/healthz", fail, waits=False)})
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(Front(lambda scope: resource, ())))
+    response = asyncio.run(client.get("http://localhost/secret"))
     assert "secret" not in refusal(response, 500)
     assert "KeyError" in caplog.text
     assert "secret" not in caplog.text

@@ -32,15 +32,17 @@ def test_each_example_gets_an_answer_of_the_documented_shape(tmp_path):
         job = finished(server, server.post("/v1/compare", json={"pairs": [["a", "b"]]}, headers=ASYNC))["id"]
         for method, path, call in calls:
             body = call.get("requestBody", {}).get("content", {}).get("application/json", {}).get("example")
-            answer = server.call(
+            answer = server.request(
                 method,
                 path.format(
                     name="customers", pipeline="customers", key=1, id=1, job=job, connection="demo", table="customers"
                 ),
-                body,
+                json=body,
             )
+            assert answer.is_success, answer.text
             documented = call["responses"].get("200", {}).get("content", {}).get("application/json", {}).get("example")
-            assert shape(answer) == shape(documented), path
+            assert shape(answer.json() if documented else None) == shape(documented), path
+            assert str(answer.status_code) in call["responses"]
 
 
 def test_the_docs_page_needs_nothing_from_elsewhere(server):

@@ -76,7 +76,8 @@ def test_the_token_opens_its_own_index_and_nothing_else(keyed):
             assert "token" in refusal(keyed.get(URL + path + token), 403)
         assert keyed.options(URL + path).headers["access-control-allow-origin"] == "*"
     for name in ("closed", "absent"):
-        assert "reconcile_token" in refusal(keyed.get(f"/v1/indexes/{name}/reconcile?token="), 404)
+        assert "reconcile_token" in refusal(keyed.get(f"/v1/indexes/{name}/reconcile?token="), 403)
+        refusal(keyed.get(f"/v1/indexes/{name}/reconcile?token=", headers={"Authorization": "Bearer key"}), 404)
     for path in ("people", "people/rows/1", "people/rows/reconcile", "people/decisions"):
         refusal(keyed.get(f"/v1/indexes/{path}?token=secret"), 401)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from starlette.requests import Request
 from starlette.responses import Response
 
-from app.auth import CONSOLE_ASSETS
+from app.access import CONSOLE_ASSETS
 from app.errors import NotFound
 from app.routes.endpoint import Endpoint
 from app.service import Service

@@ -5,16 +5,22 @@ one-row lookup as much as the matching does. Each declares here what `app.specif
 """
 
 import logging
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from app.errors import status_of, trace
+from app.access import RULES, Rule, refusal, sees_pipeline
+from app.auth import caller
+from app.errors import NotFound, status_of, trace
+from app.front import ROUTE
 from app.options import NoOptions
+from app.pipelines.steps import Pipeline
 from app.problems import problem
 from app.routes.deferring import RETRY_KEY, defer, prefers_async
 from app.service import Service
@@ -40,6 +46,8 @@ class Endpoint:
     """The type of the JSON answer; without one the answer is 204."""
     flat: bool = False
     """Whether the answer can be a file."""
+    download: str | None = None
+    """The media type of an answer that is never JSON."""
     example: Mapping[str, object] | None = None
     answer_example: Mapping[str, object] | None = None
     errors: tuple[int, ...] = ()
@@ -50,9 +58,18 @@ class Endpoint:
     retryable: bool = False
     """Whether it heeds `Idempotency-Key`."""
 
-    @property
+    @cached_property
     def can_be_job(self) -> bool:
         return self.long or bool(self.tables)
+
+    @cached_property
+    def route(self) -> str:
+        """Its name in the rules, the metrics and the log."""
+        return f"{self.method} {re.sub(r':[a-z]+}', '}', self.path)}"
+
+    @cached_property
+    def rule(self) -> Rule | None:
+        return RULES.get(self.route)
 
 
 @dataclass
@@ -69,7 +86,9 @@ class Resource:
             allowed = ", ".join(self.endpoints)
             response = problem(405, f"This path does not take {method}. Use one of: {allowed}.", {"Allow": allowed})
         else:
-            response = await self._answer(endpoint, Request(scope, receive), may_defer=True)
+            scope[ROUTE] = endpoint.route
+            refused = refusal(endpoint.rule, scope)
+            response = refused or await self._answer(endpoint, Request(scope, receive), may_defer=True)
         await response(scope, receive, send)
 
     async def _answer(self, endpoint: Endpoint, request: Request, may_defer: bool = False) -> Response:
@@ -83,23 +102,32 @@ class Resource:
             return await endpoint.handler(request, self.service)
         except LikewiseError as error:
             if status_of(error) >= 500:
-                log.error("%s %s: %s", endpoint.method, endpoint.path, error)
+                log.error("%s: %s", endpoint.route, error)
             return problem(status_of(error), str(error), {"Retry-After": "5"} if status_of(error) == 429 else None)
         except ClientDisconnect:
             return problem(400, "The body was cut off. Send it again.")
         except Exception as error:
             # The route's pattern and not the request's path, which may hold a key.
-            log.error("%s %s failed: %s", endpoint.method, endpoint.path, trace(error))
+            log.error("%s failed: %s", endpoint.route, trace(error))
             return problem(500, "The service met an unexpected error. Its log shows where.")
 
     async def _defer(self, endpoint: Endpoint, request: Request, key: str | None) -> Response:
         service, named = self.service, request.path_params
         # A retry gets its first answer even when what it names has gone since.
         if key is None and "pipeline" in named:
-            await service.read(lambda: service.pipelines.store.get(named["pipeline"]))
+            await named_pipeline(request, service)
         elif key is None and 404 in endpoint.errors:
             service.catalog.get(named["name"])
         return await defer(request, service, partial(self._answer, endpoint), endpoint.options, endpoint.tables, key)
+
+
+async def named_pipeline(request: Request, service: Service) -> Pipeline:
+    """To a key that lacks one of its indexes, it is as if it did not exist."""
+    name = request.path_params["pipeline"]
+    with suppress(NotFound):
+        if sees_pipeline(caller(request), pipeline := await service.read(lambda: service.pipelines.store.get(name))):
+            return pipeline
+    raise NotFound(f"There is no pipeline {name!r}. GET /v1/pipelines lists them, and PUT creates one.")
 
 
 def resources(service: Service, endpoints: Sequence[Endpoint]) -> dict[str, Resource]:

@@ -7,6 +7,8 @@ from msgspec import Meta, Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
+from app.access import check_definition
+from app.auth import Caller, caller
 from app.catalog import Entry
 from app.options import IndexDefinition, Refresh
 from app.routes.endpoint import Endpoint
@@ -24,14 +26,16 @@ class IndexStatus(Struct):
     stale_reason: Annotated[str | None, Meta(description="Why it is stale, and the way out.")]
     sync: Annotated[Literal["triggers", "poll", "manual"] | None, Meta(description="Null for pushed rows.")]
     synced_at: Annotated[datetime | None, Meta(description="It holds all that the source had committed by then.")]
-    definition: Annotated[dict[str, Any], Meta(description="As PUT takes it, with the defaults filled in.")]
+    definition: Annotated[
+        dict[str, Any], Meta(description="As PUT takes it, with the defaults. Only admins get `reconcile_token`.")
+    ]
 
 
 class IndexList(Struct):
     indexes: list[IndexStatus]
 
 
-def status(service: Service, of: Entry | Record) -> IndexStatus:
+def status(service: Service, of: Entry | Record, who: Caller) -> IndexStatus:
     """A bare record is that of an index that could not be opened."""
     record = of.record if isinstance(of, Entry) else of
     source, fault = record.definition.source, service.sources.fault(record.name)
@@ -43,27 +47,31 @@ def status(service: Service, of: Entry | Record) -> IndexStatus:
         fault,
         source.sync if source else None,
         datetime.fromtimestamp(service.sources.caught_up_at(record), UTC) if source else None,
-        record.definition.model_dump(),
+        record.definition.model_dump(exclude=None if who.role == "admin" else {"reconcile_token"}),
     )
 
 
-def _answer(reply: Reply, service: Service, entry: Entry) -> Response:
-    answer = status(service, entry)
-    return reply.json(answer, answer.stale)
+def statuses(service: Service, who: Caller) -> list[IndexStatus]:
+    known: dict[str, Entry | Record] = {entry.record.name: entry for entry in service.catalog.entries()}
+    known |= service.catalog.failed
+    return [status(service, known[name], who) for name in sorted(known) if who.sees(name)]
+
+
+def _answer(request: Request, service: Service, entry: Entry) -> Response:
+    answer = status(service, entry, caller(request))
+    return Reply(request).json(answer, answer.stale)
 
 
 async def list_indexes(request: Request, service: Service) -> Response:
     """List the indexes"""
     refuse_options(request)
-    listed = [status(service, record) for record in service.catalog.failed.copy().values()]
-    listed += [status(service, entry) for entry in service.catalog.entries()]
-    return Reply(request).json(IndexList(sorted(listed, key=lambda index: index.name)))
+    return Reply(request).json(IndexList(statuses(service, caller(request))))
 
 
 async def get_index(request: Request, service: Service) -> Response:
     """Get an index's state and definition"""
     refuse_options(request)
-    return _answer(Reply(request), service, service.catalog.get(request.path_params["name"]))
+    return _answer(request, service, service.catalog.get(request.path_params["name"]))
 
 
 async def put_index(request: Request, service: Service) -> Response:
@@ -72,10 +80,11 @@ async def put_index(request: Request, service: Service) -> Response:
     Answers when the index is ready. The same definition again changes nothing. A changed one is built beside the old
     index, and is refused if it would discard pushed rows or their columns.
     """
-    name, reply = request.path_params["name"], Reply(request)
-    call = await receive(request, service, IndexDefinition)
+    name, call = request.path_params["name"], await receive(request, service, IndexDefinition)
+    old = service.catalog.find(name)
+    check_definition(caller(request), call.options, old.record.definition if old else None)
     entry = await service.write(lambda: service.sources.define(name, call.options), large=True)
-    return _answer(reply, service, entry)
+    return _answer(request, service, entry)
 
 
 async def delete_index(request: Request, service: Service) -> Response:
@@ -94,10 +103,9 @@ async def refresh_index(request: Request, service: Service) -> Response:
     Afterwards it answers exactly like a new index of the same rows. A source is read in full.
     Lookups and writes go on meanwhile.
     """
-    name, reply = request.path_params["name"], Reply(request)
-    call = await receive(request, service, Refresh)
+    name, call = request.path_params["name"], await receive(request, service, Refresh)
     entry = await service.write(lambda: service.sources.refresh(name, call.options.force), large=True)
-    return _answer(reply, service, entry)
+    return _answer(request, service, entry)
 
 
 _PATH = "/v1/indexes/{name}"

@@ -1,17 +1,22 @@
 """Pipelines and their runs."""
 
+from contextlib import suppress
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
+from app.access import check_pipeline_change, check_run, sees_pipeline
+from app.auth import caller
+from app.counting import count_outcomes
+from app.errors import NotFound
 from app.formats.json_answers import encode
 from app.jobs.receipts import Receipt
 from app.pipelines.answers import RunAnswer, pipeline_answer
 from app.pipelines.resolved import Resolved
 from app.pipelines.steps import Pipeline, Run
-from app.routes.endpoint import Endpoint
+from app.routes.endpoint import Endpoint, named_pipeline
 from app.routes.lookups import QUERY_EXAMPLE
 from app.routes.receiving import receive, refuse_options
 from app.routes.rows import ROW_EXAMPLE
@@ -35,14 +40,16 @@ class PipelineList(Struct):
 async def list_pipelines(request: Request, service: Service) -> Response:
     """List the pipelines"""
     refuse_options(request)
-    stored = await service.read(service.pipelines.store.all)
-    return Reply(request).json(PipelineList([StoredPipeline.of(*each) for each in stored.items()]))
+    who, stored = caller(request), await service.read(service.pipelines.store.all)
+    listed = [StoredPipeline.of(name, pipeline) for name, pipeline in stored.items() if sees_pipeline(who, pipeline)]
+    return Reply(request).json(PipelineList(listed))
 
 
 async def get_pipeline(request: Request, service: Service) -> Response:
     """Get a pipeline's steps"""
     refuse_options(request)
-    return Reply(request).json(StoredPipeline.of(request.path_params["pipeline"], await _stored(request, service)))
+    pipeline = await named_pipeline(request, service)
+    return Reply(request).json(StoredPipeline.of(request.path_params["pipeline"], pipeline))
 
 
 async def put_pipeline(request: Request, service: Service) -> Response:
@@ -51,13 +58,21 @@ async def put_pipeline(request: Request, service: Service) -> Response:
     The steps are checked against their indexes.
     """
     name, call = request.path_params["pipeline"], await receive(request, service, Pipeline)
-    await service.write(lambda: service.pipelines.define(name, call.options, service.limits))
+
+    def work() -> None:
+        check_pipeline_change(caller(request), call.options)
+        with suppress(NotFound):
+            check_pipeline_change(caller(request), service.pipelines.store.get(name))
+        service.pipelines.define(name, call.options, service.limits)
+
+    await service.write(work)
     return Reply(request).json(StoredPipeline.of(name, call.options))
 
 
 async def delete_pipeline(request: Request, service: Service) -> Response:
     """Delete a pipeline"""
     refuse_options(request)
+    check_pipeline_change(caller(request), await named_pipeline(request, service))
     await service.write(lambda: service.pipelines.store.delete(request.path_params["pipeline"]))
     return Response(status_code=204)
 
@@ -67,7 +82,8 @@ async def run_pipeline(request: Request, service: Service) -> Response:
 
     Every row comes back with its key, or with the reason why it has none. A run that inserts is all or nothing.
     """
-    pipeline, call = await _stored(request, service), await receive(request, service, Run, "rows")
+    pipeline, call = await named_pipeline(request, service), await receive(request, service, Run, "rows")
+    check_run(caller(request), pipeline, call.options.dry_run)
     reply = Reply(request, call.options, call.form)
 
     saved: dict[bool, Response] = {}
@@ -85,14 +101,12 @@ async def run_pipeline(request: Request, service: Service) -> Response:
     def work() -> Response:
         before_commit = save_ahead if call.save_ahead else None
         state = service.pipelines.run(pipeline, call.uploads[0], call.options, reply.form, call.progress, before_commit)
+        if not call.options.dry_run:
+            count_outcomes(request.path_params["pipeline"], state.outcomes)
         # After the commit, only `stale` can change.
         return saved.get(state.stale) or answer(state)
 
     return await (service.write if pipeline.steps[-1].insert else service.read)(work, call.large)
-
-
-async def _stored(request: Request, service: Service) -> Pipeline:
-    return await service.read(lambda: service.pipelines.store.get(request.path_params["pipeline"]))
 
 
 _PATH = "/v1/pipelines/{pipeline}"

@@ -11,6 +11,7 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
+from app.auth import CALLER
 from app.errors import Forbidden, Malformed, NotFound, TooLarge, UnsupportedFormat, status_of
 from app.problems import problem
 from app.reconciliation import Extension, Query, Reconciler
@@ -44,10 +45,15 @@ def _reconciler(request: Request, service: Service) -> Reconciler:
     name, catalog = request.path_params["name"], service.catalog
     entry = None if name in catalog.failed else catalog.find(name)
     token = entry.record.definition.reconcile_token if entry else None
-    if not entry or not token:
+    who, given = request.scope[CALLER], dict(query(request)).get("token", "")
+    # Others must not learn which indexes there are.
+    if not token and who and who.sees(name):
         raise NotFound("There is no such index, or its definition has no `reconcile_token`.")
-    if not hmac.compare_digest(dict(query(request)).get("token", "").encode(), token.encode()):
-        raise Forbidden("The token is missing or not right. Add the index's `reconcile_token` to the URL as ?token=….")
+    if not entry or not token or not hmac.compare_digest(given.encode(), token.encode()):
+        raise Forbidden(
+            "The token is missing or not right, or no index of this name has one. "
+            "Add the index's `reconcile_token` to the URL as ?token=…."
+        )
     return Reconciler(entry, catalog.decisions.verdicts(entry.record, entry.index), service.limits)
 
 

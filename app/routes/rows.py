@@ -9,6 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from app import pushed
+from app.auth import caller
 from app.catalog import Entry
 from app.formats.json_answers import Row
 from app.jobs.receipts import Receipt
@@ -45,7 +46,7 @@ async def _write(request: Request, service: Service, model: type[Replace | Upser
     reply = Reply(request)
 
     def answer(entry: Entry, count: int, keys: Ints | None, to_come: int = 0) -> Response:
-        after: dict[str, Any] = asdict(status(service, entry)) | {"rows": len(entry.index) + to_come}
+        after: dict[str, Any] = asdict(status(service, entry, caller(request))) | {"rows": len(entry.index) + to_come}
         return reply.json(WriteAnswer(**after, written=count, keys=UNSET if keys is None else keys.tolist()), False)
 
     def save_ahead(entry: Entry, rows: Table, keys: Ints | None) -> None:

@@ -1,0 +1,43 @@
+"""What is counted for `/metrics`. This is on the path of every request, so all else waits for the scrape."""
+
+import threading
+from bisect import bisect_left
+
+import numpy as np
+
+from app.tally import Label, Tally
+from indexes.jit import Bytes
+
+BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)
+"""In seconds. A request's row has a cell for each, one for slower requests, and last their nanoseconds."""
+
+tally = Tally()
+
+_BOUNDS = [round(seconds * 1e9) for seconds in BUCKETS]
+_turn = threading.Lock()
+
+
+def count_request(route: str, status: int, nanoseconds: int) -> None:
+    """Call this on the event loop."""
+    label = ("request", route, status)
+    cells = tally.rows.get(label) or tally.row(label)
+    cells[bisect_left(_BOUNDS, nanoseconds)] += 1
+    cells[-1] += nanoseconds
+
+
+def count_decisions(operation: str, index: str, decisions: Bytes) -> None:
+    _count(("decisions", index, operation), decisions)
+
+
+def count_outcomes(pipeline: str, outcomes: Bytes) -> None:
+    _count(("outcomes", pipeline), outcomes)
+
+
+def _count(label: Label, codes: Bytes) -> None:
+    cells = tally.rows.get(label) or tally.row(label)
+    with _turn:
+        if len(codes) == 1:
+            cells[codes.item()] += 1
+        else:
+            for code, count in enumerate(np.bincount(codes).tolist()):
+                cells[code] += count

@@ -1,0 +1,29 @@
+"""An index as a file."""
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from app.routes.endpoint import Endpoint
+from app.routes.receiving import refuse_options
+from app.saved import MEDIA_TYPE, write_saved
+from app.service import Service
+from indexes.confidence import weights_for
+
+
+async def export_index(request: Request, service: Service) -> Response:
+    """Save an index for lookups on Spark
+
+    One file with the definition, all current rows and the decisions. An index with a source first catches up with it.
+    """
+    refuse_options(request)
+    entry = await service.sources.fresh_async(request.path_params["name"])
+
+    def work() -> Response:
+        decisions = service.catalog.decisions.listed(entry.record).values()
+        weights = weights_for("lookup") if service.settings.lookup_weights else None
+        return Response(write_saved(entry.index, entry.record.definition, decisions, weights), media_type=MEDIA_TYPE)
+
+    return await service.read(work, large=True)
+
+
+ENDPOINTS = (Endpoint("GET", "/v1/indexes/{name}/export", export_index, download=MEDIA_TYPE, errors=(404, 503)),)
