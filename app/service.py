@@ -27,6 +27,8 @@ class Service:
         records = Records(catalog.store, catalog.directory.path / "jobs", self.limits.job_days)
         self.jobs = Jobs(records, self.limits, lambda name: self.sources.fresh(name).index)
         self.ready = False
+        self.shared = False
+        """Whether other processes serve the same indexes."""
         self.joined: deque[tuple[str, tuple[str, ...] | None]] = deque(maxlen=8)
         """The latest snapshots and columns of exact lookups. The first such lookup reads every row."""
         self._settled = asyncio.Event()
@@ -56,3 +58,6 @@ class Service:
         await self._settled.wait()
         if not self.ready:
             raise Unavailable("The service is stopping. Try again when it has restarted.")
+
+    async def catch_up(self, name: str | None) -> None:
+        """Take in what other processes have written to this index or, without a name, to any."""
