@@ -53,7 +53,7 @@ class _Lines(logging.Formatter):
         if record.exc_info and record.exc_info[1]:
             message += f": {trace(record.exc_info[1])}"
         if self._as_json:
-            line = {"time": time, "level": record.levelname.lower(), "message": message, "pid": record.process}
+            line = {"time": time, "level": record.levelname, "message": message, "pid": record.process}
             return json.dumps(line | fields)
         return " ".join([time, record.levelname, message, *(f"{name}={value}" for name, value in fields.items())])
 

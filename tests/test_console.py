@@ -59,7 +59,9 @@ def page(browser):
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    with serve(tmp_path_factory.mktemp("demo"), "--demo", LIKEWISE_API_KEY="open sesame") as server:
+    others = '[{"key": "reader", "indexes": ["customers"]}, {"key": "writer", "role": "write"}]'
+    keys = {"LIKEWISE_API_KEY": "open sesame", "LIKEWISE_API_KEYS": others}
+    with serve(tmp_path_factory.mktemp("demo"), "--demo", **keys) as server:
         server.headers["Authorization"] = "Bearer open sesame"
         yield server
 
@@ -234,7 +236,7 @@ def test_with_the_key_a_table_becomes_an_index_whose_staleness_is_explained(page
     expect(page.get_by_role("alert")).to_have_text("That key is not right.")
     page.get_by_label("API key").fill("open sesame")
     click(page, "Continue")
-    with closing(sqlite3.connect(demo.wait_for_log(r"SQLite file (.+)")[1], isolation_level=None)) as shop:
+    with closing(sqlite3.connect(demo.wait_for_log(r"SQLite file (.+?\.db)")[1], isolation_level=None)) as shop:
         shop.execute("CREATE TABLE staff (no INTEGER PRIMARY KEY, name TEXT, desk TEXT)")
         shop.execute("INSERT INTO staff VALUES (1, 'Ada Byron', 'north')")
         click(page, "From a database")
@@ -257,6 +259,37 @@ def test_with_the_key_a_table_becomes_an_index_whose_staleness_is_explained(page
     click(page, "Delete this index")
     expect(page.get_by_role("heading", name="Indexes")).to_be_visible()
     refusal(demo.get("/v1/indexes/staff"), 404)
+
+
+def test_a_lesser_key_is_offered_only_what_it_may_do(page, demo):
+    demo.call("POST", "/v1/indexes/customers/decisions", {"decisions": [{"row": {"name": "Beth O."}, "is": 4}]})
+    refused = []
+    page.on("response", lambda response: response.status == 403 and refused.append(response.url))
+    visit(page, demo, "new")
+    page.get_by_label("API key").fill("reader")
+    click(page, "Continue")
+    expect(page.locator("tbody strong")).to_have_text(["customers"])
+    expect(page.get_by_role("link", name="New index")).to_have_count(0)
+    page.get_by_role("link", name="customers").click()
+    expect(page.locator(".tabs button")).to_have_text(["Match a file", "Search", "Decisions"])
+    drop(page, "orders.csv", "name,city\nJonh Sward,Redmond\nWulfric Dray,Quay\n")
+    click(page, "Match 2 rows")
+    page.get_by_role("slider").fill("100")
+    expect(page.get_by_text("Reviewing needs a key that may write")).to_be_visible()
+    click(page, "Decisions")
+    expect(page.get_by_text("Beth O.")).to_be_visible()
+    expect(page.get_by_role("button", name="Take back")).to_have_count(0)
+
+    page.get_by_role("link", name="Change key (read)").click()
+    page.get_by_label("API key").fill("writer")
+    click(page, "Continue")
+    click(page, "Decisions")
+    click(page, "Take back")
+    expect(page.get_by_text("No decisions yet")).to_be_visible()
+    click(page, "Manage")
+    expect(page.get_by_role("heading", name="Replace all rows")).to_be_visible()
+    expect(page.get_by_role("button", name="Delete this index")).to_be_hidden()
+    assert refused == []
 
 
 def test_only_the_consoles_own_files_are_served_without_a_key(demo):

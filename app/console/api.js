@@ -13,8 +13,12 @@ export const FORMATS = {
   arrows: "application/vnd.apache.arrow.stream",
 };
 
-// The page sets `ask`, which resolves once another key has been typed.
-export const access = { ask: null };
+// The page sets `ask`, which resolves once another key has been typed, and what the service says about that key.
+export const access = { ask: null, role: "read", indexes: null };
+
+// The pages offer only what the key may do. It is the service that enforces it.
+const ROLES = ["read", "write", "admin"];
+export const may = (role) => ROLES.indexOf(access.role) >= ROLES.indexOf(role);
 
 export const indexPath = (name) => `v1/indexes/${encodeURIComponent(name)}`;
 

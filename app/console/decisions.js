@@ -1,6 +1,6 @@
 // The remembered decisions, the latest first.
 
-import { call } from "./api.js";
+import { call, may } from "./api.js";
 import { Badge, html, PAGE, Pager, Problem, short, text, useLoaded, useState, useTask, when } from "./ui.js";
 
 function verdict(decision) {
@@ -31,7 +31,7 @@ export function Decisions({ path, columns }) {
       <td>${verdict(decision)}${!decision.applies && html`<small>That row is gone.</small>`}</td>
       <td>${decision.by}</td>
       <td class="muted">${when(decision.at)}</td>
-      <td><button class="quiet" disabled=${task.busy} onClick=${() => takeBack(decision.id)}>Take back</button></td>
+      <td>${may("write") && html`<button class="quiet" disabled=${task.busy} onClick=${() => takeBack(decision.id)}>Take back</button>`}</td>
     </tr>`;
   return html`<section class="card">
     <${Problem} of=${listed} /><${Problem} of=${task} />

@@ -1,6 +1,6 @@
 // The list of indexes, and the page of one.
 
-import { call, indexPath, sendFile } from "./api.js";
+import { call, indexPath, may, sendFile } from "./api.js";
 import { Decisions } from "./decisions.js";
 import { FilePicker } from "./files.js";
 import { MatchFile } from "./match.js";
@@ -8,7 +8,7 @@ import { Search } from "./search.js";
 import { Badge, count, html, number, Problem, Tabs, useEffect, useLoaded, useState, useTask, when } from "./ui.js";
 
 const SYNC = { triggers: "followed by triggers", poll: "polled", manual: "refreshed by hand" };
-const TABS = { match: "Match a file", search: "Search", decisions: "Decisions", manage: "Manage" };
+const TABS = { match: "Match a file", search: "Search", decisions: "Decisions" };
 
 // The indexes, asked for again every few seconds, since a source may fall behind.
 function useIndexes() {
@@ -44,7 +44,7 @@ export function IndexList() {
     </tr>`;
   return html`<div class="heading">
       <h1>Indexes</h1>
-      <a class="button primary" href="#/new">New index</a>
+      ${may("admin") && html`<a class="button primary" href="#/new">New index</a>`}
     </div>
     <${Problem} of=${loaded} />
     ${indexes?.length > 0 &&
@@ -54,7 +54,9 @@ export function IndexList() {
         <tbody>${indexes.map(row)}</tbody>
       </table>
     </section>`}
+    ${indexes?.length === 0 && !may("admin") && html`<p class="card empty muted">There is no index for this key yet.</p>`}
     ${indexes?.length === 0 &&
+    may("admin") &&
     html`<section class="card empty">
       <h2>Start with the list that you trust</h2>
       <p class="muted">Make an index of your customers, suppliers or products. Then match any other file against it.</p>
@@ -67,7 +69,7 @@ export function IndexPage({ name }) {
   const [chosen, setTab] = useState("match");
   const index = indexes?.find((each) => each.name === name);
   if (!index) return html`<${Problem} of=${indexes ? { error: `There is no index “${name}”.` } : loaded} />`;
-  const tab = index.state === "failed" ? "manage" : chosen;
+  const tab = index.state === "failed" && may("admin") ? "manage" : chosen;
   const about = { index, path: indexPath(name), columns: columnsOf(index) };
   return html`<div class="heading">
       <h1>${name}</h1>
@@ -76,7 +78,7 @@ export function IndexPage({ name }) {
     </div>
     <${Problem} of=${loaded} />
     ${index.stale && html`<p class="notice">${index.stale_reason} Until then, the rows of ${when(index.synced_at)} answer.</p>`}
-    <${Tabs} tabs=${TABS} chosen=${tab} onChoose=${setTab} />
+    <${Tabs} tabs=${may("write") ? { ...TABS, manage: "Manage" } : TABS} chosen=${tab} onChoose=${setTab} />
     <div hidden=${tab !== "match"}><${MatchFile} ...${about} shown=${tab === "match"} /></div>
     ${tab === "search" && html`<${Search} ...${about} />`}
     ${tab === "decisions" && html`<${Decisions} ...${about} />`}
@@ -110,7 +112,7 @@ function Manage({ index, path, columns, onChange }) {
             ${upload &&
             html`<button disabled=${task.busy} onClick=${change(() => sendFile("PUT", `${path}/rows`, upload))}>Replace rows</button>`}`}
     </section>
-    <section class="card">
+    <section class="card" hidden=${!may("admin")}>
       <h2>Delete</h2>
       <button class="danger" disabled=${task.busy} onClick=${remove}>Delete this index</button>
     </section>`;

@@ -1,6 +1,6 @@
 // Matching a file against an index.
 
-import { readTable, sendFile } from "./api.js";
+import { may, readTable, sendFile } from "./api.js";
 import { Differences, Meter } from "./differences.js";
 import { Download, FilePicker, freePrefix } from "./files.js";
 import { Histogram } from "./histogram.js";
@@ -174,7 +174,9 @@ function Result({ path, upload, query, lines: matched, shown, onClose }) {
           <div class="heading">
             <h2>${filter ? DECISIONS[filter] : "All rows"}</h2>
             <span class="muted">Below each value is that of the best candidate.</span>
+            ${sides.review.length > 0 && !may("write") && html`<span class="muted">Reviewing needs a key that may write.</span>`}
             ${sides.review.length > 0 &&
+            may("write") &&
             html`<button class="primary" onClick=${() => setQueue([...new Set(sides.review.map((line) => line.input))])}>
               Review ${count(sides.review.length, "row")}
             </button>`}

@@ -1,6 +1,6 @@
 // Making an index from a file or a connection's table.
 
-import { call, indexPath, sendFile } from "./api.js";
+import { access, call, indexPath, sendFile } from "./api.js";
 import { ColumnPicker, compared } from "./columns.js";
 import { FilePicker } from "./files.js";
 import { html, Problem, Tabs, useLoaded, useState, useTask } from "./ui.js";
@@ -16,7 +16,7 @@ const asName = (name) => name.replace(/[^\p{L}\p{N}_.-]+/gu, "_").replace(/^[.-]
 export function NewIndex() {
   const [from, setFrom] = useState("file");
   const [origin, setOrigin] = useState();
-  const connections = useLoaded((job) => call("GET", "v1/connections", undefined, job), []).value?.connections ?? [];
+  const connections = useLoaded((job) => !access.indexes && call("GET", "v1/connections", undefined, job), []).value?.connections ?? [];
   function read(upload) {
     const key = upload?.columns.filter(({ name, unique }) => unique && /(^|[\W_])(id|key|code|no|number)$/i.test(name.replace(/(?<=[a-z])(?=[A-Z])/g, " ")));
     const name = upload?.file.name.replace(/\.[^.]+(\.gz)?$/, "");
