@@ -95,6 +95,8 @@ class Resource:
         try:
             if not self.service.ready and endpoint.waits:
                 await self.service.wait_until_ready()
+            if self.service.shared and endpoint.path.startswith("/v1/indexes"):
+                await self.service.catch_up(request.path_params.get("name"))
             if may_defer and endpoint.can_be_job:
                 key = request.headers.get(RETRY_KEY) if endpoint.retryable else None
                 if key is not None or prefers_async(request):

@@ -57,6 +57,8 @@ async def metrics(request: Request, service: Service) -> Response:
     if service.ready:
         with suppress(LikewiseError, TimeoutError):
             async with asyncio.timeout(_DATABASE_SECONDS):
+                if service.shared:
+                    await service.catch_up(None)
                 stored = await asyncio.to_thread(service.pipelines.store.all)
                 pipelines = [name for name, pipeline in stored.items() if sees_pipeline(who, pipeline)]
                 jobs = Counter(job.state for job, _ in await service.jobs.all())
