@@ -27,6 +27,10 @@ class NotAcceptable(ServiceError):
     status = 406
 
 
+class Stalled(ServiceError):
+    status = 408
+
+
 class Conflict(ServiceError):
     status = 409
 
@@ -41,6 +45,12 @@ class UnsupportedFormat(ServiceError):
 
 class Overloaded(ServiceError):
     status = 429
+
+
+class Gone(ServiceError):
+    """Only the log and the metrics see this."""
+
+    status = 499
 
 
 class Unavailable(ServiceError):

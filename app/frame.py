@@ -74,6 +74,10 @@ class Frame:
         kinds[kinds == DATE] = TEXT
         return kinds
 
+    @property
+    def text_bytes(self) -> int:
+        return sum(int(starts[-1] - starts[0]) for _, starts in (buffers(column.text) for column in self.columns))
+
     def to_table(self) -> Table:
         if not self.names:
             return Table.from_rows([{}] * self.size)

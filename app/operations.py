@@ -3,30 +3,32 @@
 With `flat`, the answer will be a file, whose column names are then checked before the work and not after it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TypeVar, cast
 
 import numpy as np
 
+from app.admission import need
 from app.columns import find_name, known_name, locate, pick
 from app.decisions.applying import apply
 from app.decisions.verdicts import Verdicts
 from app.errors import ServiceError
+from app.estimates import CELL_OVERHEAD, GROUPED_FORM, READING, for_candidates
 from app.formats.flat_answers import group_header, lookup_header
 from app.formats.upload import Upload
-from app.limits import CELL_OVERHEAD, Limits
+from app.limits import Limits
 from app.options import GENERATED_KEY, Compare, ExactLookup, FuzzyLookup, Grouping, Match
-from app.reference import check_compared, expected_names, key_table, stored_rows, with_keys
-from app.results import Found, Grouped
+from app.reference import building, check_compared, expected_names, key_table, stored_rows, with_keys
+from app.results import Found, Grouped, stored_sizes
 from indexes.compare import compare
-from indexes.definition import Column, ExactOptions, FuzzyOptions, Newest, Survival
+from indexes.definition import Column, Comparison, ExactOptions, FuzzyOptions, Newest, Survival
 from indexes.errors import InvalidInput
 from indexes.exact import exact_lookup
 from indexes.fuzzy import fuzzy_lookup
-from indexes.group import group
+from indexes.group import Groups, group
 from indexes.index import Index
-from indexes.jit import Doubles, Ints
+from indexes.jit import Doubles
 from indexes.keys import check_keys
 from indexes.matches import Matches
 from indexes.parallel import Progress
@@ -35,7 +37,9 @@ from indexes.table import Table
 
 Asked = TypeVar("Asked", bound=ExactOptions | FuzzyOptions)
 
-_FEW_CANDIDATES = 100
+_FEW_CANDIDATES = 20
+_LIGHT_BYTES = 1 << 17
+_LARGE_ANSWER = "The answer would be too large. "
 
 
 def look_up(
@@ -79,30 +83,41 @@ def find_matches(
     progress: Progress | None = None,
 ) -> Matches:
     """For a stored index, `verdicts` are `catalog.decisions.verdicts(entry.record, entry.index)`."""
-    limits.check("answer_candidates", len(queries) * min(options.limit, len(index)))
+    most, on = len(queries) * min(options.limit, len(index)), options.on or index.plan.names
+    limits.check("answer_candidates", most)
     if isinstance(options, ExactOptions):
+        # Few rows are equal to many.
+        need("work", for_candidates(min(most, 2 * len(queries)), len(on), explained=False), more=True)
         matches = exact_lookup(index, queries, options)
     else:
-        on = options.on or index.plan.names
         check_compared(queries, [column for column in index.definition.columns if column.name in on], limits)
         if options.exhaustive:
             limits.check("exhaustive_pairs", len(queries) * len(index))
+        need("work", for_candidates(most, len(on), options.explain), more=True)
         matches = fuzzy_lookup(index, queries, options, progress)
     if verdicts:
         matches = apply(verdicts, index, queries, options, matches)
     if len(matches.rows) > _FEW_CANDIDATES:
-        limits.check("decoded_bytes", _stored_bytes(index, matches.rows), "The answer would be too large. ")
+        # An answer repeats a stored row each time that it is found.
+        size = int(stored_sizes(index, matches.rows).sum())
+        limits.check("decoded_bytes", size, _LARGE_ANSWER)
+        need("answer", size)
     return matches
 
 
-def _stored_bytes(index: Index, rows: Ints) -> int:
-    """An answer repeats a stored row each time that it is found."""
-    size = len(rows) * len(index.names) * CELL_OVERHEAD
-    for segment, start, stop in zip(index.segments, index.bases, index.bases[1:], strict=False):
-        _, offsets, _, width = segment.table.cells
-        own = (rows[(rows >= start) & (rows < stop)] - start) * width
-        size += int((offsets[own + width] - offsets[own]).sum())
-    return size
+def is_light(found: Found) -> bool:
+    """Whether its answer is quickly written. Stored rows may be of any size."""
+    index, rows = found.index, found.matches.rows
+    if len(rows) > _FEW_CANDIDATES:
+        return bool(stored_sizes(index, rows).sum() <= _LIGHT_BYTES)
+    # For so few, numpy's calls would cost more than this loop.
+    size = 0
+    for row in rows.tolist():
+        level = (row >= index.bases[1]) + (row >= index.bases[2])
+        _, offsets, _, width = index.segments[level].table.cells
+        first = (row - index.bases[level]) * width
+        size += offsets.item(first + width) - offsets.item(first) + CELL_OVERHEAD * width
+    return size <= _LIGHT_BYTES
 
 
 def index_reference(upload: Upload, options: Match, limits: Limits) -> Index:
@@ -111,7 +126,8 @@ def index_reference(upload: Upload, options: Match, limits: Limits) -> Index:
     limits.check("index_rows", len(rows))
     if options.generates_keys and GENERATED_KEY not in rows.names:
         rows = with_keys(rows, np.arange(1, len(rows) + 1))
-    return Index.build(options.for_engine(), rows)
+    with building(rows, options.columns):
+        return Index.build(options.for_engine(), rows)
 
 
 def group_rows(
@@ -131,8 +147,36 @@ def group_rows(
     # With the key first, it settles which of several equal rows represents them.
     named = named.select(needed)
     check_compared(named, options.columns, limits)
-    groups = group(named, options, options.min_similarity, progress)
-    return Grouped(rows, keys, clean_values(named, rules, groups), groups.representative, groups.score)
+    groups = find_groups(named, options, options.min_similarity, progress)
+    return Grouped(rows, keys, surviving(named, rules, groups, limits), groups.representative, groups.score)
+
+
+def find_groups(rows: Table, comparison: Comparison, min_similarity: float | None, progress: Progress | None) -> Groups:
+    def told(done: int, forms: int) -> None:
+        # Copies of a row cost nothing here, and only the engine knows how many there are.
+        need("pairs", GROUPED_FORM * forms)
+        if progress:
+            progress(done, forms)
+
+    with building(rows, comparison.columns):
+        groups = group(rows, comparison, min_similarity, told)
+    need("build", 0)
+    need("pairs", 0)
+    return groups
+
+
+def surviving(rows: Table, rules: Mapping[str, Survival], groups: Groups, limits: Limits) -> Table:
+    """Each row gets its group's values, so one long value in a large group is a large table."""
+    sizes, width = np.diff(rows.cells.offsets), len(rows.names)
+    size = CELL_OVERHEAD * len(rows) * len(rules)
+    for at, rule in zip(rows.positions(list(rules)), rules.values(), strict=True):
+        longest = np.zeros(len(rows), np.int64) if at < 0 else sizes[at::width].copy()
+        if rule != "representative":
+            np.maximum.at(longest, groups.representative, longest.copy())
+        size += int(longest[groups.representative].sum())
+    limits.check("decoded_bytes", size, _LARGE_ANSWER)
+    need("work", READING * size, more=True)
+    return clean_values(rows, rules, groups)
 
 
 def compare_pairs(upload: Upload, options: Compare, limits: Limits) -> Doubles:

@@ -12,7 +12,7 @@ from app.logs import REQUEST_ID
 PROBLEM = "application/problem+json"
 
 # Python's own phrases for these depend on its version.
-_TITLES = {413: "Content Too Large", 422: "Unprocessable Content"}
+_TITLES = {413: "Content Too Large", 422: "Unprocessable Content", 499: "Client Closed Request"}
 
 
 class Problem(msgspec.Struct):
@@ -28,4 +28,6 @@ class Problem(msgspec.Struct):
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
     title = _TITLES.get(status) or HTTPStatus(status).phrase
     body = Problem("about:blank", title, status, detail, REQUEST_ID.get().decode())
+    if status == 429:
+        headers = {"Retry-After": "5", **(headers or {})}
     return Response(msgspec.json.encode(body), status, headers, PROBLEM)

@@ -1,11 +1,14 @@
 """Turning input into the rows that an index stores."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 
 import numpy as np
 import pyarrow as pa
 
+from app import admission
 from app.columns import adopt, locate
+from app.estimates import for_build
 from app.limits import Limits
 from app.options import GENERATED_KEY, Reference
 from indexes.definition import Column
@@ -49,6 +52,11 @@ def check_compared(rows: Table, columns: Sequence[Column], limits: Limits, posit
         row = cell // width if positions is None else positions[cell // width]
         place = f"Row {row + 1}, column {rows.names[cell % width]!r} is too long. "
         limits.check("compared_characters", characters, place)
+
+
+def building(rows: Table, columns: Sequence[Column]) -> AbstractContextManager[None]:
+    """Hold this while an index is built, and commit only after it: it may refuse on entering and on leaving."""
+    return admission.building(for_build(rows, columns))
 
 
 def key_table(keys: Ints) -> Table:

@@ -174,7 +174,9 @@ def test_an_unexpected_error_is_a_problem_and_its_message_is_not_logged(caplog):
     async def fail(request, service):
         raise KeyError(request.url.path)
 
-    resource = Resource(SimpleNamespace(ready=True, shared=False), {"GET": Endpoint("GET", "/healthz", fail, waits=False)})
+    resource = Resource(
+        SimpleNamespace(ready=True, shared=False), {"GET": Endpoint("GET", "/healthz", fail, waits=False)}
+    )
     client = httpx.AsyncClient(transport=httpx.ASGITransport(Front(lambda scope: resource, ())))
     response = asyncio.run(client.get("http://localhost/secret"))
     assert "secret" not in refusal(response, 500)

@@ -3,36 +3,40 @@
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, cycle
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from app.admission import need, still_wanted
+from app.estimates import CELL_OVERHEAD, READING
 from app.formats import media
 from app.formats.arrow_messages import measure_messages
 from app.formats.compression import Buffer, expand
 from app.formats.header import refuse_repeated_names
+from app.formats.parquet_pages import Pages, measure_pages
 from app.formats.types import from_typed
-from app.formats.upload import Upload
+from app.formats.upload import File
 from app.frame import STRING, Frame
-from app.limits import CELL_OVERHEAD, Limits
+from app.limits import Limits
 from indexes.errors import InvalidInput
 
 _ROWS_IN_A_GROUP = 1 << 18
+_BYTES_IN_A_GROUP = _BYTES_AT_ONCE = 64 << 20
 
 
-class _TypedFile(Upload):
+class _TypedFile(File):
     has_header = True
 
-    def __init__(self, data: Buffer, limits: Limits) -> None:
-        super().__init__(limits)
-        self._data = data
+    def _buffer(self) -> pa.Buffer:
+        return pa.py_buffer(expand(self._take(), self.limits))
 
-    def _take(self) -> pa.Buffer:
-        data, self._data = self._data, b""
-        return pa.py_buffer(expand(data, self.limits))
+    def _admit(self, size: int) -> None:
+        """`size` is what the library is about to allocate."""
+        self.limits.check("decoded_bytes", size)
+        need("decoding", size)
 
     def _counted(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> pa.Table:
         refuse_repeated_names([name.strip() for name in schema.names])
@@ -44,36 +48,43 @@ class _TypedFile(Upload):
             batch.validate(full=True)
             size += sum(_expanded(column, name) for name, column in zip(schema.names, batch.columns, strict=True))
             self.limits.check("decoded_bytes", size)
+            need("reading", READING * size)
             kept.append(batch)
+        # Counting is over, and what the library held is among the rows or gone.
+        need("decoding", 0)
         return pa.Table.from_batches(kept) if kept else schema.empty_table()
 
 
 class ParquetFile(_TypedFile):
     def _read(self, expected: Sequence[str]) -> Frame:
         with _readable("Parquet"):
-            data = self._take()
+            data = self._buffer()
             described = pq.ParquetFile(data)
             about, schema = described.metadata, described.schema_arrow
             self.limits.check_shape(about.num_rows, len(schema))
             groups = map(about.row_group, range(about.num_row_groups))
             chunks = [group.column(at) for group in groups for at in range(about.num_columns)]
-            self.limits.check("decoded_bytes", sum(map(_chunk_size, chunks)))
+            pages = measure_pages(data, chunks)
+            # A value of a fixed length is written out at once, even from a dictionary.
+            fixed = [max(about.schema.column(at).length or 0, 0) for at in range(about.num_columns)]
+            sizes = (max(own.size, own.values * max(CELL_OVERHEAD, length)) for own, length in zip(pages, cycle(fixed)))
+            self._admit(sum(sizes))
             # A repeated text stays one dictionary entry until it is counted. Delta encodings cannot be read so.
             texts = {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}
             deltas = {chunk.path_in_schema for chunk in chunks if "DELTA_" in "".join(chunk.encodings)} & texts
             file = pq.ParquetFile(data, metadata=about, read_dictionary=list(texts - deltas))
-            # A dictionary cannot span row groups inside a nested column.
-            batches = (
-                batch
-                for group in range(about.num_row_groups)
-                for batch in file.iter_batches(256 if deltas else 1 << 20, [group])
+            at_once = self._rows_at_once(
+                about, [own for chunk, own in zip(chunks, pages, strict=True) if chunk.path_in_schema in deltas]
             )
+            # A dictionary cannot span row groups inside a nested column.
+            batches = (batch for group in range(about.num_row_groups) for batch in file.iter_batches(at_once, [group]))
             table = self._counted(schema, batches)
-            return _frame(table, [_without_views(field.type) for field in schema])
+            return _frame(table, [_without_views(field.type) for field in schema], self.limits)
 
-
-def _chunk_size(chunk: pq.ColumnChunkMetaData) -> int:
-    return int(max(chunk.total_uncompressed_size, chunk.num_values * CELL_OVERHEAD))
+    def _rows_at_once(self, about: pq.FileMetaData, deltas: Sequence[Pages]) -> int:
+        """In a delta encoding a value may repeat the one before it, so each can be as long as its page."""
+        longest = max((own.largest for own in deltas), default=0) * len(deltas) // max(about.num_row_groups, 1)
+        return min(max(4 * _BYTES_AT_ONCE // longest, 1), 256) if longest else 1 << 20
 
 
 class ArrowFile(_TypedFile):
@@ -81,13 +92,13 @@ class ArrowFile(_TypedFile):
 
     def _read(self, expected: Sequence[str]) -> Frame:
         with _readable("Arrow"):
-            data = self._take()
+            data = self._buffer()
             is_file = data[:6].to_pybytes() == b"ARROW1"
             reader = pa.ipc.open_file(data) if is_file else pa.ipc.open_stream(data)
-            self.limits.check("decoded_bytes", measure_messages(data, is_file))
+            self._admit(measure_messages(data, is_file))
             batches = map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
             table = self._counted(reader.schema, batches)
-            return _frame(table, [_without_views(field.type) for field in table.schema])
+            return _frame(table, [_without_views(field.type) for field in table.schema], self.limits)
 
 
 @contextmanager
@@ -116,11 +127,12 @@ def _without_views(kind: pa.DataType) -> pa.DataType:
     return {pa.string_view(): STRING, pa.binary_view(): pa.large_binary()}.get(kind, kind)
 
 
-def _frame(table: pa.Table, types: Sequence[pa.DataType]) -> Frame:
+def _frame(table: pa.Table, types: Sequence[pa.DataType], limits: Limits) -> Frame:
     columns = []
     for values, kind in zip(table.columns, types, strict=True):
+        still_wanted()
         # A column with a dictionary for each batch could be neither taken from nor written as an Arrow file.
-        columns.append(from_typed(values.cast(kind).unify_dictionaries()))
+        columns.append(from_typed(values.cast(kind).unify_dictionaries(), limits))
     return Frame(tuple(name.strip() for name in table.column_names), columns, len(table) if columns else 0)
 
 
@@ -194,7 +206,7 @@ def _gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """Small row groups would make a Parquet file large and slow."""
     held: list[pa.Table] = []
     for table in tables:
-        if sum(map(len, held)) >= _ROWS_IN_A_GROUP:
+        if sum(map(len, held)) >= _ROWS_IN_A_GROUP or sum(each.nbytes for each in held) >= _BYTES_IN_A_GROUP:
             yield pa.concat_tables(held)
             held = []
         held.append(table)

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 
 from isal import igzip, isal_zlib
 
+from app.admission import need, still_wanted
 from app.limits import Limits
 from indexes.errors import InvalidInput
 
 Buffer = bytes | bytearray
 
 _PIECE = 1 << 20
-_KEPT_UNCOUNTED = 256 << 20
+_KEPT_UNCOUNTED = 64 << 20
 """Past this size the rest is counted before any more is kept, so that a bomb is refused in little memory."""
 
 
@@ -30,9 +31,11 @@ def expand(data: Buffer, limits: Limits, *also: str) -> Buffer:
         for name in ("decoded_bytes", *also):
             limits.check(name, size)
         if size <= _KEPT_UNCOUNTED:
+            need("expanded", size)
             expanded += piece
     if size > len(expanded):
         expanded.clear()
+        need("expanded", size)
         for piece in _pieces(data):
             expanded += piece
     return expanded
@@ -44,6 +47,7 @@ def _pieces(data: Buffer) -> Iterator[bytes]:
         with igzip.IGzipFile(fileobj=io.BytesIO(data)) as file:  # type: ignore[no-untyped-call]
             while piece := file.read(_PIECE):
                 size += len(piece)
+                still_wanted()
                 yield piece
     except EOFError:
         raise InvalidInput(f"The gzip data is cut off: it ends at byte {len(data):,}. Send the whole file.") from None

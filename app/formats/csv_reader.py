@@ -15,38 +15,40 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from app.admission import need
+from app.estimates import PYTHON_VALUE
 from app.formats.compression import Buffer
 from app.formats.header import Header, below_header, best_header, candidates, refuse_repeated_names
 from app.formats.text import as_utf8
-from app.formats.upload import Upload
-from app.frame import Frame, Series
+from app.formats.upload import File
+from app.frame import Frame, Series, buffers
 from app.limits import Limits
 from indexes.errors import InvalidInput
 
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^"\r\n\0\x80-\xff])"?[,;\t]*[\r\n]+', re.IGNORECASE)
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _MOST_HEAD_BYTES = 4 << 20
-_CELLS_AT_ONCE = 1 << 18
+_CELLS_AT_ONCE = 1 << 16
+_PIECE = 1 << 16
 
 # The module's own limit would pre-empt `limits.cell_bytes`.
 csv.field_size_limit(2**31 - 1)
 
 
-class CsvFile(Upload):
+class CsvFile(File):
     has_header = True
 
     def __init__(self, data: Buffer, limits: Limits, encoding: str | None, delimiter: str | None, tabs: bool) -> None:
         """With `tabs`, a header that has no delimiter at all is taken to be of a TSV file."""
-        super().__init__(limits)
+        super().__init__(data, limits, encoding)
         self._usual = "\t,;|" if tabs else ",;\t|"
-        self._data, self._encoding, self._delimiter = data, encoding, delimiter
+        self._delimiter = delimiter
 
     def _read(self, expected: Sequence[str]) -> Frame:
-        data, self._data = self._data, b""
-        data = as_utf8(data, self._encoding, self.limits)
+        data = as_utf8(self._take(), self._encoding, self.limits)
         header = _find_header(data, expected, self._delimiter, self._usual)
-        _check_names(header, data)
         self.limits.check("stored_columns", len(header.names))
+        _check_names(header, data)
         table = _read_regular(data, header, self.limits)
         if table is None and not header.hits:
             # The rows do not fit a header that is wrong anyway, and the missing names are the better message.
@@ -111,10 +113,11 @@ def _schema(header: Header) -> pa.Schema:
 
 
 def _collect(batches: Iterator[pa.RecordBatch], header: Header, limits: Limits) -> pa.Table:
-    kept, rows = [], 0
+    kept, rows, text = [], 0, 0
     for batch in batches:
         rows += len(batch)
-        limits.check_shape(rows, len(header.names))
+        text += sum(int(buffers(column)[1][-1]) for column in batch.columns)
+        limits.check_shape(rows, len(header.names), text)
         kept.append(batch)
     return pa.Table.from_batches(kept, _schema(header))
 
@@ -138,21 +141,55 @@ def _read_regular(data: Buffer, header: Header, limits: Limits) -> pa.Table | No
 
 def _read_irregular(data: Buffer, header: Header, limits: Limits) -> pa.Table:
     def batches() -> Iterator[pa.RecordBatch]:
-        rows = _checked_rows(data, header)
+        rows = _checked_rows(data, header, limits)
         while part := list(islice(rows, 1 + _CELLS_AT_ONCE // len(header.names))):
             yield pa.record_batch(list(zip(*part, strict=True)), schema=_schema(header))
 
     return _collect(batches(), header, limits)
 
 
-def _checked_rows(data: Buffer, header: Header) -> Iterator[list[str]]:
-    stream = io.BytesIO(data)
-    stream.seek(header.end)
-    reader = csv.reader(io.TextIOWrapper(stream, "utf-8", newline=""), delimiter=header.delimiter, strict=True)
+class _Lines:
+    """The lines below the header. The standard reader makes a row at once, so each is measured before it."""
+
+    def __init__(self, data: Buffer, header: Header, limits: Limits) -> None:
+        stream = pa.BufferReader(pa.py_buffer(data).slice(header.end))
+        self._text = io.TextIOWrapper(stream, "utf-8", newline="")
+        self._delimiter, self._limits = header.delimiter, limits
+        self.row: list[str] = []
+        """The pieces of the row that is being read. Empty it after each row."""
+
+    def __iter__(self) -> Iterator[str]:
+        row, unseen, begun = self.row, 0, 0
+        size = values = 0
+        while piece := self._text.readline(_PIECE):
+            if not row:
+                size = values = begun = 0
+            row.append(piece)
+            size, values, unseen = size + len(piece), values + piece.count(self._delimiter), unseen + len(piece)
+            if unseen >= _PIECE:
+                self._check(size, values)
+                unseen = 0
+            if len(piece) < _PIECE or piece[-1] in "\r\n":
+                yield piece if begun == len(row) - 1 else "".join(row[begun:])
+                begun = len(row)
+        if row[begun:]:
+            yield "".join(row[begun:])
+
+    def _check(self, size: int, values: int) -> None:
+        place = "A row is too long, or has a quote that is not closed. "
+        self._limits.check("row_bytes", size, place)
+        self._limits.check("row_values", values, place)
+        need("decoding", 8 * size + PYTHON_VALUE * (values + len(self.row)))
+
+
+def _checked_rows(data: Buffer, header: Header, limits: Limits) -> Iterator[list[str]]:
+    lines = _Lines(data, header, limits)
+    reader = csv.reader(lines, delimiter=header.delimiter, strict=True)
     first = line = _line_at(data, header.end)
     width, short_rows, last_short = len(header.names), 0, 0
     try:
         for cells in reader:
+            lines.row.clear()
             last_short = 0
             if "".join(cells).strip():
                 if len(cells) > width:

@@ -42,7 +42,7 @@ def candidates(
     filled = ((cells, end) for cells, end in records if "".join(cells).strip(" \t,;|"))
     for row, (cells, end) in enumerate(islice(filled, MOST_TITLE_ROWS)):
         names = [cell.strip() for cell in cells]
-        header = Header(names, delimiter, start, end, row, len(wanted.intersection(map(fold, names))))
+        header = Header(names, delimiter, start, end, row, len(wanted.intersection(map(fold, set(names)))))
         # One name below rows that are as wide is more likely a value, and taking it would drop those rows.
         if not row or header.hits > 1 or header.filled > widest or (widest == 1 and row <= 3):
             yield header

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.formats.compression import Buffer
+from app.formats.json_reader import Parts, check_at_once
 from app.formats.text import as_utf8
-from app.formats.upload import Upload
+from app.formats.upload import File
 from app.frame import DATE, Frame, Series, all_bytes, changed, joined
-from app.limits import Limits
 from indexes.errors import InvalidInput
 from indexes.table import TEXT, Table
 
@@ -25,30 +25,21 @@ _BYTES_AT_ONCE = 1 << 19
 _ESCAPED = np.isin(np.arange(256), [*range(32), *b'"\\'])
 
 
-class JsonLines(Upload):
+class JsonLines(File):
     has_header = False
 
-    def __init__(self, data: Buffer, limits: Limits, encoding: str | None) -> None:
-        super().__init__(limits)
-        self._data, self._encoding = data, encoding
-
     def _read(self, expected: Sequence[str]) -> Table:
-        data, self._data = as_utf8(self._data, self._encoding, self.limits), b""
-        names: dict[str, None] = {}
-        parts, size, start = [], 0, 0
+        data, parts, start = as_utf8(self._take(), self._encoding, self.limits), Parts(self.limits), 0
         while start < len(data):
             end = data.find(b"\n", start + _BYTES_AT_ONCE) + 1 or len(data)
-            # No line may be longer than a JSON body, since it is decoded at once.
-            self.limits.check("json_bytes", end - start - _BYTES_AT_ONCE)
+            last = max(data.rfind(b"\n", start, min(start + _BYTES_AT_ONCE, end - 1)) + 1, start)
+            check_at_once(memoryview(data)[last:end], self.limits, "A line is too long. ")
             try:
-                rows = _ROW.decode_lines(memoryview(data)[start:end])
+                parts.add(_ROW.decode_lines(memoryview(data)[start:end]))
             except _FAULTS:
                 raise _first_fault(data, start, end) from None
-            size, start = size + len(rows), end
-            names |= dict.fromkeys(chain.from_iterable(rows))
-            self.limits.check_shape(size, len(names))
-            parts.append(Table.from_rows(rows, tuple(names)))
-        return Table.concat(parts)
+            start = end
+        return parts.table()
 
 
 def _first_fault(data: Buffer, start: int, end: int) -> InvalidInput:

@@ -1,7 +1,8 @@
 """JSON bodies. Numbers keep every digit."""
 
 import codecs
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from itertools import chain, pairwise
 from typing import Any, TypeVar
@@ -9,10 +10,12 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
+from app.admission import Stage, need, still_wanted
 from app.errors import Malformed
+from app.estimates import PYTHON_VALUE
 from app.formats.compression import Buffer
 from app.formats.text import as_utf8
-from app.formats.upload import Upload
+from app.formats.upload import File, Upload
 from app.limits import Limits
 from indexes.errors import InvalidInput
 from indexes.splitting import split_list
@@ -26,12 +29,18 @@ _OPTION: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
 _ROWS = msgspec.json.Decoder(list[dict[str, Any]], float_hook=Decimal)
 _PAIRS = msgspec.json.Decoder(list[tuple[Any, Any]], float_hook=Decimal)
 
-_BYTES_AT_ONCE = 1 << 20
+_OBJECT = re.compile(rb"\s*{")
+_LONG_OPTIONS = "The options are too long. "
+
+_CELLS_AT_ONCE = 1 << 16
+_UNSEEN_BYTES = 1 << 16
+_MOST_FIELDS = 1000
+_BYTES_AT_ONCE = 1 << 19
 _ROWS_AT_ONCE = 4096
 """A large body is decoded in parts, which bounds its Python objects and lets other requests run in between."""
 
 
-def _decode(decoder: msgspec.json.Decoder[Value], data: Buffer | msgspec.Raw, wanted: str) -> Value:
+def _decode(decoder: msgspec.json.Decoder[Value], data: Buffer | memoryview | msgspec.Raw, wanted: str) -> Value:
     try:
         return decoder.decode(data)
     except msgspec.ValidationError as error:
@@ -44,13 +53,60 @@ def _decode(decoder: msgspec.json.Decoder[Value], data: Buffer | msgspec.Raw, wa
         raise InvalidInput("The JSON has a number whose exponent is too large. Send it as text.") from None
 
 
-def split_body(data: Buffer, tables: Sequence[str]) -> tuple[dict[str, Any], dict[str, msgspec.Raw]]:
+def check_at_once(text: memoryview, limits: Limits, place: str, stage: Stage = "decoding") -> None:
+    """Call this before JSON is decoded in one piece, which holds the GIL and makes an object of each value."""
+    limits.check("row_bytes", len(text), place)
+    if len(text) > min(_UNSEEN_BYTES, limits.row_values):
+        data, values = np.frombuffer(text, np.uint8), 0
+        for at in range(0, len(data), _BYTES_AT_ONCE):
+            piece = data[at : at + _BYTES_AT_ONCE]
+            values += sum(int(np.count_nonzero(piece == mark)) for mark in b",[{")
+        limits.check("row_values", values, place)
+        need(stage, PYTHON_VALUE * values + 4 * len(text))
+
+
+def split_body(
+    data: Buffer, tables: Sequence[str], limits: Limits | None = None
+) -> tuple[dict[str, Any], dict[str, msgspec.Raw]]:
     """The options, and the fields named in `tables` still undecoded."""
-    if data.startswith(codecs.BOM_UTF8):
-        data = data[len(codecs.BOM_UTF8) :]
-    fields = _decode(_FIELDS, data, "The body must be a JSON object") if data else {}
+    text = memoryview(data)[len(codecs.BOM_UTF8) :] if data.startswith(codecs.BOM_UTF8) else data
+    if len(text) > _BYTES_AT_ONCE and _OBJECT.match(text) and _fields_in(text) > _MOST_FIELDS:
+        raise InvalidInput(f'The body has more than {_MOST_FIELDS:,} fields. Send rows as in {{"rows": […]}}.')
+    fields = _decode(_FIELDS, text, "The body must be a JSON object") if text else {}
     undecoded = {name: fields.pop(name) for name in tables if name in fields}
+    if limits and fields:
+        limits.check("row_bytes", sum(map(len, fields.values())), _LONG_OPTIONS)
+        check_at_once(memoryview(b"".join(fields.values())), limits, _LONG_OPTIONS, "options")
     return {name: _decode(_OPTION, raw, f"The option {name!r} is not valid") for name, raw in fields.items()}, undecoded
+
+
+def _fields_in(text: Buffer | memoryview) -> int:
+    return split_list(np.frombuffer(text, np.uint8), len(text))[0]
+
+
+class Parts:
+    """A table from rows that are decoded a few at a time."""
+
+    def __init__(self, limits: Limits, names: Sequence[str] = ()) -> None:
+        self._limits, self._names = limits, dict.fromkeys(names)
+        self._tables: list[Table] = []
+        self.size = self._text = 0
+
+    def add(self, rows: Sequence[dict[str, Any]]) -> None:
+        self._names |= dict.fromkeys(chain.from_iterable(rows))
+        self.size += len(rows)
+        self._limits.check_shape(self.size, len(self._names), self._text)
+        # One wide row gives every other as many cells.
+        step = max(_CELLS_AT_ONCE // max(len(self._names), 1), 1)
+        for at in range(0, len(rows), step):
+            self._tables.append(Table.from_rows(rows[at : at + step], tuple(self._names)))
+            self._text += len(self._tables[-1].cells.data)
+            still_wanted()
+
+    def table(self) -> Table:
+        if len(self._tables) == 1:
+            return self._tables[0]
+        return Table.concat(self._tables) if self._tables else Table.from_rows([], tuple(self._names))
 
 
 class JsonRows(Upload):
@@ -61,49 +117,57 @@ class JsonRows(Upload):
         self._raw, self._field = raw, field
 
     def _read(self, expected: Sequence[str]) -> Table:
-        raw, self._raw = self._raw, msgspec.Raw()
-        wanted = f"`{self._field}` must be a list of objects"
-        if len(raw) <= _BYTES_AT_ONCE:
-            rows = _decode(_ROWS, raw, wanted)
-            names = dict.fromkeys(chain.from_iterable(rows))
-            self.limits.check_shape(len(rows), len(names))
-            return Table.from_rows(rows, tuple(names))
-        size, cuts = _counted(raw, self.limits, wanted)
-        parts, names = [], {}
-        for at, (start, end) in enumerate(pairwise(cuts)):
-            place = f" (`$[0]` stands for row {at * _ROWS_AT_ONCE + 1})" if at else ""
-            rows = _decode(_ROWS, b"[%b]" % bytes(memoryview(raw)[start + 1 : end]), wanted + place)
-            names |= dict.fromkeys(chain.from_iterable(rows))
-            self.limits.check_shape(size, len(names))
-            parts.append(Table.from_rows(rows, tuple(names)))
-        return Table.concat(parts)
+        parts = Parts(self.limits)
+        for rows in self._decoded(_ROWS, f"`{self._field}` must be a list of objects"):
+            parts.add(rows)
+        return parts.table()
+
+    def _decoded(self, decoder: msgspec.json.Decoder[list[Value]], wanted: str) -> Iterator[list[Value]]:
+        text, self._raw = memoryview(self._raw), msgspec.Raw()
+        if len(text) <= min(_UNSEEN_BYTES, self.limits.row_values, self.limits.row_bytes):
+            yield _decode(decoder, text, wanted)
+            return
+        if text[0] != ord("["):
+            raise InvalidInput(f"{wanted}.")
+        # Nothing is kept for each item, so too many cost no memory.
+        size, cuts = split_list(np.frombuffer(text, np.uint8), _ROWS_AT_ONCE)
+        self.limits.check("request_rows", size)
+        done = 0
+        for start, end in pairwise(cuts):
+            for part in self._bounded(text[start : end + 1], _ROWS_AT_ONCE):
+                place = f" (`$[0]` stands for row {done + 1})" if done else ""
+                check_at_once(part, self.limits, f"Row {done + 1} is too long. ")
+                items = _decode(decoder, b"".join((b"[", part, b"]")), wanted + place)
+                done += len(items)
+                yield items
+
+    def _bounded(self, text: memoryview, most: int) -> Iterator[memoryview]:
+        """The items between two cuts, in parts that are short or of one item."""
+        if most == 1 or len(text) <= min(_BYTES_AT_ONCE, self.limits.row_values, self.limits.row_bytes):
+            yield text[1:-1]
+            return
+        fewer = max(most // 8, 1)
+        # A cut is a comma, and the items after it are in no list that the count would see.
+        need("decoding", len(text))
+        opened = np.frombuffer(text, np.uint8).copy()
+        opened[0], opened[-1] = b"[]"
+        cuts = split_list(opened, fewer)[1]
+        del opened
+        for start, end in pairwise(cuts):
+            yield from self._bounded(text[start : end + 1], fewer)
 
 
-def _counted(raw: msgspec.Raw, limits: Limits, wanted: str) -> tuple[int, list[int]]:
-    """How many items a list has, and where to cut it. Nothing is kept for each item, so too many cost no memory."""
-    data = np.frombuffer(memoryview(raw), np.uint8)
-    if data[0] != ord("["):
-        raise InvalidInput(f"{wanted}.")
-    size, cuts = split_list(data, _ROWS_AT_ONCE)
-    limits.check("request_rows", size)
-    return size, cuts
-
-
-class JsonFile(Upload):
+class JsonFile(File):
     """A list of rows, or a request's body that has nothing but `rows`."""
 
     has_header = False
 
-    def __init__(self, data: Buffer, limits: Limits, encoding: str | None) -> None:
-        super().__init__(limits)
-        self._data, self._encoding = data, encoding
-
     def _read(self, expected: Sequence[str]) -> Table:
-        data, self._data = as_utf8(self._data, self._encoding, self.limits), b""
+        data = as_utf8(self._take(), self._encoding, self.limits)
         self.limits.check("json_bytes", len(data))
         raw = _decode(_ANYTHING, data, "The file must be JSON")
         if memoryview(raw)[0] == ord("{"):
-            others, tables = split_body(data, ["rows"])
+            others, tables = split_body(data, ["rows"], self.limits)
             if others or not tables:
                 raise InvalidInput('A JSON file holds a list of rows, or {"rows": […]} and nothing else.')
             raw = tables["rows"]
@@ -112,11 +176,10 @@ class JsonFile(Upload):
 
 class JsonPairs(JsonRows):
     def _read(self, expected: Sequence[str]) -> Table:
-        wanted = "`pairs` must be a list of lists of two values"
-        _counted(self._raw, self.limits, wanted)
-        pairs = _decode(_PAIRS, self._raw, wanted)
-        self.limits.check_shape(len(pairs), 2)
-        return Table.from_rows([dict(zip(expected, pair, strict=True)) for pair in pairs], expected)
+        parts = Parts(self.limits, expected)
+        for pairs in self._decoded(_PAIRS, "`pairs` must be a list of lists of two values"):
+            parts.add([dict(zip(expected, pair, strict=True)) for pair in pairs])
+        return parts.table()
 
 
 def read_key(text: str, names: Sequence[str]) -> Table:

@@ -2,6 +2,7 @@
 
 import codecs
 
+from app.admission import need
 from app.errors import UnsupportedFormat
 from app.formats import media
 from app.formats.compression import Buffer, expand
@@ -16,6 +17,7 @@ _MARKS = {
     codecs.BOM_UTF8: "utf-8",
 }
 _OTHER_FORMATS = {b"PK\x03\x04": ".xlsx", b"PAR1\x15": ".parquet", b"ARROW1\0": ".arrow", b"\xff" * 4: ".arrows"}
+_PIECE = 1 << 20
 OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
 
@@ -29,19 +31,40 @@ def as_utf8(data: Buffer, encoding: str | None, limits: Limits) -> Buffer:
             raise UnsupportedFormat(
                 f"This is no text file. If it is {suffix}, name it so, or set Content-Type to {media.SUFFIXES[suffix]}."
             )
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), encoding or "utf-8")
+    marked = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
+    encoding = marked or encoding or "utf-8"
     try:
-        if encoding != "utf-8" or not data.isascii():
-            data = data.decode(encoding).encode()
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InvalidInput(
-            f"Line {line} is not {encoding} text (byte {error.start + 1:,} of the file). "
-            "Save it as UTF-8, or set `encoding`, for example to cp1252 or utf-16."
-        ) from None
+        # This refuses the codecs that are not for text, such as zlib.
+        "".encode(encoding)
+        name = codecs.lookup(encoding).name
+        if name in ("idna", "punycode"):
+            raise ValueError("these are for host names, and their time grows with the square of the size")
+        data = _recoded(
+            data, f"{name}-le" if name in ("utf-16", "utf-32") and not marked else encoding, name == "utf-8"
+        )
     except (LookupError, ValueError):
         raise InvalidInput(f"The encoding {encoding!r} cannot be used. Try utf-8, cp1252 or utf-16.") from None
     # Slicing copies, even when nothing is cut.
     if data.startswith(codecs.BOM_UTF8) or data.endswith(b"\x1a"):
         return data.removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a")
     return data
+
+
+def _recoded(data: Buffer, encoding: str, is_utf8: bool) -> Buffer:
+    """In pieces: at once it would hold the GIL, and take up to four bytes for each character."""
+    decoder, recoded = codecs.getincrementaldecoder(encoding)(), bytearray()
+    for at in range(0, len(data), _PIECE):
+        end = min(at + _PIECE, len(data))
+        try:
+            text = decoder.decode(data[at:end], end == len(data))
+        except UnicodeDecodeError as error:
+            fault = end - len(error.object) + error.start
+            line = data.count(b"\n", 0, fault) + 1
+            raise InvalidInput(
+                f"Line {line} is not {encoding} text (byte {fault + 1:,} of the file). "
+                "Save it as UTF-8, or set `encoding`, for example to cp1252 or utf-16."
+            ) from None
+        if not is_utf8:
+            recoded += text.encode()
+        need("decoding", len(recoded))
+    return data if is_utf8 else recoded

@@ -1,45 +1,50 @@
 """Between typed values and the text that is compared: numbers in plain digits, dates as ISO 8601."""
 
 import uuid
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
+from itertools import chain, repeat
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from app.admission import need, still_wanted
+from app.estimates import PYTHON_VALUE
 from app.frame import DATE, STRING, Frame, Series, changed, joined, whole
+from app.limits import Limits
 from app.options import GENERATED_KEY
 from indexes.index import Index
 from indexes.segment import Segment
 from indexes.table import JSON, NULL, NUMBER, TEXT
 
 _EXACT_IN_A_DOUBLE = 2**53
+_VALUES_AT_ONCE = 1 << 16
 _encode = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
 
 
-def from_typed(values: pa.ChunkedArray) -> Series:
+def from_typed(values: pa.ChunkedArray, limits: Limits) -> Series:
     """The column keeps its typed values too, so that they go back out untouched."""
-    text, kind = _as_text(values)
+    text, kind = _as_text(values, limits)
     return Series.of(text, kind, values)
 
 
-def _as_text(values: pa.ChunkedArray) -> tuple[pa.Array | pa.ChunkedArray, int]:
+def _as_text(values: pa.ChunkedArray, limits: Limits) -> tuple[pa.Array | pa.ChunkedArray, int]:
     kind, types = values.type, pa.types
     if isinstance(kind, pa.BaseExtensionType):
         stored = pa.chunked_array([chunk.storage for chunk in values.chunks], kind.storage_type)
         if kind.extension_name == "arrow.uuid":
             return _one_by_one(stored, lambda value: str(uuid.UUID(bytes=value))), TEXT
-        return _as_text(stored)
+        return _as_text(stored, limits)
     if types.is_dictionary(kind):
         is_string = types.is_string(kind.value_type)
         wide = values.cast(pa.dictionary(kind.index_type, STRING)) if is_string else values
-        return _as_text(wide.cast(wide.type.value_type))
+        return _as_text(wide.cast(wide.type.value_type), limits)
     if types.is_nested(kind):
-        return _one_by_one(values, lambda value: _encode(value).decode()), JSON
+        return _one_by_one(values, lambda value: _encode(value).decode(), limits), JSON
     if types.is_floating(kind):
         return _floats(whole(values)), NUMBER
     if types.is_timestamp(kind):
@@ -59,10 +64,40 @@ def _as_text(values: pa.ChunkedArray) -> tuple[pa.Array | pa.ChunkedArray, int]:
     return text, next((found for is_such, found in kinds if is_such(kind)), TEXT)
 
 
-def _one_by_one(values: pa.ChunkedArray, as_text: Callable[..., str]) -> pa.ChunkedArray:
-    parts = (values[at : at + 4096].to_pylist() for at in range(0, len(values), 4096))
-    texts = [pa.array([None if value is None else as_text(value) for value in part], STRING) for part in parts]
+def _one_by_one(values: pa.ChunkedArray, as_text: Callable[..., str], nested: Limits | None = None) -> pa.ChunkedArray:
+    parts: Iterable[pa.Array] = (chunk[at : at + 4096] for chunk in values.chunks for at in range(0, len(chunk), 4096))
+    if nested:
+        parts = chain.from_iterable(map(_bounded, parts, repeat(nested)))
+    texts = []
+    for part in parts:
+        still_wanted()
+        texts.append(pa.array([None if value is None else as_text(value) for value in part.to_pylist()], STRING))
     return pa.chunked_array(texts, STRING)
+
+
+def _bounded(values: pa.Array, limits: Limits) -> Iterator[pa.Array]:
+    """Parts with few values inside, or of one row. A part becomes Python objects at once, which holds the GIL."""
+    count = _values_inside(values)
+    if count > min(_VALUES_AT_ONCE, limits.row_values) and len(values) > 1:
+        yield from _bounded(values[: len(values) // 2], limits)
+        yield from _bounded(values[len(values) // 2 :], limits)
+    else:
+        limits.check("row_values", count, "A list in a cell is too long. ")
+        need("decoding", PYTHON_VALUE * count)
+        yield values
+
+
+def _values_inside(values: pa.Array) -> int:
+    kind, size = values.type, len(values)
+    if isinstance(kind, pa.BaseExtensionType):
+        return _values_inside(values.storage)
+    if not size or not pa.types.is_nested(kind):
+        return size
+    if pa.types.is_struct(kind):
+        return size + sum(_values_inside(values.field(at)) for at in range(kind.num_fields))
+    if pa.types.is_fixed_size_list(kind):
+        return size + _values_inside(values.values.slice(values.offset * kind.list_size, size * kind.list_size))
+    return size + _values_inside(values.values[values.offsets[0].as_py() : values.offsets[-1].as_py()])
 
 
 def _floats(values: pa.Array) -> pa.Array:

@@ -2,13 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
+from app.admission import current
+from app.estimates import CELL_OVERHEAD
+from app.formats.compression import Buffer
 from app.frame import Frame, buffers
 from app.limits import Limits
 from indexes.jit import Ints
 from indexes.table import Table
+
+Rows = TypeVar("Rows", Table, Frame)
 
 
 class Upload(ABC):
@@ -25,11 +31,11 @@ class Upload(ABC):
 
     def read(self, expected: Sequence[str]) -> Table:
         rows = self._checked(expected)
-        return rows if isinstance(rows, Table) else rows.to_table()
+        return _kept(rows if isinstance(rows, Table) else rows.to_table())
 
     def read_frame(self, expected: Sequence[str]) -> Frame:
         rows = self._checked(expected)
-        return rows if isinstance(rows, Frame) else Frame.from_table(rows)
+        return _kept(rows if isinstance(rows, Frame) else Frame.from_table(rows))
 
     def _checked(self, expected: Sequence[str]) -> Table | Frame:
         rows = self._read(expected)
@@ -49,6 +55,27 @@ class Upload(ABC):
     @abstractmethod
     def _read(self, expected: Sequence[str]) -> Table | Frame:
         """The rows in whichever shape the format gives."""
+
+
+class File(Upload):
+    """Bytes that are taken once."""
+
+    def __init__(self, data: Buffer, limits: Limits, encoding: str | None = None) -> None:
+        super().__init__(limits)
+        self._data, self._encoding = data, encoding
+
+    def _take(self) -> Buffer:
+        data, self._data = self._data, b""
+        return data
+
+
+def _kept(rows: Rows) -> Rows:
+    """The bytes and the parts are gone by now. The work copies the columns that it reads, so the rows count twice."""
+    if claim := current.get():
+        text = len(rows.cells.data) if isinstance(rows, Table) else rows.text_bytes
+        claim.finish("body", "expanded", "decoding", "reading")
+        claim.need("rows", 2 * (text + CELL_OVERHEAD * len(rows) * len(rows.names)), more=True)
+    return rows
 
 
 class Held(Upload):

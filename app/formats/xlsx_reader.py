@@ -4,10 +4,8 @@ openpyxl gives a sheet row by row, so its cells are counted as they come, and it
 code's leading zeros are. The faster calamine does neither: it would allocate for every cell between two far corners.
 """
 
-import io
 import re
 import warnings
-import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -18,18 +16,20 @@ from itertools import chain, islice, zip_longest
 from typing import Any
 
 import numpy as np
-import openpyxl
 import pyarrow as pa
 from openpyxl.cell.read_only import EMPTY_CELL
 
+from app.admission import still_wanted
 from app.columns import find_name
 from app.errors import UnsupportedFormat
+from app.estimates import CELL_OVERHEAD
 from app.formats.compression import Buffer, expand
 from app.formats.header import MOST_TITLE_ROWS, Header, below_header, best_header, candidates, refuse_repeated_names
 from app.formats.text import OLD_EXCEL
-from app.formats.upload import Upload
+from app.formats.upload import File
+from app.formats.xlsx_package import Package
 from app.frame import DATE, STRING, Frame, Series
-from app.limits import CELL_OVERHEAD, Limits
+from app.limits import Limits
 from indexes.errors import InvalidInput, LikewiseError
 from indexes.table import JSON, NULL, NUMBER, TEXT
 
@@ -45,25 +45,23 @@ _CONTROL = re.compile("_x(00[01][0-9A-Fa-f])_")
 warnings.filterwarnings("ignore", module="openpyxl")
 
 
-class Workbook(Upload):
+class Workbook(File):
     has_header = True
 
     def __init__(self, data: Buffer, limits: Limits, sheet: str | None) -> None:
-        super().__init__(limits)
-        self._data, self._sheet = data, sheet
+        super().__init__(data, limits)
+        self._sheet = sheet
 
     def _read(self, expected: Sequence[str]) -> Frame:
-        data, self._data = bytes(expand(self._data, self.limits)), b""
+        data = bytes(expand(self._take(), self.limits))
         if data.startswith(OLD_EXCEL):
             raise UnsupportedFormat("This is an xls file, or a workbook with a password. Save it as plain xlsx.")
         with _readable():
-            # Python's zipfile never gives more than a member's stated size.
-            with zipfile.ZipFile(io.BytesIO(data)) as package:
-                self.limits.check("decoded_bytes", sum(member.file_size for member in package.infolist()))
-            sheets = {sheet.title: sheet for sheet in _load(data, values=True).worksheets}
+            package = Package(data, self.limits)
+            sheets = {sheet.title: sheet for sheet in package.load(values=True).worksheets}
             found = {}
             for title in self._wanted(sheets):
-                rows = _rows(sheets[title], data, self.limits)
+                rows = _rows(sheets[title], package, self.limits)
                 head = list(islice(rows, MOST_TITLE_ROWS))
                 records = (([text or "" for text, _ in row], end) for end, row in enumerate(head, 1))
                 if head:
@@ -100,7 +98,7 @@ def _chosen(headers: dict[str, Header]) -> str:
 def _readable() -> Iterator[None]:
     try:
         yield
-    except LikewiseError:
+    except (LikewiseError, MemoryError):
         raise
     except Exception as error:
         # openpyxl has no error of its own, and lets through whatever a damaged part makes its parsers raise.
@@ -109,20 +107,18 @@ def _readable() -> Iterator[None]:
         ) from None
 
 
-def _load(data: bytes, values: bool) -> Any:
-    return openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=values, keep_links=False)
-
-
-def _all_rows(sheet: Any) -> Iterator[Any]:
+def _all_rows(sheet: Any, package: Package) -> Iterator[Any]:
     # Programs state wrong dimensions, and openpyxl would leave out the cells beyond them.
     sheet.reset_dimensions()
-    yield from sheet.iter_rows()
+    for cells in sheet.iter_rows():
+        package.row_ended()
+        yield cells
 
 
-def _rows(sheet: Any, data: bytes, limits: Limits) -> Iterator[list[Cell]]:
+def _rows(sheet: Any, package: Package, limits: Limits) -> Iterator[list[Cell]]:
     """The rows that are not empty. A formula gives its saved result, or its text if it was never calculated."""
     formulas, passed, size = None, 0, 0
-    for number, cells in enumerate(_all_rows(sheet), 1):
+    for number, cells in enumerate(_all_rows(sheet, package), 1):
         if number > _MOST_ROWS:
             raise InvalidInput(f"The sheet has more than the {_MOST_ROWS:,} rows that xlsx allows. Save it as CSV.")
         row = []
@@ -131,7 +127,7 @@ def _rows(sheet: Any, data: bytes, limits: Limits) -> Iterator[list[Cell]]:
             value = cell.value
             if value is None and cell is not EMPTY_CELL and cell.data_type == "n":
                 if written is None:
-                    formulas = formulas or _all_rows(_load(data, values=False)[sheet.title])
+                    formulas = formulas or _all_rows(package.load(values=False)[sheet.title], package)
                     written, passed = next(islice(formulas, number - passed - 1, None)), number
                 value = getattr(written[at].value, "text", written[at].value)
             row.append(_NOTHING if value is None else _cell(value, cell))
@@ -139,6 +135,7 @@ def _rows(sheet: Any, data: bytes, limits: Limits) -> Iterator[list[Cell]]:
             row.pop()
         size += CELL_OVERHEAD * len(cells) + sum(len(text) for text, _ in row if text)
         limits.check("decoded_bytes", size)
+        still_wanted()
         if row:
             limits.check("stored_columns", len(row))
             yield row
@@ -171,10 +168,12 @@ def _code_mask(number_format: str) -> str | None:
 
 
 def _columns(rows: Iterator[list[Cell]], width: int, limits: Limits) -> list[Series]:
-    parts, size = [], 0
+    parts, size, text = [], 0, 0
     while batch := list(islice(rows, _ROWS_AT_ONCE)):
         size, width = size + len(batch), max(width, *map(len, batch))
-        limits.check_shape(size, width)
+        # A shared text is one object until it is put into a column.
+        text += sum(len(cell) for row in batch for cell, _ in row if cell)
+        limits.check_shape(size, width, text)
         split = (zip(*cells, strict=True) for cells in zip_longest(*batch, fillvalue=_NOTHING))
         parts.append([Series(pa.array(texts, STRING), np.array(kinds, np.uint8)) for texts, kinds in split])
     columns = []

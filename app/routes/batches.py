@@ -3,6 +3,7 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
+from app.counting import count_decisions
 from app.formats.answers import group_answer, lookup_answer
 from app.formats.json_answers import CompareAnswer, GroupAnswer, LookupAnswer
 from app.operations import about, compare_pairs, group_rows, index_reference, look_up
@@ -29,6 +30,7 @@ async def match(request: Request, service: Service) -> Response:
             index = index_reference(call.uploads[0], options, service.limits)
         with about("For `rows`"):
             found = look_up(index, call.uploads[1], options, call.uploads[1].limits, reply.flat, call.progress)
+        count_decisions("match", "", found.matches.decisions)
         return reply.of(lookup_answer(found, options, reply.form), stale=False)
 
     return await service.read(work, call.large)

@@ -105,9 +105,9 @@ class Resource:
         except LikewiseError as error:
             if status_of(error) >= 500:
                 log.error("%s: %s", endpoint.route, error)
-            return problem(status_of(error), str(error), {"Retry-After": "5"} if status_of(error) == 429 else None)
+            return problem(status_of(error), str(error))
         except ClientDisconnect:
-            return problem(400, "The body was cut off. Send it again.")
+            return problem(499, "The body was cut off. Send it again.")
         except Exception as error:
             # The route's pattern and not the request's path, which may hold a key.
             log.error("%s failed: %s", endpoint.route, trace(error))

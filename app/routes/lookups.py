@@ -4,12 +4,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from app.catalog import Entry
+from app.counting import count_decisions
 from app.formats.answers import lookup_answer
 from app.formats.json_answers import LookupAnswer
-from app.operations import look_up
+from app.operations import is_light, look_up
 from app.options import ExactLookup, FuzzyLookup
+from app.results import Found
 from app.routes.endpoint import Endpoint
-from app.routes.receiving import Call, receive
+from app.routes.receiving import Call, follow, receive
 from app.routes.rows import ROW_EXAMPLE
 from app.routes.sending import Reply
 from app.service import Service
@@ -37,17 +39,27 @@ async def _answer(
     options = call.options
     reply = Reply(request, options, call.form)
 
-    def work() -> Response:
+    def find() -> Found:
         verdicts = service.catalog.decisions.verdicts(entry.record, entry.index)
         found = look_up(
             entry.index, call.uploads[0], options, call.uploads[0].limits, reply.flat, call.progress, verdicts
         )
         found.stale = stale
+        count_decisions(
+            "fuzzy-lookup" if type(options) is FuzzyLookup else "lookup", entry.record.name, found.matches.decisions
+        )
+        return found
+
+    def write(found: Found) -> Response:
         return reply.of(lookup_answer(found, options, reply.form), stale)
 
+    early = None
     if cheap and call.tiny and options.limit <= _FEW_CANDIDATES and not reply.flat:
-        return work()
-    return await service.read(work, call.large)
+        early = find()
+        if is_light(early):
+            return write(early)
+    follow(request, service, call)
+    return await service.read(lambda: write(early or find()), call.large)
 
 
 async def fuzzy_lookup(request: Request, service: Service) -> Response:
@@ -55,7 +67,7 @@ async def fuzzy_lookup(request: Request, service: Service) -> Response:
 
     Each result has a decision (`match`, `review` or `no_match`) and up to `limit` candidates, the best first.
     """
-    call = await receive(request, service, FuzzyLookup, "rows")
+    call = await receive(request, service, FuzzyLookup, "rows", may_stay=True)
     entry, stale = await _entry(request, service, call.options.fresh)
     index = entry.index
     cheap = not call.options.exhaustive and not index.plan.textbook
@@ -68,7 +80,7 @@ async def lookup(request: Request, service: Service) -> Response:
     Surrounding spaces are ignored. One equal row is a `match`. Several are for `review`, and so is a row that differs
     only in case, unless `ignore_case` is true.
     """
-    call = await receive(request, service, ExactLookup, "rows")
+    call = await receive(request, service, ExactLookup, "rows", may_stay=True)
     entry, stale = await _entry(request, service, call.options.fresh)
     join = (entry.record.snapshot, call.options.on)
     response = await _answer(request, service, entry, stale, call, join in service.joined)

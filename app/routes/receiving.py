@@ -1,20 +1,22 @@
 """A request's options and rows, from JSON, a file or a form."""
 
-from collections.abc import AsyncGenerator, Sequence
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Generic
+from typing import Any, Generic
 from urllib.parse import parse_qsl
 
 from python_multipart.multipart import parse_options_header
 from starlette.formparsers import MultiPartException, MultiPartParser
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 
-from app.errors import Malformed, UnsupportedFormat
+from app.admission import need, still_wanted
+from app.errors import Malformed, Stalled, UnsupportedFormat
 from app.formats import media
 from app.formats.compression import Buffer, expand, is_gzip
 from app.formats.files import open_file
-from app.formats.json_reader import JsonPairs, JsonRows, split_body
+from app.formats.json_reader import JsonPairs, JsonRows, check_at_once, split_body
 from app.formats.media import CSV, FILES, JSON
 from app.formats.upload import Upload
 from app.jobs.receipts import SaveAhead
@@ -31,7 +33,8 @@ JOB = "likewise.job"
 SAVE_AHEAD = "likewise.save_ahead"
 
 _ALIASES = {"": JSON, "application/gzip": CSV, "application/x-gzip": CSV} | media.ALIASES
-_PARSED_INLINE = 1 << 18
+_PARSED_INLINE = 1 << 16
+_HEADWAY = 1 << 16
 _LARGE = 1 << 20
 _TINY_BYTES, _TINY_ROWS = 2048, 10
 
@@ -46,7 +49,7 @@ class Call(Generic[Options]):
     """Reading and matching so little takes about as long as handing it to a thread."""
     large: bool = False
     progress: Progress | None = None
-    """Given in a job, which also has other limits: those of the uploads."""
+    """It raises when nobody waits for the answer any more. A job also has other limits: those of the uploads."""
     save_ahead: SaveAhead | None = None
     """Given with an `Idempotency-Key`. It takes the answer before the write is committed."""
 
@@ -67,15 +70,29 @@ def refuse_options(request: Request) -> None:
     parse_options(NoOptions, query(request))
 
 
-async def receive(request: Request, service: Service, model: type[Options], *tables: str) -> Call[Options]:
-    """`tables` are the fields that hold rows; the call has an upload for each."""
+async def receive(
+    request: Request, service: Service, model: type[Options], *tables: str, may_stay: bool = False
+) -> Call[Options]:
+    """`tables` are the fields that hold rows; the call has an upload for each.
+
+    With `may_stay`, a tiny call may be answered on the event loop. If it is not, it needs `follow` first.
+    """
     job: Running | None = request.scope.get(JOB)
     limits = service.limits.model_copy(update={"exhaustive_pairs": 2**63}) if job else service.limits
+    if job:
+        service.threads.claim().job = job.report
     call = await _receive(request, service, limits, model, tables)
     call.save_ahead = request.scope.get(SAVE_AHEAD)
     if job:
-        call.progress, call.tiny = job.report, False
+        call.tiny = False
+    if not (may_stay and call.tiny):
+        follow(request, service, call)
     return call
+
+
+def follow(request: Request, service: Service, call: Call[Any]) -> None:
+    """Have the work dropped if its client goes. A body that is replayed from disk has no client."""
+    call.progress = service.threads.claim(None if JOB in request.scope else request.receive).check
 
 
 def stated_body(request: Request, limits: Limits, tables: Sequence[str]) -> tuple[str, str | None, str]:
@@ -99,18 +116,22 @@ async def _receive(
     request: Request, service: Service, limits: Limits, model: type[Options], tables: Sequence[str]
 ) -> Call[Options]:
     media_type, charset, limit = stated_body(request, limits, tables)
-    data = await _body(request, limits, limit)
+    headers = dict(request.scope["headers"])
+    data = await _body(request, service, limit, headers)
     packed = is_gzip(data)
-    if not packed and request.headers.get("content-encoding", "identity").lower() != "identity":
+    if not packed and headers.get(b"content-encoding", b"identity").lower() != b"identity":
         raise InvalidInput("Content-Encoding says gzip, but the body is not. Compress it, or leave the header out.")
     large = len(data) > (_LARGE // 8 if packed or media_type in (media.XLSX, *media.TYPED) else _LARGE)
     if media_type in FILES:
         options = parse_options(model, query(request))
         return Call(options, [_file(data, media_type, charset, options, limits)], media_type, large=large)
     if media_type == FORM:
-        return await _form(request, limits, model, tables, await service.read(lambda: expand(data, limits)))
+        # The parser is a coroutine, but would keep the event loop for as long as it runs.
+        call = await service.read(lambda: asyncio.run(_form(request, limits, model, tables, data)), large)
+        call.large |= large
+        return call
     if packed or len(data) > _PARSED_INLINE:
-        call = await service.read(lambda: _json(request, limits, model, tables, expand(data, limits, limit)))
+        call = await service.read(lambda: _json(request, limits, model, tables, expand(data, limits, limit)), large)
     else:
         call = _json(request, limits, model, tables, data)
         call.tiny = len(data) <= _TINY_BYTES and data.count(b"{") <= _TINY_ROWS
@@ -125,13 +146,42 @@ def _content_type(header: bytes) -> tuple[str, str | None]:
     return _ALIASES.get(media_type, media_type), charset.decode("latin-1") if charset else None
 
 
-async def _body(request: Request, limits: Limits, limit: str) -> Buffer:
-    data = bytearray()
-    async for piece in request.stream():
-        if piece:
-            limits.check(limit, len(data) + len(piece))
-            data += piece
+async def _body(request: Request, service: Service, limit: str, headers: dict[bytes, bytes]) -> Buffer:
+    data, stated = bytearray(), int(headers.get(b"content-length", 0))
+    if stated <= _TINY_BYTES and b"transfer-encoding" not in headers:
+        # So little is not worth a claim or a timer.
+        while (message := await request.receive())["type"] == "http.request":
+            data += message.get("body", b"")
+            if not message.get("more_body"):
+                return data
+        raise ClientDisconnect
+    claim = service.threads.claim()
+    claim.try_out(stated)
+    async for piece in body_pieces(request, service.limits):
+        service.limits.check(limit, len(data) + len(piece))
+        claim.need("body", len(data) + len(piece))
+        data += piece
     return data
+
+
+async def body_pieces(request: Request, limits: Limits) -> AsyncIterator[bytes]:
+    """The body as it arrives. A byte now and then is no headway, or a client could hold its memory for ever."""
+    loop, stream = asyncio.get_running_loop(), request.stream()
+    deadline, since = loop.time() + limits.stall_seconds, 0
+    while True:
+        try:
+            async with asyncio.timeout_at(deadline):
+                piece = await anext(stream, None)
+        except TimeoutError:
+            raise Stalled(
+                f"The body has stalled: the limit is {limits.stall_seconds:g} seconds for each {_HEADWAY >> 10} KiB. "
+                "Send it again, or change the setting limits.stall_seconds."
+            ) from None
+        if piece is None:
+            return
+        yield piece
+        if (since := since + len(piece)) >= _HEADWAY:
+            deadline, since = loop.time() + limits.stall_seconds, 0
 
 
 def _file(data: Buffer, form: str, charset: str | None, options: object, limits: Limits) -> Upload:
@@ -140,7 +190,7 @@ def _file(data: Buffer, form: str, charset: str | None, options: object, limits:
 
 
 def _json(request: Request, limits: Limits, model: type[Options], tables: Sequence[str], data: Buffer) -> Call[Options]:
-    values, undecoded = split_body(data, tables)
+    values, undecoded = split_body(data, tables, limits)
     for name in tables:
         if name not in undecoded:
             found = ", ".join(repr(field[:100]) for field in list(values)[:20]) or "no other field"
@@ -154,8 +204,12 @@ async def _form(
 ) -> Call[Options]:
     async def pieces() -> AsyncGenerator[bytes, None]:
         for at in range(0, len(data), _LARGE):
+            still_wanted()
             yield bytes(data[at : at + _LARGE])
 
+    data = expand(data, limits)
+    # The parser's copy of the files, and ours.
+    need("reading", 2 * len(data))
     boundary = parse_options_header(request.headers["content-type"])[1].get(b"boundary", b"")
     if data.rfind(b"--%b--" % boundary) < 0:
         raise Malformed("The form is cut off, or its boundary is not the one in Content-Type. Send it again.")
@@ -169,7 +223,9 @@ async def _form(
     texts, files = query(request), {}
     for name, part in form.multi_items():
         if name not in tables:
-            texts.append((name, part if isinstance(part, str) else (await part.read()).decode(errors="replace")))
+            text = part.encode(errors="replace") if isinstance(part, str) else await part.read()
+            check_at_once(memoryview(text), limits, "An option is too long. ", "options")
+            texts.append((name, text.decode(errors="replace")))
         elif name in files or isinstance(part, str):
             raise InvalidInput(f"The form needs {name!r} once, as a file, as in curl -F {name}=@{name}.csv.")
         else:

@@ -1,11 +1,13 @@
 """An answer's format and encoding."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
+from itertools import chain
 
 from starlette.requests import Request
 from starlette.responses import Response
 
+from app.admission import Claim, current
 from app.errors import NotAcceptable
 from app.formats.compression import compress_pieces
 from app.formats.json_answers import encode
@@ -51,6 +53,15 @@ def wants_gzip(headers: Mapping[bytes, bytes], form: str) -> bool:
     return wanted and form not in (PARQUET, XLSX)
 
 
+def _claimed(pieces: Iterable[bytes], claim: Claim) -> Iterator[bytes]:
+    """The answer to a write may follow its commit, and is then past refusing."""
+    size = 0
+    for piece in pieces:
+        size += len(piece)
+        (claim.note if claim.writes else claim.need)("answer", size)
+        yield piece
+
+
 class Reply:
     """Made before the work, so that a format that cannot be had is refused at once.
 
@@ -67,10 +78,15 @@ class Reply:
             refuse_file_options(options, "Ask for one, as with `Accept: text/csv`")
 
     def of(self, body: Iterable[bytes], stale: bool | None = None) -> Response:
-        pieces = list(body)
-        compressed = self._gzip and sum(map(len, pieces)) >= _WORTH_COMPRESSING
-        if compressed:
-            pieces = list(compress_pieces(pieces))
+        pieces, rest, size = [], iter(body), 0
+        for piece in rest:
+            pieces.append(piece)
+            if (size := size + len(piece)) >= _WORTH_COMPRESSING:
+                break
+        compressed = self._gzip and size >= _WORTH_COMPRESSING
+        made = compress_pieces(chain(pieces, rest)) if compressed else chain(pieces, rest)
+        claim = current.get()
+        pieces = list(_claimed(made, claim) if claim else made)
         if sum(map(len, pieces)) < _WORTH_PIECES:
             response = Response(b"".join(pieces), media_type=self.form)
         else:

@@ -1,0 +1,28 @@
+"""About how many bytes each stage of a call takes at its peak. docs/limits.md has the measurements."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from indexes.definition import Column
+from indexes.table import Table
+
+CELL_OVERHEAD = 9
+"""What a table spends on a cell beside its text, even on a null one."""
+READING = 3
+"""While a table is read, it exists so many times: in parts, as columns and as rows."""
+PYTHON_VALUE = 80
+"""A decoded value, and its place in a list or a dictionary."""
+GROUPED_FORM = 500
+"""The pairs of one distinct row with its neighbours."""
+
+
+def for_build(rows: Table, columns: Sequence[Column]) -> int:
+    offsets, width = rows.cells.offsets, len(rows.names)
+    compared = rows.positions([column.name for column in columns])
+    text = sum(int(np.sum(offsets[at + 1 :: width] - offsets[at:-1:width])) for at in compared[compared >= 0])
+    return 100 * len(rows) + 12 * text
+
+
+def for_candidates(count: int, columns: int, explained: bool) -> int:
+    return count * (48 + 16 * columns + 500 * columns * explained)
