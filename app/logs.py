@@ -59,6 +59,6 @@ class _Lines(logging.Formatter):
 
 
 def _foreign(record: logging.LogRecord) -> str:
-    """A library's message may quote anything, so only its opening words are kept, up to the first value."""
-    words = re.match(r"[A-Za-z ,._-]*", record.msg if isinstance(record.msg, str) else "")
-    return f"{record.name}: {words[0].strip() if words else ''}"
+    """A library's message may quote anything. The server's and the loop's own are words up to their first value."""
+    words = re.match(r"[A-Za-z ,._-]*", str(record.msg)) if record.name in ("uvicorn.error", "asyncio") else None
+    return f"{record.name}: {words[0].strip() if words else f'{record.filename}, line {record.lineno}'}"

@@ -12,6 +12,7 @@ from app import __version__
 from app.formats.media import CSV, FILES, JSON
 from app.options import LISTS, OBJECTS, NoOptions
 from app.problems import PROBLEM, Problem
+from app.routes.deferring import JobStatus
 from app.routes.endpoint import Endpoint
 from app.routes.receiving import FORM, body_types
 
@@ -46,7 +47,11 @@ _RETRY_KEY: Schema = {
     "description": "A retry with the same key gets the first answer again.",
     "schema": {"type": "string", "minLength": 1, "maxLength": 255},
 }
-_LOCATION = {"Location": {"description": "The job's path.", "schema": {"type": "string"}}}
+_STARTED = {
+    "description": "A job was started.",
+    "headers": {"Location": {"description": "The job's path.", "schema": {"type": "string"}}},
+    "content": {JSON: {"schema": {"$ref": _REFERENCE + JobStatus.__name__}}},
+}
 _ERRORS = {
     "401": "The service has API keys, and none of them was sent.",
     "403": "The key lacks the role or the index.",
@@ -63,8 +68,8 @@ def specification(endpoints: Sequence[Endpoint]) -> Schema:
     models = dict.fromkeys(endpoint.options for endpoint in endpoints)
     _, generated = models_json_schema([(model, "validation") for model in models], ref_template=_REFERENCE + "{model}")
     requests = generated["$defs"]
-    types = [Problem, *(endpoint.answer for endpoint in endpoints)]
-    (error, *answers), responses = msgspec.json.schema_components(types, ref_template=_REFERENCE + "{name}")
+    types = [Problem, JobStatus, *(endpoint.answer for endpoint in endpoints)]
+    (error, _, *answers), responses = msgspec.json.schema_components(types, ref_template=_REFERENCE + "{name}")
     options = {model: requests.pop(model.__name__) for model in models}
     paths: Schema = {}
     for endpoint, answer in zip(endpoints, answers, strict=True):
@@ -163,5 +168,5 @@ def _success(endpoint: Endpoint, answer: Schema) -> Schema:
     if endpoint.flat:
         content |= {form: {"schema": _BINARY} for form in FILES}
         content[CSV] = {"schema": {"type": "string", "description": "Every input column, then the added columns."}}
-    job = {"202": {"description": "A job was started.", "headers": _LOCATION}} if endpoint.can_be_job else {}
+    job = {"202": _STARTED} if endpoint.can_be_job else {}
     return {"200": {"description": "The answer.", "content": content}} | job

@@ -5,7 +5,8 @@
 - A command must succeed, unless its output starts with `likewise: `.
 - In that output `...` stands for any text, and white space does not count.
 - A block whose fence has `file=NAME`, as in `csv file=customers.csv`, is saved under that name.
-- A page that mentions `localhost:8000` or `127.0.0.1:8000` gets a demo server of its own in that place.
+- A page that mentions `localhost:8000` or `127.0.0.1:8000` gets a demo server of its own in that place. If it also
+  mentions `likewise serve --demo --config NAME`, that server has the page's file of this name as its settings.
 
 Other blocks, such as `sh`, are not run.
 """
@@ -43,7 +44,12 @@ def run_examples(page, folder):
     variables = environment(PATH=path, no_proxy="127.0.0.1")
     with ExitStack() as stack:
         if _ADDRESS.search(text):
-            text = _ADDRESS.sub(f"127.0.0.1:{stack.enter_context(serve(folder, '--demo')).port}", text)
+            arguments = ["--demo"]
+            if named := re.search(r"likewise serve --demo --config ([\w.-]+)", text):
+                settings = next(block for fence, block in _BLOCK.findall(text) if fence.endswith(f"file={named[1]}"))
+                (folder / named[1]).write_text(settings, "utf-8")
+                arguments += ["--config", folder / named[1]]
+            text = _ADDRESS.sub(f"127.0.0.1:{stack.enter_context(serve(folder, *arguments)).port}", text)
         for fence, block in _BLOCK.findall(text):
             if name := re.search(r"\bfile=(\S+)", fence):
                 (work / name[1]).write_text(block, "utf-8")
