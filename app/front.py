@@ -16,6 +16,8 @@ from app.settings import ApiKey
 
 ROUTE = "likewise.route"
 """In the scope, the method and the pattern of the path. The path itself may hold a row's key."""
+HEADERS = "likewise.headers"
+"""In the scope, the last value of each header as the client sent it."""
 
 log = logging.getLogger("likewise")
 
@@ -33,7 +35,7 @@ class Front:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began, status, headers = perf_counter_ns(), _UNANSWERED, dict(scope["headers"])
-        request_id = headers.get(b"x-request-id")
+        scope[HEADERS], request_id = headers, headers.get(b"x-request-id")
         if request_id is None or not _SAFE_ID.fullmatch(request_id):
             request_id = b"%016x" % getrandbits(64)
         REQUEST_ID.set(request_id)

@@ -57,10 +57,11 @@ _ERRORS = {
     "403": "The key lacks the role or the index.",
     "404": "There is no such index, row, decision, pipeline or job.",
     "409": "The change would discard data, the index follows a source, or the job has not ended.",
-    "413": "The body is past a limit.",
+    "413": "The body, or the memory that the call needs, is past a limit.",
     "422": "The rows or options cannot be used.",
+    "429": "The service is busy. Try again after the seconds in Retry-After.",
     "503": "The service is not ready, or a source cannot be read.",
-    "default": "Any other error.",
+    "default": "Any other error, such as 408 for a body that stalls.",
 }
 
 
@@ -121,9 +122,9 @@ def _operation(endpoint: Endpoint, options: Schema, answer: Schema, error: Schem
         operation["security"] = []
     else:
         operation["x-role"] = "admin" if endpoint.rule == "operator" else endpoint.rule
-    errors = [*([] if is_open else ["401", "403"]), *map(str, endpoint.errors), "default"]
+    errors = [*([] if is_open else ["401", "403", "429"]), *map(str, endpoint.errors), "default"]
     operation["responses"] = _success(endpoint, answer) | {
-        status: {"description": _ERRORS[status], "content": {PROBLEM: {"schema": error}}} for status in errors
+        status: {"description": _ERRORS[status], "content": {PROBLEM: {"schema": error}}} for status in sorted(errors)
     }
     return operation
 

@@ -18,7 +18,7 @@ from starlette.types import Receive, Scope, Send
 from app.access import RULES, Rule, refusal, sees_pipeline
 from app.auth import caller
 from app.errors import NotFound, status_of, trace
-from app.front import ROUTE
+from app.front import HEADERS, ROUTE
 from app.options import NoOptions
 from app.pipelines.steps import Pipeline
 from app.problems import problem
@@ -99,7 +99,7 @@ class Resource:
                 await self.service.catch_up(request.path_params.get("name"))
             if may_defer and endpoint.can_be_job:
                 key = request.headers.get(RETRY_KEY) if endpoint.retryable else None
-                if key is not None or prefers_async(request):
+                if key is not None or (b"prefer" in request.scope[HEADERS] and prefers_async(request)):
                     return await self._defer(endpoint, request, key)
             return await endpoint.handler(request, self.service)
         except LikewiseError as error:

@@ -3,6 +3,7 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
+from app.admission import need
 from app.routes.endpoint import Endpoint
 from app.routes.receiving import refuse_options
 from app.saved import MEDIA_TYPE, write_saved
@@ -19,6 +20,9 @@ async def export_index(request: Request, service: Service) -> Response:
     entry = await service.sources.fresh_async(request.path_params["name"])
 
     def work() -> Response:
+        # The rows are gathered, and then written.
+        cells = [segment.table.cells for segment in entry.index.segments]
+        need("answer", 2 * sum(each.data.nbytes + each.offsets.nbytes for each in cells))
         decisions = service.catalog.decisions.listed(entry.record).values()
         weights = weights_for("lookup") if service.settings.lookup_weights else None
         return Response(write_saved(entry.index, entry.record.definition, decisions, weights), media_type=MEDIA_TYPE)

@@ -133,6 +133,9 @@ def _state(service: Service, jobs: Mapping[State, int] | None) -> Iterator[Metri
         yield _gauge("database_up", "1 if the service's own database answered this scrape.", jobs is not None)
     if jobs is not None:
         yield _gauges("jobs", "Jobs that are kept.", "state", ((each, jobs.get(each, 0)) for each in get_args(State)))
+    budget = service.threads.budget
+    yield _gauge("work_memory_bytes", "Memory that work in progress has claimed.", budget.taken)
+    yield _gauge("work_memory_limit_bytes", "Memory that work may claim.", budget.size)
     with suppress(OSError):
         free = shutil.disk_usage(service.catalog.directory.path).free
         yield _gauge("disk_free_bytes", "Free space for the data directory.", free)

@@ -101,10 +101,12 @@ async def run_pipeline(request: Request, service: Service) -> Response:
     def work() -> Response:
         before_commit = save_ahead if call.save_ahead else None
         state = service.pipelines.run(pipeline, call.uploads[0], call.options, reply.form, call.progress, before_commit)
+        # After the commit, only `stale` can change.
+        response = saved.get(state.stale) or answer(state)
+        # Last, since work that lacks memory for its answer is tried again.
         if not call.options.dry_run:
             count_outcomes(request.path_params["pipeline"], state.outcomes)
-        # After the commit, only `stale` can change.
-        return saved.get(state.stale) or answer(state)
+        return response
 
     return await (service.write if pipeline.steps[-1].insert else service.read)(work, call.large)
 
