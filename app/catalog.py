@@ -1,109 +1,81 @@
 """The indexes in memory: the one place that builds, changes and swaps them.
 
 A write is checked by the engine, committed to the store, and only then published. Readers take an immutable `Entry`
-and never lock. Writers to one index take turns through `writing`.
+and never lock. Writers to one index take turns through `writing`. What another process has committed comes in through
+`catch_up`, which is also how a start reads the store.
 """
 
 import logging
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
-from typing import Any
-from weakref import WeakValueDictionary
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
 
 import numpy as np
 
+from app.builds import Builds
 from app.decisions.book import Book
 from app.directory import DataDirectory
+from app.entry import Entry, keys_of
 from app.errors import NotFound, Unavailable, trace
 from app.limits import Limits
 from app.memory import release_memory
-from app.store import Change, Record, Store, new_id
-from indexes import files
-from indexes.errors import LikewiseError, UnusableIndexFile
+from app.state.database import DatabaseDown, Sql
+from app.store import Change, Log, Overtaken, Record, Store, new_id
 from indexes.index import Index
-from indexes.keys import check_keys, file_hashes, find_rows, hash_rows
+from indexes.keys import check_keys
 from indexes.table import Table
+
+__all__ = ["Catalog", "Entry"]
 
 log = logging.getLogger("likewise")
 
 _MOST_CHANGES = 64
 """When more changes than this are stored for an index, the latest are merged."""
-_FEW_KEYS = 10_000
 _REST = 4
 """A rebuild in the background is followed by a rest of this many times its length, which is left to lookups."""
 
 
-@dataclass(frozen=True)
-class Entry:
-    record: Record
-    index: Index
-    touched: tuple[tuple[int, Table], ...] = ()
-    """The position and the keys of each change since the snapshot."""
-
-    def after(self, change: Change, record: Record) -> "Entry":
-        keys = _keys(change, self.index.definition.key)
-        if not keys:
-            return replace(self, record=record)
-        index = self.index.changed(change.upserts, change.deletes)
-        return Entry(record, index, (*self.touched, (record.position, keys)))
-
-    def change_since(self, position: int) -> Change:
-        """One change with the effect of all those after a position."""
-        later = [keys for at, keys in self.touched if at > position]
-        if not later:
-            return Change()
-        keys = Table.concat(later)
-        rows = self.index.find(keys)
-        return Change(self.index.take(np.unique(rows[rows >= 0])), keys.take(np.flatnonzero(rows < 0)))
-
-    @property
-    def wants_rebuild(self) -> bool:
-        # Rows that come and go leave the engine no backlog, but their keys stay in the store until a new snapshot.
-        stored = sum(len(keys) for _, keys in self.touched)
-        return self.index.wants_rebuild or stored > _FEW_KEYS + len(self.index) // 4
-
-
 class Catalog:
-    def __init__(self, directory: DataDirectory) -> None:
+    def __init__(self, directory: DataDirectory, database: str | None = None) -> None:
+        """`database` is PostgreSQL's URL. Without it, the state is in the directory."""
         self.directory = directory
-        self._store = Store(directory.database)
-        self.decisions = Book(self._store)
+        self.store = Store(database or directory.own_database(), directory.locks)
+        self.builds = Builds(self.store, directory)
+        self.decisions = Book(self.store, self._deciding)
         self._entries: dict[str, Entry] = {}
         self.failed: dict[str, Record] = {}
         """The indexes that could not be opened. They can only be deleted."""
-        self._turns: WeakValueDictionary[str, threading.RLock] = WeakValueDictionary()
+        self.on_news: Callable[[str, Record | None], None] = lambda name, record: None
+        """Told what `catch_up` has found, just before that is published."""
+        self._doubted: set[str] = set()
         self._lock = threading.Lock()
         self._rebuilding: set[str] = set()
         self._building: str | None = None
         """Of the indexes whose rebuild is due, the one that is having it. It needs its changes apart."""
         self._closed = threading.Event()
-        self._background = ThreadPoolExecutor(1, "rebuild")
+        self._background, self._adopting = ThreadPoolExecutor(1, "rebuild"), ThreadPoolExecutor(1, "adopt")
 
     @property
-    def store(self) -> Store:
-        return self._store
+    def outage(self) -> str | None:
+        """Why it cannot be known whether another process has changed the indexes."""
+        return self.store.outage
 
-    def open(self) -> None:
-        records = self._store.records()
-        self.directory.keep_only([record.snapshot for record in records])
-        self.decisions.open()
-        for record in records:
-            try:
-                entry = self._publish(self._restore(record))
-                self.decisions.verdicts(record, entry.index)
-            except Exception as error:
-                log.error("The index %r cannot be opened: %s", record.name, trace(error))
-                self.failed[record.name] = record
+    def open(self, names: Iterable[str] | None = None) -> None:
+        # A full disk must not keep the lookups from starting.
+        with suppress(DatabaseDown):
+            self.builds.sweep()
+        for name in self.store.revisions() if names is None else names:
+            self.catch_up(name)
         release_memory()
 
     def close(self) -> None:
         self._closed.set()
-        self._background.shutdown(cancel_futures=True)
-        self._store.close()
+        for executor in (self._background, self._adopting):
+            executor.shutdown(cancel_futures=True)
+        self.store.close()
 
     def entries(self) -> list[Entry]:
         return list(self._entries.copy().values())
@@ -112,23 +84,89 @@ class Catalog:
         if name in self.failed:
             raise Unavailable(
                 f"The index {name!r} could not be opened; the log says why. "
-                "Restore the data directory from a backup, or delete the index and load it again."
+                "Restore the service's data from a backup, or delete the index and load it again."
             )
         return self._entries.get(name)
 
     def get(self, name: str) -> Entry:
         entry = self.find(name)
         if entry is None:
+            self.store.check()
             raise NotFound(f"There is no index {name!r}. GET /v1/indexes lists them, and PUT creates one.")
         return entry
+
+    def fault(self, name: str) -> str | None:
+        entry = self._entries.get(name)
+        return entry.record.fault if entry else None
+
+    def revision(self, name: str) -> str | None:
+        record = self._record(name)
+        return record.revision if record else None
+
+    def behind(self, revisions: dict[str, str]) -> list[str]:
+        """The indexes that are not as in this list of all."""
+        names = {*revisions, *self._entries.copy(), *self.failed.copy()}
+        return [name for name in names if revisions.get(name) != self.revision(name)]
+
+    def _record(self, name: str) -> Record | None:
+        entry = self._entries.get(name)
+        return entry.record if entry else self.failed.get(name)
+
+    def doubt(self) -> None:
+        """A database that comes back may have lost commits, and given their positions to others."""
+        self._doubted = set(self._entries.copy())
+
+    def catch_up(self, name: str) -> None:
+        """Take in all that has been committed to an index by now, by any process."""
+        with self._publishing(name):
+            while self.store.revision(name) != self.revision(name):
+                with suppress(Overtaken):
+                    self._take_in(name)
+                    break
+            self._doubted.discard(name)
+
+    def _take_in(self, name: str, main: tuple[str, Index] | None = None) -> None:
+        """`main` is a snapshot's name and its index, to start from."""
+        old = None if main or name in self._doubted else self._entries.get(name)
+        stored = self.store.log(name, old.record if old else None)
+        if stored is None:
+            self.on_news(name, None)
+            self._withdraw(name)
+            return
+        record = stored.record
+        try:
+            entry = old.following(stored) if old and old.record.leads_to(record) else self._restore(stored, main)
+            if not old or (old.record.identity, old.record.decided) != (record.identity, record.decided):
+                self.decisions.catch_up(record, anew=name in self._doubted)
+            self.decisions.verdicts(record, entry.index)
+        except Exception as error:
+            if isinstance(error, Overtaken) or (isinstance(error, DatabaseDown) and self.store.is_remote):
+                raise
+            log.error("The index %r cannot be opened: %s", name, trace(error))
+            self.on_news(name, None)
+            self._withdraw(name)
+            self.failed[name] = record
+            return
+        self.on_news(name, record)
+        self._publish(entry)
+
+    def _restore(self, stored: Log, main: tuple[str, Index] | None) -> Entry:
+        record = stored.record
+        index = main[1] if main and main[0] == record.snapshot else self.builds.restore(record)
+        return Entry(replace(record, position=-1), index, record.snapshot).following(stored)
 
     @contextmanager
     def writing(self, name: str) -> Iterator[None]:
         """Hold this from reading an entry until `change` or `reset` has written what follows from it."""
-        with self._lock:
-            turn = self._turns.setdefault(name, threading.RLock())
-        with turn:
+        self.store.check()
+        with self.store.turns.take("write", name) as is_new:
+            if is_new:
+                self.catch_up(name)
             yield
+
+    def _publishing(self, name: str) -> AbstractContextManager[object]:
+        """Held from a commit, or from reading one, until it is published. Unlike `writing`, it waits for no peer."""
+        return self.store.turns.here("publish", name)
 
     def change(self, record: Record, change: Change, limits: Limits) -> Entry:
         """Change some rows, whether they were pushed or read from a source."""
@@ -145,162 +183,153 @@ class Catalog:
         # With so many new rows a build is due anyway, and scores should rest on them from the first lookup on.
         if len(index):
             check_keys(rows, key)
-            rows = Table.concat([index.changed(deletes=_keys(change, key)).rows(), rows])
+            rows = Table.concat([index.changed(deletes=keys_of(change, key)).rows(), rows])
         return self.reset(record, rows)
 
     def _apply(self, record: Record, change: Change) -> Entry:
-        record = replace(record, position=record.position + 1)
+        record, since = replace(record, position=record.position + 1), None
         entry = self.get(record.name).after(change, record)
         if len(entry.touched) > _MOST_CHANGES and record.name != self._building:
             kept = _left_unmerged([len(keys) for _, keys in entry.touched])
             since = entry.touched[kept][0]
-            merged = entry.change_since(since - 1)
-            self._store.append(record, merged, since)
-            keys = _keys(merged, record.definition.key_names)
+            change = entry.change_since(since - 1)
+            keys = keys_of(change, record.definition.key_names)
             entry = replace(entry, touched=(*entry.touched[:kept], (record.position, keys)))
-        else:
-            self._store.append(record, change)
-        return self._publish(entry)
+        with self._publishing(record.name):
+            return self._publish(replace(entry, record=self.store.append(record, change, since)))
+
+    def amend(self, record: Record) -> Entry:
+        """Store a record that changes no row."""
+        entry = self.get(record.name)
+        with self._publishing(record.name):
+            return self._publish(replace(entry, record=self.store.append(record, Change())))
+
+    @contextmanager
+    def _deciding(self, record: Record) -> Iterator[Sql]:
+        """A transaction that changes an index's decisions."""
+        with self.store.amending(replace(record, decided=new_id())) as (connection, _):
+            yield connection
+        self.catch_up(record.name)
 
     def reset(self, record: Record, rows: Table) -> Entry:
         """Build an index with the record's definition and these rows, while the old one, if any, answers."""
-        with self._staged(replace(record, position=record.position + 1), rows) as entry:
-            self._store.rewrite(entry.record, Change())
-            return self._publish(entry)
+        record = replace(record, position=record.position + 1, base=record.position + 1)
+        with self.builds.staged(record, rows) as (built, parts), self._publishing(record.name):
+            return self._publish(replace(built, record=self.store.rewrite(built.record, parts, Change())))
 
     def refresh(self, name: str) -> Entry:
-        """Leave no change that was made before this call out of the index's main build."""
-        while (entry := self._rebuild(name)) is None:
-            if not (entry := self.get(name)).touched:
-                break
+        """Leave no change that was made before this call out of the index's main build, in any process."""
+        while (entry := self._rebuild(name, binding=True)) is None:
+            pass
         return entry
 
-    def _rebuild(self, name: str) -> Entry | None:
+    def _rebuild(self, name: str, binding: bool) -> Entry | None:
         """Build an index anew from its own rows; None if another build was swapped in first.
 
-        Writes go on meanwhile, and are caught up with before the swap.
+        Writes go on meanwhile, and are caught up with before the swap. Unless the new build is `binding`, other
+        processes answer from their old one until they have it too.
         """
         start = self.get(name)
-        with self._staged(start.record, start.index.rows()) as built, self.writing(name):
+        with self.builds.staged(start.record, start.index.rows()) as (built, parts), self.writing(name):
             now = self.get(name)
             if now.record.snapshot != start.record.snapshot:
                 return None
-            change = now.change_since(start.record.position)
-            entry = built.after(change, replace(now.record, snapshot=built.record.snapshot))
-            self._store.rewrite(entry.record, change)
-            return self._publish(entry)
+            change, position = now.change_since(start.record.position), now.record.position + binding
+            base = position if binding else max(start.record.position, now.record.base)
+            entry = built.after(change, replace(now.record, snapshot=built.built, position=position, base=base))
+            with self._publishing(name):
+                return self._publish(replace(entry, record=self.store.rewrite(entry.record, parts, change)))
 
     def delete(self, name: str) -> Record:
-        with self.writing(name):
+        with self.writing(name), self._publishing(name):
             record = self.failed.get(name) or self.get(name).record
-            self._store.delete(record)
-            self.decisions.forget(record)
-            self._entries.pop(name, None)
-            self.failed.pop(name, None)
-            self.directory.remove_index_file(record.snapshot)
+            self.store.delete(record)
+            self._withdraw(name)
         log.info("Deleted the index %r", name)
         return record
 
+    def _withdraw(self, name: str) -> None:
+        if record := self._record(name):
+            self._entries.pop(name, None)
+            self.failed.pop(name, None)
+            self.decisions.forget(record)
+            self.directory.remove_index_file(record.snapshot)
+
     def _publish(self, entry: Entry) -> Entry:
-        name = entry.record.name
+        record, name = entry.record, entry.record.name
+        old = self._record(name)
         self._entries[name] = entry
-        self._rebuild_if_due(name)
+        self.failed.pop(name, None)
+        if old and old.snapshot != record.snapshot:
+            self.directory.remove_index_file(old.snapshot)
+        if old and old.identity != record.identity:
+            self.decisions.forget(old)
+        self.rebuild_if_due(name)
         return entry
 
-    def _rebuild_if_due(self, name: str) -> None:
+    def rebuild_if_due(self, name: str) -> None:
         entry = self._entries.get(name)
-        if entry and entry.wants_rebuild:
+        if entry and (entry.is_outbuilt or entry.wants_rebuild):
             # While the service stops, the executor takes no more work.
             with self._lock, suppress(RuntimeError):
                 if name not in self._rebuilding:
-                    self._background.submit(self._rebuild_behind, name)
+                    if entry.is_outbuilt:
+                        self._adopting.submit(self._behind, self._adopt, name)
+                    else:
+                        self._background.submit(self._behind, self._rebuild_in_turn, name)
                     self._rebuilding.add(name)
 
-    def _rebuild_behind(self, name: str) -> None:
-        self._building, began = name, time.monotonic()
+    def _behind(self, work: Callable[[str], bool], name: str) -> None:
+        again = False
         try:
-            with suppress(NotFound):
-                if self.get(name).wants_rebuild:
-                    self._rebuild(name)
+            again = work(name)
+        except (NotFound, Overtaken):
+            again = True
         except Exception as error:
-            log.error("The index %r could not be rebuilt, and answers as before: %s", name, trace(error))
-            return
+            if not self.outage:
+                log.error("The index %r could not be rebuilt, and answers as before: %s", name, trace(error))
         finally:
-            self._building = None
             with self._lock:
                 self._rebuilding.discard(name)
+        if again:
+            self.rebuild_if_due(name)
+
+    def _rebuild_in_turn(self, name: str) -> bool:
+        """False if another process is at it, or is resting from it."""
+        self.store.check()
+        if not (claim := self.store.turns.claim("rebuild", name)):
+            return False
+        began = time.monotonic()
+        try:
+            self._building = name
+            self.catch_up(name)
+            if (entry := self.get(name)).wants_rebuild and not entry.is_outbuilt:
+                self._rebuild(name, binding=False)
+            del entry
+            self._building = None
             release_memory()
-        self._rebuild_if_due(name)
-        self._closed.wait(_REST * (time.monotonic() - began))
-
-    @contextmanager
-    def _staged(self, old: Record, rows: Table) -> Iterator[Entry]:
-        """A new snapshot and its index. Afterwards, whichever of the old and the new is not in use is removed."""
-        record, began = replace(old, snapshot=new_id()), time.monotonic()
-        try:
-            index = self._build(record, rows)
-            self._store.stage(record.snapshot, rows)
-            log.info("Built the index %r of %d rows in %.1f s", record.name, len(rows), time.monotonic() - began)
-            del rows
-            yield Entry(record, index)
+            self._closed.wait(_REST * (time.monotonic() - began))
         finally:
-            current = self._entries.get(record.name)
-            for snapshot in {old.snapshot, record.snapshot} - {current.record.snapshot if current else ""}:
-                self.directory.remove_index_file(snapshot)
-                # The write has succeeded or failed by now, and the next start removes what is left here.
-                with suppress(LikewiseError):
-                    self._store.discard(snapshot)
+            self._building = None
+            claim.release()
+        return True
 
-    def _build(self, record: Record, rows: Table) -> Index:
-        """The index is served from its file, whose pages the system may share and reclaim."""
-        index, path = Index.build(record.definition.for_engine(), rows), self.directory.index_file(record.snapshot)
+    def _adopt(self, name: str) -> bool:
+        """Swap in the build that another process has made the stored one."""
+        record = self.get(name).record
         try:
-            files.save(index, path, _stamp(record))
-            return files.load(path)[0]
-        except (OSError, UnusableIndexFile) as error:
-            log.warning("The index %r has no file, so the next start builds it again: %s", record.name, trace(error))
-            return index
-
-    def _restore(self, record: Record) -> Entry:
-        index = None
-        with suppress(UnusableIndexFile):
-            saved, stamp = files.load(self.directory.index_file(record.snapshot))
-            index = saved if stamp == _stamp(record) else None
-        if index is None:
-            log.info("Building the index %r again from its stored rows", record.name)
-            index = self._build(record, self._store.snapshot(record))
-        stored = dict(self._store.changes(record))
-        if not stored:
-            return Entry(record, index)
-        key, change = index.definition.key, _combined(list(stored.values()), index.definition.key)
-        touched = tuple((position, _keys(each, key)) for position, each in stored.items())
-        return Entry(record, index.changed(change.upserts, change.deletes), touched)
-
-
-def _keys(change: Change, key: Sequence[str]) -> Table:
-    return Table.concat([table.select(key) for table in (change.deletes, change.upserts) if table])
-
-
-def _combined(changes: Sequence[Change], key: Sequence[str]) -> Change:
-    """One change with the effect of these. The engine builds a segment for each that it is given."""
-    latest_first = [
-        (table, is_upsert)
-        for change in reversed(changes)
-        for table, is_upsert in ((change.upserts, True), (change.deletes, False))
-        if table
-    ]
-    rows = Table.concat([table for table, _ in latest_first])
-    upserted = np.concatenate([np.full(len(table), is_upsert) for table, is_upsert in latest_first])
-    firsts = find_rows(rows, file_hashes(hash_rows(rows, key)), np.ones(len(rows), np.bool_), rows, key)
-    last = firsts == np.arange(len(rows))
-    return Change(rows.take(np.flatnonzero(last & upserted)), rows.take(np.flatnonzero(last & ~upserted), key))
+            index = self.builds.restore(record)
+            with self.writing(name), self._publishing(name):
+                if self.get(name).record.snapshot == record.snapshot:
+                    self._take_in(name, (record.snapshot, index))
+        finally:
+            self.catch_up(name)
+            if (now := self._record(name)) is None or now.snapshot != record.snapshot:
+                self.directory.remove_index_file(record.snapshot)
+        release_memory()
+        return True
 
 
 def _left_unmerged(sizes: list[int]) -> int:
     """A change that is larger than all later ones together stays as it is, so a row is rewritten only a few times."""
     return next((at for at, size in enumerate(sizes[:-2]) if size <= sum(sizes[at + 1 :])), 0)
-
-
-def _stamp(record: Record) -> dict[str, Any]:
-    """A snapshot's name is random, so it marks a place in the log even after an older backup is restored."""
-    return {"identity": record.identity, "snapshot": record.snapshot, "definition": record.definition.model_dump_json()}

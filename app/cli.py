@@ -1,7 +1,6 @@
 """The command line. Nothing heavy is imported until a command runs, so that `--help` is instant."""
 
 import argparse
-import gc
 import os
 import signal
 import sys
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from app import __version__
+from app.process import configure, prepare
 from indexes.errors import LikewiseError
 
 _Flags = Sequence[tuple[str, str | None, str]]
@@ -79,7 +79,7 @@ def build_parser() -> argparse.ArgumentParser:
     serve.add_argument("--host", help="the address to listen on (default: 127.0.0.1; others need LIKEWISE_API_KEY)")
     serve.add_argument("--port", type=int, help="default: 8000; 0 takes a free one")
     serve.add_argument("--data-dir", type=Path, metavar="DIR", help="where indexes are kept (default: the user's data)")
-    serve.add_argument("--workers", type=int, metavar="1", help="processes; the one uses every core")
+    serve.add_argument("--workers", type=int, metavar="1", help="how many processes answer requests")
     serve.add_argument("--demo", action="store_true", default=None, help="serve invented data from a temporary place")
 
     match = command("match", "find each row of a file in a reference file")
@@ -132,25 +132,12 @@ def main() -> None:
 
 
 def _run(command: str, config: Path | None, **arguments: Any) -> None:
-    # Starting makes many objects and no garbage. The service collects again once it is ready.
-    gc.disable()
-    gc.set_threshold(20_000)
-    # Arrow's own allocator holds on to what other threads have freed, and BLAS threads would only start and idle.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    prepare()
 
     from app.settings import load_settings
 
     settings = load_settings(config, arguments if command == "serve" else {"data_dir": arguments.get("data_dir")})
-    if settings.cache_dir:
-        os.environ["LIKEWISE_CACHE_DIR"] = str(settings.cache_dir)
-    if settings.lookup_weights or settings.group_weights:
-        from indexes.confidence import use_weights
-
-        if settings.lookup_weights:
-            use_weights("lookup", settings.lookup_weights)
-        if settings.group_weights:
-            use_weights("group", settings.group_weights)
+    configure(settings)
     if command == "serve":
         from app.server import serve
 

@@ -47,6 +47,7 @@ _IN_THE_DOCS = (
     ("Elizabeth Okonkwo", "2215 Bluebell Road", "Savannah", "31401"),
 )
 _CUSTOMERS = 1000
+_SHOP = "shop.db"
 
 
 def customers() -> list[dict[str, object]]:
@@ -63,19 +64,29 @@ def customers() -> list[dict[str, object]]:
     ]
 
 
+def connect_demo(catalog: Catalog, sources: Sources) -> None:
+    url = URL.create("sqlite", database=str(catalog.directory.path / _SHOP)).render_as_string()
+    sources.databases.add("demo", ConnectionSettings(url=SecretStr(url), write=True))
+
+
 def load_demo(catalog: Catalog, sources: Sources, limits: Limits) -> None:
+    """The first of the workers does it."""
+    with catalog.directory.alone("demo"):
+        if not (catalog.directory.path / _SHOP).exists():
+            _load(catalog, sources, limits)
+
+
+def _load(catalog: Catalog, sources: Sources, limits: Limits) -> None:
     people, columns = customers(), ["name", "street", "city", "zip"]
     sources.define("customers", parse_options(IndexDefinition, values={"key": "id", "columns": columns}))
     rows = JsonRows(msgspec.Raw(msgspec.json.encode(people)), limits, "rows")
     pushed.write(catalog, "customers", rows, parse_options(Replace), limits)
 
-    file = catalog.directory.path / "shop.db"
+    file = catalog.directory.path / _SHOP
     with closing(sqlite3.connect(file)) as shop, shop:
         shop.execute("PRAGMA journal_mode = WAL")
         shop.execute("CREATE TABLE customers (id INTEGER PRIMARY KEY, name TEXT, street TEXT, city TEXT, zip TEXT)")
         shop.executemany("INSERT INTO customers VALUES (:id, :name, :street, :city, :zip)", people)
-    url = URL.create("sqlite", database=str(file)).render_as_string()
-    sources.databases.add("demo", ConnectionSettings(url=SecretStr(url), write=True))
     source = {"connection": "demo", "table": "customers", "sync": "triggers"}
     sources.define("live_customers", parse_options(IndexDefinition, values={"columns": columns, "source": source}))
     log.info("The index 'live_customers' follows the table customers in the SQLite file %s", file)

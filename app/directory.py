@@ -1,7 +1,10 @@
 """The data directory: its owner's alone, and one server's at a time."""
 
-from collections.abc import Collection
-from contextlib import suppress
+import shutil
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -9,41 +12,89 @@ from filelock import FileLock, Timeout
 from app.errors import CannotStart
 
 DATABASE = "likewise.db"
+_LONGEST_BUILD = 3600
 
 
+class InUse(CannotStart):
+    pass
+
+
+@dataclass(frozen=True)
 class DataDirectory:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.database = path / DATABASE
-        self._index_files = path / "index-files"
-        self._lock = FileLock(path / "likewise.lock", mode=0o600, thread_local=False)
-        try:
-            path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            # A mounted volume may belong to someone else. What is put into it is private all the same.
-            with suppress(PermissionError):
-                path.chmod(0o700)
-            self._lock.acquire(blocking=False)
-            self._index_files.mkdir(mode=0o700, exist_ok=True)
-            self.database.touch(mode=0o600)
-            self.database.chmod(0o600)
-        except Timeout:
-            raise CannotStart(
-                f"Another Likewise is using the data directory {path}. Stop it, or give this one another --data-dir."
-            ) from None
-        except OSError as error:
-            raise CannotStart(f"The data directory {path} cannot be used: {error.strerror}.") from None
+    """`reserved` gives one, and a server passes it on to its workers."""
+
+    path: Path
+    locks: Path | None
+    """The folder in which the workers take turns, if there are several."""
+    since: float
+
+    def own_database(self) -> Path:
+        path = self.path / DATABASE
+        with _usable(self.path):
+            # Closing the file would drop the locks that SQLite holds on it in this process.
+            if not path.exists():
+                path.touch(mode=0o600)
+            path.chmod(0o600)
+        return path
 
     def index_file(self, snapshot: str) -> Path:
-        return self._index_files / f"{snapshot}.index"
+        return self.path / "index-files" / f"{snapshot}.index"
 
     def remove_index_file(self, snapshot: str) -> None:
         # Windows keeps a file that a lookup still has mapped. The next start removes it.
         with suppress(OSError):
             self.index_file(snapshot).unlink()
 
-    def keep_only(self, snapshots: Collection[str]) -> None:
-        """Remove the index files, whole or half written, that a crash left behind."""
-        used = {self.index_file(snapshot) for snapshot in snapshots}
-        for path in self._index_files.iterdir():
-            if path not in used and path.is_file():
+    def keep_only(self, used: Callable[[], Collection[str]], is_abandoned: Callable[[str], bool]) -> None:
+        """Remove the index files, whole or half written, that no index uses or is about to."""
+        left = []
+        for path in self.index_file("").parent.iterdir():
+            with suppress(OSError):
+                is_old = path.stat().st_mtime < max(self.since, time.time() - _LONGEST_BUILD)
+                if is_old or (path.suffix == ".index" and is_abandoned(path.stem)):
+                    left.append(path)
+        # Asked last, so that a file whose snapshot has come into use meanwhile stays.
+        for path in set(left) - set(map(self.index_file, used())):
+            with suppress(OSError):
                 path.unlink()
+
+    @contextmanager
+    def alone(self, name: str) -> Iterator[None]:
+        """Keeps the workers from doing the same work at once."""
+        with ExitStack() as stack:
+            if self.locks:
+                # On a full disk they do it anyway.
+                with suppress(OSError):
+                    stack.enter_context(FileLock(self.locks / name, mode=0o600))
+            yield
+
+
+@contextmanager
+def reserved(path: Path, workers: int = 1) -> Iterator[DataDirectory]:
+    lock, locks = FileLock(path / "likewise.lock", mode=0o600, thread_local=False), path / "locks"
+    with _usable(path):
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # A mounted volume may belong to someone else. What is put into it is private all the same.
+        with suppress(PermissionError):
+            path.chmod(0o700)
+        lock.acquire(blocking=False)
+        (path / "index-files").mkdir(mode=0o700, exist_ok=True)
+        shutil.rmtree(locks, ignore_errors=True)
+        if workers > 1:
+            locks.mkdir(mode=0o700, exist_ok=True)
+    try:
+        yield DataDirectory(path, locks if workers > 1 else None, time.time())
+    finally:
+        lock.release()
+
+
+@contextmanager
+def _usable(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Timeout:
+        raise InUse(
+            f"Another Likewise is using the data directory {path}. Stop it, or give this one another --data-dir."
+        ) from None
+    except OSError as error:
+        raise CannotStart(f"The data directory {path} cannot be used: {error.strerror}.") from None

@@ -13,7 +13,7 @@ from app.errors import Conflict, NotFound
 from app.formats.json_reader import read_key
 from app.formats.upload import Upload
 from app.limits import Limits
-from app.options import GENERATED_KEY, IndexDefinition, Mapped, Replace
+from app.options import GENERATED_KEY, NAME_PATTERN, IndexDefinition, Mapped, Replace
 from app.reference import check_compared, expected_names, stored_rows, with_keys
 from app.store import Change, Record, new_id
 from indexes.errors import InvalidInput
@@ -22,7 +22,6 @@ from indexes.jit import Ints
 from indexes.keys import check_keys
 from indexes.table import NULL, Table
 
-NAME_PATTERN = r"\w[\w.-]{0,127}"
 DISCARDED_BY_SOURCE = "A source would discard the index's pushed rows. Delete the index first, or use another name."
 
 
@@ -54,7 +53,7 @@ def define(catalog: Catalog, name: str, definition: IndexDefinition, limits: Lim
         if old and old.record.definition.model_dump() == definition.model_dump():
             return old
         record = (
-            replace(old.record, definition=definition, progress=None)
+            replace(old.record, definition=definition, progress=None, fault=None)
             if old
             else Record(name, new_id(), definition, "", 0, 1)
         )

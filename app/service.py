@@ -4,13 +4,15 @@ import asyncio
 import gc
 import logging
 from collections import deque
+from collections.abc import Awaitable
 
 from app.catalog import Catalog
-from app.demo import load_demo
+from app.demo import connect_demo, load_demo
 from app.errors import Unavailable
 from app.jobs.records import Records
 from app.jobs.running import Jobs
 from app.pipelines.runner import Pipelines
+from app.replica import Replica
 from app.settings import Settings
 from app.sources.registry import Sources
 from app.threads import Threads
@@ -24,25 +26,34 @@ class Service:
         self.settings, self.limits, self.catalog = settings, settings.limits, catalog
         self.sources = Sources(settings, catalog)
         self.pipelines = Pipelines(self.sources)
-        records = Records(catalog.store, catalog.directory.path / "jobs", self.limits.job_days)
-        self.jobs = Jobs(records, self.limits, lambda name: self.sources.fresh(name).index)
+        records = Records(catalog.store, catalog.directory.path / "jobs", self.limits)
+        self.jobs = Jobs(records, self.limits, self.sources.settled)
+        self.sources.after_delete = records.sweep
         self.ready = False
-        self.shared = False
+        self.shared = catalog.store.shared
         """Whether other processes serve the same indexes."""
+        self._replica = Replica(catalog)
         self.joined: deque[tuple[str, tuple[str, ...] | None]] = deque(maxlen=8)
         """The latest snapshots and columns of exact lookups. The first such lookup reads every row."""
         self._settled = asyncio.Event()
-        self.threads = Threads(self.limits)
+        self.threads = Threads(self.limits, settings.workers, catalog.directory.path)
         self.read, self.write = self.threads.read, self.threads.write
 
     def prepare(self) -> None:
         if not is_compiled():
             gc.enable()
-            log.info("Compiling the matching kernels. This happens once, and takes a minute or two")
+            with self.catalog.directory.alone("compile"):
+                if not is_compiled():
+                    log.info("Compiling the matching kernels. This happens once, and takes a minute or two")
+                    warm_up()
         warm_up()
+        if self.settings.demo:
+            connect_demo(self.catalog, self.sources)
         self.catalog.open()
         self.sources.open()
         self.jobs.open()
+        if self.shared:
+            self._replica.open()
         if self.settings.demo:
             load_demo(self.catalog, self.sources, self.limits)
         # All that exists by now stays, and the collector need not walk it while requests wait.
@@ -59,5 +70,10 @@ class Service:
         if not self.ready:
             raise Unavailable("The service is stopping. Try again when it has restarted.")
 
-    async def catch_up(self, name: str | None) -> None:
+    def catch_up(self, name: str | None) -> Awaitable[None]:
         """Take in what other processes have written to this index or, without a name, to any."""
+        return self._replica.catch_up(name)
+
+    def close(self) -> None:
+        self._replica.close()
+        self.sources.close()

@@ -1,31 +1,25 @@
 """The service's own database: the truth about indexes and their rows. What it has committed is on disk."""
 
-import threading
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, StaticPool, create_engine, event, select
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import func, select
 
 from app.errors import CannotStart, Unavailable
 from app.options import IndexDefinition
 from app.parts import decode_parts, encode_parts
-from app.schema import changes, decisions, indexes, migrate, snapshots, spellings
+from app.schema import changes, decisions, indexes, job_indexes, jobs, migrate, snapshots, spellings
+from app.state.database import DatabaseDown, Sql, StateDatabase
+from app.state.sqlite import Sqlite
+from app.state.turns import Turns, presence
 from indexes.table import Table
 
-_PRAGMAS = (
-    "busy_timeout = 10000",
-    "auto_vacuum = FULL",
-    "journal_mode = WAL",
-    "synchronous = FULL",
-    "secure_delete = ON",
-    "journal_size_limit = 16777216",
-)
+_PROCESS_DIGITS = 16
 
 
 @dataclass(frozen=True)
@@ -40,6 +34,17 @@ class Record:
     next_key: int
     progress: str | None = None
     """How far it has followed its source, as JSON."""
+    revision: str = ""
+    """New with every commit that concerns the index, and random, so that a restored backup repeats none."""
+    base: int = 0
+    """An index that has got to this position needs only the changes, and not the snapshot."""
+    decided: str = ""
+    """New whenever its decisions change."""
+    fault: str | None = None
+    """Why the last attempt to follow its source failed."""
+
+    def leads_to(self, later: "Record") -> bool:
+        return self.identity == later.identity and later.base <= self.position <= later.position
 
 
 @dataclass(frozen=True)
@@ -50,120 +55,192 @@ class Change:
     deletes: Table | None = None
 
 
+@dataclass(frozen=True)
+class Log:
+    """An index as it was stored at one moment."""
+
+    record: Record
+    positions: Sequence[int]
+    """Those of all the changes after the snapshot."""
+    _parts: Sequence[Any]
+
+    def changes(self) -> dict[int, Change]:
+        """Those that were asked for, by their positions."""
+        found = {}
+        for position, written in groupby(self._parts, lambda row: row.position):
+            actions = groupby(written, lambda row: row.action)
+            tables = {action: decode_parts(row.data for row in parts) for action, parts in actions}
+            found[position] = Change(tables.get("upsert"), tables.get("delete"))
+        return found
+
+
+class Overtaken(Unavailable):
+    def __init__(self) -> None:
+        super().__init__("Another process has changed the index meanwhile. Nothing was written. Try again.")
+
+
 def new_id() -> str:
     return uuid.uuid4().hex
 
 
 class Store:
-    def __init__(self, path: Path) -> None:
-        self._lock = threading.Lock()
-        self._engine = create_engine(
-            URL.create("sqlite", database=str(path)),
-            poolclass=StaticPool,
-            hide_parameters=True,
-            # Left to itself, the driver would run a migration's DDL outside its transaction.
-            connect_args={"check_same_thread": False, "isolation_level": None},
-        )
-        event.listen(self._engine, "connect", _configure)
-        event.listen(self._engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
+    def __init__(self, place: Path | str, locks: Path | None = None) -> None:
+        """`place` is a SQLite file or PostgreSQL's URL. Processes that share a file need a folder for their `locks`."""
+        self.process = uuid.uuid4().hex[:_PROCESS_DIGITS]
+        self.is_remote = isinstance(place, str)
+        self.shared = self.is_remote or locks is not None
+        """Whether other processes may be using it."""
+        self.database: StateDatabase
+        if isinstance(place, str):
+            from app.state.postgres import Postgres
+
+            self.database = Postgres(place, presence(self.process))
+        else:
+            self.database = Sqlite(place, locks, presence(self.process))
+        self.turns = Turns(self.database.locks, self.process)
+        self.outage: str | None = None
+        """Why a shared database cannot be reached. Meanwhile nobody waits for it."""
         try:
-            with self.transaction() as connection:
-                migrate(connection)
-                # What a crash left between staging a snapshot and using it, or between leaving and discarding one.
-                connection.execute(snapshots.delete().where(snapshots.c.snapshot.not_in(select(indexes.c.snapshot))))
-        except Unavailable as error:
-            raise CannotStart(f"{path}: {error}") from None
+            self.database.set_up(migrate)
+        except DatabaseDown as error:
+            raise CannotStart(str(error) if self.is_remote else f"{place}: {error}") from None
 
     def close(self) -> None:
-        with self._lock:
-            self._engine.dispose()
+        self.database.close()
 
-    @contextmanager
-    def transaction(self) -> Iterator[Connection]:
-        try:
-            with self._lock, self._engine.begin() as connection:
-                yield connection
-        except DBAPIError as error:
-            raise Unavailable(f"The service's database failed ({error.orig}). Check its disk and file.") from None
+    def check(self) -> None:
+        if outage := self.outage:
+            raise DatabaseDown(outage)
+
+    def transaction(self, topic: str | None = None) -> AbstractContextManager[Sql]:
+        """For writing. Those on one topic run one after the other."""
+        self.check()
+        return self.database.writing(topic)
+
+    def reading(self) -> AbstractContextManager[Sql]:
+        self.check()
+        return self.database.reading()
+
+    def ask(self, query: Any) -> Sequence[Any]:
+        self.check()
+        return self.database.ask(query)
+
+    def revisions(self) -> dict[str, str]:
+        """This is asked during an outage too, and so finds its end."""
+        return dict(self.database.ask(select(indexes.c.name, indexes.c.revision)))
+
+    def revision(self, name: str) -> str | None:
+        return next((row.revision for row in self.ask(select(indexes.c.revision).where(indexes.c.name == name))), None)
 
     def records(self) -> list[Record]:
-        with self.transaction() as connection:
-            rows = connection.execute(indexes.select()).mappings().all()
-        return [Record(**{**row, "definition": IndexDefinition.model_validate_json(row["definition"])}) for row in rows]
+        return list(map(_record, self.ask(indexes.select())))
+
+    def log(self, name: str, known: Record | None) -> Log | None:
+        """With all changes, except that those up to `known` are left out if it has the same snapshot."""
+        with self.reading() as connection:
+            if not (row := connection.execute(indexes.select().where(indexes.c.name == name)).first()):
+                return None
+            record = _record(row)
+            own, at = changes.c.identity == record.identity, changes.c.position
+            positions = connection.execute(select(at).where(own).distinct()).scalars().all()
+            since = known.position if known and known.leads_to(record) and known.snapshot == record.snapshot else -1
+            query = changes.select().where(own, at > since).order_by(at, changes.c.action, changes.c.part)
+            return Log(record, positions, connection.execute(query).all())
 
     def snapshot(self, record: Record) -> Table:
+        in_use = select(indexes.c.name).where(indexes.c.snapshot == record.snapshot)
         query = select(snapshots.c.data).where(snapshots.c.snapshot == record.snapshot).order_by(snapshots.c.part)
-        with self.transaction() as connection:
+        with self.reading() as connection:
+            if not connection.execute(in_use).first():
+                raise Overtaken
             parts = connection.execute(query).scalars().all()
         if not parts:
             raise Unavailable("Its rows are missing from the service's database.")
         return decode_parts(parts)
 
-    def changes(self, record: Record) -> Iterator[tuple[int, Change]]:
-        """What was written after the snapshot, with each change's position."""
-        query = changes.select().where(changes.c.identity == record.identity)
-        with self.transaction() as connection:
-            rows = connection.execute(query.order_by(changes.c.position, changes.c.action, changes.c.part)).all()
-        for position, written in groupby(rows, lambda row: row.position):
-            actions = groupby(written, lambda row: row.action)
-            tables = {action: decode_parts(row.data for row in parts) for action, parts in actions}
-            yield position, Change(tables.get("upsert"), tables.get("delete"))
+    def new_snapshot(self) -> str:
+        """Its name starts with this process's, so that others can tell when it has been abandoned."""
+        return self.process + new_id()[_PROCESS_DIGITS:]
 
-    def stage(self, snapshot: str, rows: Table) -> None:
-        """Store a snapshot that no index uses yet: a transaction for each part, so that other writes get their turn."""
-        for part, data in enumerate(encode_parts(rows)):
+    def maker(self, snapshot: str) -> str:
+        return snapshot[:_PROCESS_DIGITS]
+
+    def stage(self, snapshot: str, rows: Table) -> int:
+        """Store a snapshot that no index uses yet, and count its parts.
+
+        Each has a transaction of its own, so that other writes get their turn.
+        """
+        count = 0
+        for count, data in enumerate(encode_parts(rows), 1):
             with self.transaction() as connection:
-                connection.execute(snapshots.insert(), {"snapshot": snapshot, "part": part, "data": data})
+                connection.execute(snapshots.insert(), {"snapshot": snapshot, "part": count - 1, "data": data})
+        return count
+
+    def used_snapshots(self) -> list[str]:
+        return [row.snapshot for row in self.ask(select(indexes.c.snapshot))]
+
+    def unused_snapshots(self) -> list[str]:
+        unused = snapshots.c.snapshot.not_in(select(indexes.c.snapshot))
+        return [row.snapshot for row in self.ask(select(snapshots.c.snapshot).where(unused).distinct())]
 
     def discard(self, snapshot: str) -> None:
         """Remove a snapshot, unless an index uses it."""
         unused = (snapshots.c.snapshot == snapshot) & snapshots.c.snapshot.not_in(select(indexes.c.snapshot))
-        with self.transaction() as connection:
-            parts = connection.execute(select(snapshots.c.part).where(unused)).scalars().all()
-        for part in parts:
-            with self.transaction() as connection:
+        for (part,) in self.ask(select(snapshots.c.part).where(unused)):
+            with self.transaction("snapshots") as connection:
                 connection.execute(snapshots.delete().where(unused, snapshots.c.part == part))
 
-    def append(self, record: Record, change: Change, since: int | None = None) -> None:
+    @contextmanager
+    def amending(self, record: Record, topic: str | None = None) -> Iterator[tuple[Sql, Record]]:
+        """A transaction that stores the record under a new revision, provided that its own is still the latest."""
+        new = replace(record, revision=new_id())
+        values = {**vars(new), "definition": new.definition.model_dump_json()}
+        with self.transaction(topic) as connection:
+            latest = indexes.c.identity == record.identity, indexes.c.revision == record.revision
+            if not connection.execute(indexes.update().where(*latest), values).rowcount:
+                taken = select(indexes.c.name).where(indexes.c.name == record.name)
+                # Only a new index, or one that an earlier version stored, has no revision.
+                if record.revision or connection.execute(taken).first():
+                    raise Overtaken
+                connection.execute(indexes.insert(), values)
+            yield connection, new
+
+    def append(self, record: Record, change: Change, since: int | None = None) -> Record:
         """Add a change at the record's position. It stands for all those from the position `since` on."""
         parts = _change_rows(record, change)
-        with self.transaction() as connection:
+        with self.amending(record) as (connection, stored):
             if since is not None:
                 merged = changes.c.identity == record.identity, changes.c.position >= since
                 connection.execute(changes.delete().where(*merged))
             if parts:
                 connection.execute(changes.insert(), parts)
-            progress = {"position": record.position, "next_key": record.next_key, "progress": record.progress}
-            connection.execute(indexes.update().where(indexes.c.identity == record.identity), progress)
+        return stored
 
-    def rewrite(self, record: Record, change: Change) -> None:
-        """From now on, the index is the record's snapshot and this one change."""
+    def rewrite(self, record: Record, staged: int, change: Change) -> Record:
+        """From now on, the index is the record's snapshot, of so many parts, and this one change."""
         parts = _change_rows(record, change)
-        with self.transaction() as connection:
-            _forget(connection, record)
-            connection.execute(indexes.insert(), {**vars(record), "definition": record.definition.model_dump_json()})
+        with self.amending(record, "snapshots") as (connection, stored):
+            # Another process may have taken this one for dead, and cleared up after it.
+            counted = select(func.count()).where(snapshots.c.snapshot == record.snapshot)
+            if connection.execute(counted).scalar_one() != staged:
+                raise Overtaken
+            connection.execute(changes.delete().where(changes.c.identity == record.identity))
             if parts:
                 connection.execute(changes.insert(), parts)
+        return stored
 
     def delete(self, record: Record) -> None:
-        with self.transaction() as connection:
-            _forget(connection, record)
+        """The jobs whose answers may hold its rows count as deleted from the same moment on."""
+        with self.amending(record, "jobs") as (connection, _):
+            for table in (indexes, changes, decisions, spellings):
+                connection.execute(table.delete().where(table.c.identity == record.identity))
             connection.execute(snapshots.delete().where(snapshots.c.snapshot == record.snapshot))
-            connection.execute(decisions.delete().where(decisions.c.identity == record.identity))
-            connection.execute(spellings.delete().where(spellings.c.identity == record.identity))
-        # The write-ahead log still holds the rows.
-        with self._lock, self._engine.connect() as connection:
-            connection.connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            using = select(job_indexes.c.job).where(job_indexes.c.name == record.name)
+            connection.execute(jobs.update().where(jobs.c.id.in_(using)), {"deleted": True, "retry_key": None})
 
 
-def _configure(connection: Any, _: object) -> None:
-    for pragma in _PRAGMAS:
-        connection.execute(f"PRAGMA {pragma}")
-
-
-def _forget(connection: Connection, record: Record) -> None:
-    connection.execute(indexes.delete().where(indexes.c.identity == record.identity))
-    connection.execute(changes.delete().where(changes.c.identity == record.identity))
+def _record(row: Any) -> Record:
+    return Record(**{**row._mapping, "definition": IndexDefinition.model_validate_json(row.definition)})
 
 
 def _change_rows(record: Record, change: Change) -> list[dict[str, object]]:

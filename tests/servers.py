@@ -37,8 +37,14 @@ class Server(httpx.Client):
     def __init__(self, process, log, data_dir):
         self.process, self._log, self.data_dir = process, log, data_dir
         self.port = int(self.wait_for_log(r"Listening on http://\S+:(\d+)")[1])
-        super().__init__(base_url=f"http://127.0.0.1:{self.port}", timeout=PATIENCE, trust_env=False)
+        # A connection is kept, and with it the worker that has accepted it.
+        limits = httpx.Limits(max_keepalive_connections=20, keepalive_expiry=60)
+        super().__init__(base_url=f"http://127.0.0.1:{self.port}", timeout=PATIENCE, trust_env=False, limits=limits)
         self.wait_for_log("Ready")
+
+    def another(self):
+        """A client with connections of its own."""
+        return Server(self.process, self._log, self.data_dir)
 
     @property
     def log(self):

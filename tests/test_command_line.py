@@ -93,7 +93,7 @@ def test_the_command_works_beside_another_app(folder):
     [
         ("prot = 1", "'prot'"),
         ("[limits]\nrows = 1", "'limits.rows'"),
-        ("workers = 2", "'workers'"),
+        ("workers = 0", "'workers'"),
         ('api_key = "sécret"', "'api_key'"),
         ("port = ", "line 1"),
     ],

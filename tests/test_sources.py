@@ -280,7 +280,10 @@ def test_a_replaced_sqlite_file_is_followed(tmp_path):
 
 
 def test_the_demo_has_a_live_table(tmp_path):
-    with serve(tmp_path, "--demo") as server, Session(f"sqlite:///{server.wait_for_log('SQLite file (.+)')[1]}") as sql:
+    with (
+        serve(tmp_path, "--demo") as server,
+        Session("sqlite:///" + server.wait_for_log('SQLite file ([^"]+)')[1]) as sql,
+    ):
         sql("UPDATE customers SET name = 'Ada Byron' WHERE id = 1")
         assert Followed(server, "live_customers", "customers", sql).follows()
 

@@ -1,13 +1,13 @@
 """Running a pipeline without a server, on a data directory's indexes."""
 
 import os
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from app.catalog import Catalog
-from app.directory import DATABASE, DataDirectory
+from app.directory import DATABASE, InUse, reserved
 from app.formats.json_reader import split_body
 from app.options import parse_options
 from app.pipelines.runner import Pipelines
@@ -27,13 +27,22 @@ def read_pipeline(path: Path) -> Pipeline:
 
 
 @contextmanager
-def opened(settings: Settings) -> Iterator[Pipelines]:
+def opened(settings: Settings, names: Iterable[str] | None = None) -> Iterator[Pipelines]:
+    """With the named indexes, or all."""
     os.umask(0o077)
-    with (
-        closing(Catalog(DataDirectory(settings.data_dir.expanduser()))) as catalog,
-        closing(Sources(settings, catalog)) as sources,
-    ):
-        catalog.open()
+    database = settings.database.get_secret_value() if settings.database else None
+    with ExitStack() as stack:
+        try:
+            directory = stack.enter_context(reserved(settings.data_dir.expanduser()))
+        except InUse:
+            if not database:
+                raise
+            # It is only a cache, so a run beside a server can do without.
+            folder = stack.enter_context(TemporaryDirectory(prefix="likewise-"))
+            directory = stack.enter_context(reserved(Path(folder)))
+        catalog = stack.enter_context(closing(Catalog(directory, database)))
+        sources = stack.enter_context(closing(Sources(settings, catalog)))
+        catalog.open(names)
         sources.open()
         yield Pipelines(sources)
 
@@ -41,11 +50,11 @@ def opened(settings: Settings) -> Iterator[Pipelines]:
 @contextmanager
 def opened_for(pipeline: Pipeline, settings: Settings) -> Iterator[Pipelines]:
     """A pipeline that names no index leaves the data directory alone, and so runs beside a server."""
-    if any(step.lookup or step.fuzzy_lookup or step.insert for step in pipeline.steps):
+    if pipeline.indexes:
         # Unlike Path.exists, this does not raise for a folder that cannot be read.
-        if not os.path.exists(settings.data_dir.expanduser() / DATABASE):  # noqa: PTH110
+        if not settings.database and not os.path.exists(settings.data_dir.expanduser() / DATABASE):  # noqa: PTH110
             raise InvalidInput(f"There are no indexes in {settings.data_dir}. Set --data-dir to where they are.")
-        with opened(settings) as pipelines:
+        with opened(settings, pipeline.indexes) as pipelines:
             yield pipelines
     else:
         with (

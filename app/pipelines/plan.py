@@ -67,7 +67,10 @@ class Plan:
 
 
 def make_plan(pipeline: Pipeline, sources: Sources, limits: Limits, running: bool) -> Plan:
-    """Only for `running` do the indexes catch up."""
+    """Only for `running` do the indexes catch up with their sources."""
+    if sources.catalog.store.shared:
+        for name in pipeline.indexes:
+            sources.catalog.catch_up(name)
     inserts = running and any(step.insert for step in pipeline.steps)
     named = [step.action for step in pipeline.steps if isinstance(step.action, ExactStep | FuzzyStep | Insert)]
     fresh = {action.index for action in named if inserts or (running and getattr(action, "fresh", False))}

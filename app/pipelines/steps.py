@@ -187,6 +187,11 @@ class Pipeline(Model):
             raise ValueError("only one step can have a `checksum`")
         return self
 
+    @property
+    def indexes(self) -> list[str]:
+        actions = (step.action for step in self.steps)
+        return list(dict.fromkeys(each.index for each in actions if isinstance(each, ExactStep | FuzzyStep | Insert)))
+
     def as_given(self) -> str:
         return self.model_dump_json(by_alias=True, exclude_unset=True)
 

@@ -18,27 +18,23 @@ _parsed = lru_cache(64)(Pipeline.model_validate_json)
 
 class PipelineStore:
     def __init__(self, store: Store) -> None:
-        self._transaction = store.transaction
+        self._store = store
 
     def all(self) -> dict[str, Pipeline]:
-        with self._transaction() as connection:
-            rows = connection.execute(pipelines.select().order_by(pipelines.c.name)).all()
-        return {row.name: _parsed(row.definition) for row in rows}
+        return {name: _parsed(definition) for name, definition in sorted(self._store.ask(pipelines.select()))}
 
     def get(self, name: str) -> Pipeline:
-        with self._transaction() as connection:
-            definition = connection.scalar(select(pipelines.c.definition).where(pipelines.c.name == name))
-        if definition is None:
-            raise _missing(name)
-        return _parsed(definition)
+        for (definition,) in self._store.ask(select(pipelines.c.definition).where(pipelines.c.name == name)):
+            return _parsed(definition)
+        raise _missing(name)
 
     def put(self, name: str, pipeline: Pipeline) -> None:
-        with self._transaction() as connection:
+        with self._store.transaction("pipelines") as connection:
             connection.execute(pipelines.delete().where(pipelines.c.name == name))
             connection.execute(pipelines.insert(), {"name": name, "definition": pipeline.as_given()})
 
     def delete(self, name: str) -> None:
-        with self._transaction() as connection:
+        with self._store.transaction("pipelines") as connection:
             if not connection.execute(pipelines.delete().where(pipelines.c.name == name)).rowcount:
                 raise _missing(name)
 
@@ -47,7 +43,7 @@ class PipelineStore:
         originals = dict(pairs.tolist())
         if not originals:
             return
-        with self._transaction() as connection:
+        with self._store.transaction("pipelines") as connection:
             duplicates = list(originals)
             for at in range(0, len(duplicates), _AT_ONCE):
                 known = spellings.c.duplicate.in_(duplicates[at : at + _AT_ONCE])
@@ -59,7 +55,7 @@ class PipelineStore:
         """The originals of those that were once duplicates."""
         query = select(spellings.c.duplicate, spellings.c.original).where(spellings.c.identity == identity)
         found: dict[int, int] = {}
-        with self._transaction() as connection:
+        with self._store.reading() as connection:
             if connection.execute(query.limit(1)).first():
                 for at in range(0, len(fingerprints), _AT_ONCE):
                     wanted = spellings.c.duplicate.in_(fingerprints[at : at + _AT_ONCE].tolist())

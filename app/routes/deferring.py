@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import re
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,6 +16,7 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Message
 
+from app.auth import Caller, caller
 from app.errors import Conflict, Malformed, NotFound, Unavailable
 from app.formats.compression import compress_pieces
 from app.formats.media import FILES, JSON
@@ -23,12 +24,12 @@ from app.jobs.records import Job, State
 from app.jobs.running import Running
 from app.options import FileOutput, parse_options
 from app.problems import problem
-from app.routes.receiving import JOB, SAVE_AHEAD, query, receive, stated_body
+from app.routes.receiving import JOB, SAVE_AHEAD, body_pieces, query, receive, stated_body
 from app.routes.sending import Reply, wants_gzip
 from app.service import Service
 from app.store import new_id
 from indexes.definition import Model
-from indexes.errors import InvalidInput
+from indexes.errors import InvalidInput, LikewiseError
 
 RETRY_KEY = "idempotency-key"
 
@@ -70,19 +71,28 @@ async def defer(
         raise Malformed("An Idempotency-Key has from 1 to 255 characters.")
     media_type, _, limit = stated_body(request, service.limits, tables)
     if queued and key is None:
-        jobs.check_room()
-    retry_key = None if key is None else hashlib.sha256(f"{call} {key.strip()}".encode()).hexdigest()
+        await asyncio.to_thread(jobs.records.check_room)
+    who = caller(request)
+    retry_key = None if key is None else await _retry_key(service, who, f"{call} {key.strip()}")
     own = new_id()
     upload, job = jobs.records.upload(own), None
 
     async def work(running: Running) -> Response:
-        with upload.open("rb") as file:
-            return await answer(_replayed(request, file, running))
+        if "pipeline" in request.path_params:
+            # It may have been given other steps while the job was waiting.
+            await asyncio.to_thread(lambda: jobs.records.link(own, _indexes(request, service)))
+
+        async def attempt() -> Response:
+            with upload.open("rb") as file:
+                return await answer(_replayed(request, file, running))
+
+        return await (service.threads.patiently(attempt, running.report) if queued else attempt())
 
     try:
         digest = await _spool(request, service, upload, limit)
         await _refuse_early(request, service, upload, model, tables, media_type)
-        job = await jobs.start(Job(own, call, "queued", time.time(), None, retry_key, digest), work, queued)
+        new = Job(own, call, "queued", time.time(), None, retry_key, digest, owner=who.id)
+        job = await jobs.start(new, await asyncio.to_thread(_indexes, request, service), work, queued)
     finally:
         if job is None or job.id != own:
             upload.unlink(missing_ok=True)
@@ -93,9 +103,27 @@ async def defer(
         return Response(msgspec.json.encode(JobStatus.of(*await jobs.get(job.id))), 202, headers, JSON)
     ended = await jobs.ended(job.id)
     if ended.state == "failed" and job.id == own and not ended.retry_key:
-        with suppress(NotFound):
+        with suppress(LikewiseError):
             await jobs.delete(own)
-    return result_of(ended, request, service)
+    return await result_of(ended, request, service)
+
+
+async def _retry_key(service: Service, who: Caller, text: str) -> str:
+    if who.is_operator:
+        # Jobs from before an upgrade have no owner, and the upgrade's restart is a likely reason for a retry.
+        ownerless = hashlib.sha256(text.encode()).hexdigest()
+        if await asyncio.to_thread(service.jobs.records.retried, ownerless):
+            return ownerless
+    return hashlib.sha256(f"{who.id} {text}".encode()).hexdigest()
+
+
+def _indexes(request: Request, service: Service) -> list[str]:
+    """Those whose rows the call's answer may hold."""
+    named = request.path_params
+    if "pipeline" in named:
+        with suppress(NotFound):
+            return service.pipelines.store.get(named["pipeline"]).indexes
+    return [named["name"][:200]] if "name" in named else []
 
 
 async def _spool(request: Request, service: Service, path: Path, limit: str) -> str:
@@ -108,7 +136,7 @@ async def _spool(request: Request, service: Service, path: Path, limit: str) -> 
 
     try:
         with path.open("wb") as file:
-            async for piece in request.stream():
+            async for piece in body_pieces(request, service.limits):
                 size += len(piece)
                 service.limits.check(limit, size)
                 held += piece
@@ -151,23 +179,14 @@ def _replayed(request: Request, body: BinaryIO, running: Running | None) -> Requ
     return Request({**request.scope, "headers": headers, JOB: in_background, SAVE_AHEAD: save_ahead}, read)
 
 
-def result_of(job: Job, request: Request, service: Service) -> Response:
+async def result_of(job: Job, request: Request, service: Service) -> Response:
     """What the call would have answered."""
     if job.state == "failed":
         return problem(job.status or 500, job.error or "")
     if job.state != "done":
         raise Conflict(f"The job is {job.state}. Ask again when GET /v1/jobs/{job.id} says that it is done.")
-    headers, path = msgspec.json.decode(job.headers or "{}", type=dict[str, str]), service.jobs.records.result(job.id)
-    try:
-        size, pieces = path.stat().st_size, _pieces(path.open("rb"))
-    except FileNotFoundError:
-        raise NotFound("The job's answer is no longer in the data directory. Send the call again.") from None
+    headers = msgspec.json.decode(job.headers or "{}", type=dict[str, str])
+    size, pieces = await asyncio.to_thread(service.jobs.records.shelf.read, job.id, "result")
     if wants_gzip(dict(request.scope["headers"]), headers["content-type"]) and size >= _PIECE:
         return StreamingResponse(compress_pieces(pieces), headers=headers | {"content-encoding": "gzip"})
     return StreamingResponse(pieces, headers=headers | {"content-length": str(size)})
-
-
-def _pieces(file: BinaryIO) -> Iterator[bytes]:
-    with file:
-        while piece := file.read(_PIECE):
-            yield piece

@@ -6,6 +6,8 @@ from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
+from app.auth import caller
+from app.jobs.records import Job, no_such_job
 from app.routes.deferring import JobStatus, result_of
 from app.routes.endpoint import Endpoint
 from app.routes.receiving import refuse_options
@@ -17,16 +19,26 @@ class JobList(Struct):
     jobs: list[JobStatus]
 
 
+async def _named(request: Request, service: Service) -> tuple[Job, float]:
+    """To others than its creator and the operators, it is as if it did not exist."""
+    refuse_options(request)
+    who, (job, progress) = caller(request), await service.jobs.get(request.path_params["job"])
+    if job.owner != who.id and not who.is_operator:
+        raise no_such_job()
+    return job, progress
+
+
 async def list_jobs(request: Request, service: Service) -> Response:
     """List the jobs, the oldest first"""
     refuse_options(request)
-    return Reply(request).json(JobList([JobStatus.of(*job) for job in await service.jobs.all()]))
+    who = caller(request)
+    listed = await service.jobs.all(None if who.is_operator else who.id)
+    return Reply(request).json(JobList([JobStatus.of(*job) for job in listed]))
 
 
 async def get_job(request: Request, service: Service) -> Response:
     """Get a job's state and progress"""
-    refuse_options(request)
-    return Reply(request).json(JobStatus.of(*await service.jobs.get(request.path_params["job"])))
+    return Reply(request).json(JobStatus.of(*await _named(request, service)))
 
 
 async def get_job_result(request: Request, service: Service) -> Response:
@@ -34,9 +46,8 @@ async def get_job_result(request: Request, service: Service) -> Response:
 
     It is what the call itself would have answered, in the format that the call asked for, or its error.
     """
-    refuse_options(request)
-    job, _ = await service.jobs.get(request.path_params["job"])
-    return result_of(job, request, service)
+    job, _ = await _named(request, service)
+    return await result_of(job, request, service)
 
 
 async def delete_job(request: Request, service: Service) -> Response:
@@ -44,8 +55,8 @@ async def delete_job(request: Request, service: Service) -> Response:
 
     Answers when its work has stopped. A write that has begun is finished first.
     """
-    refuse_options(request)
-    await service.jobs.delete(request.path_params["job"])
+    job, _ = await _named(request, service)
+    await service.jobs.delete(job.id)
     return Response(status_code=204)
 
 

@@ -22,6 +22,16 @@ LOCK_SECONDS = 5
 """How long to wait for another transaction's lock."""
 
 
+def asyncpg_dsn(given: URL) -> str:
+    # asyncpg reads libpq's options from a URL, and would send those that it does not know to the server.
+    url = given.set(drivername="postgresql").difference_update_query(["ssl", "connect_timeout"])
+    if "ssl" in given.query:
+        url = url.update_query_dict({"sslmode": given.query["ssl"]})
+    if "application_name" not in url.query:
+        url = url.update_query_dict({"application_name": "likewise"})
+    return url.render_as_string(hide_password=False)
+
+
 class Database:
     def __init__(self, name: str, settings: ConnectionSettings) -> None:
         self.name, self.settings = name, settings
@@ -68,14 +78,8 @@ class Database:
                 await connection.close()
 
     def asyncpg_arguments(self) -> dict[str, Any]:
-        # asyncpg reads libpq's options from a URL, and would send those that it does not know to the server.
-        url = self._url.set(drivername="postgresql").difference_update_query(["ssl", "connect_timeout"])
-        if "ssl" in self._url.query:
-            url = url.update_query_dict({"sslmode": self._url.query["ssl"]})
-        if "application_name" not in url.query:
-            url = url.update_query_dict({"application_name": "likewise"})
         return {
-            "dsn": url.render_as_string(hide_password=False),
+            "dsn": asyncpg_dsn(self._url),
             "statement_cache_size": 0,
             "timeout": self.quick_seconds,
             "command_timeout": self.settings.timeout,

@@ -50,18 +50,18 @@ def translated(connection: str, connecting: bool = False) -> Iterator[None]:
     except LikewiseError:
         raise
     except Exception as error:
-        from_driver = type(error).__module__.partition(".")[0] in _DRIVERS
-        if connecting or from_driver or isinstance(error, OSError | SQLAlchemyError):
+        if connecting or is_from_database(error):
             raise _translate(error, connection, connecting) from None
         raise
 
 
+def is_from_database(error: BaseException) -> bool:
+    return type(error).__module__.partition(".")[0] in _DRIVERS or isinstance(error, OSError | SQLAlchemyError)
+
+
 def _translate(error: BaseException, connection: str, connecting: bool) -> LikewiseError:
     lost = isinstance(error, DBAPIError) and error.connection_invalidated
-    if isinstance(error, DBAPIError) and error.orig:
-        # SQLAlchemy wraps asyncpg's errors twice.
-        error = (error.orig.__cause__ if "asyncpg" in type(error.orig).__module__ else None) or error.orig
-    state, cause = _diagnose(error)
+    state, cause = diagnose(error)
     about = f"The database of the connection {connection!r}"
     if state in ("55P03", "40P01", "40001"):
         return Locked(f"{about} has the source locked for another transaction ({cause}). Try again when that ends.")
@@ -74,8 +74,11 @@ def _translate(error: BaseException, connection: str, connecting: bool) -> Likew
     return Unusable(f"{about} refused a statement ({cause}). Check the source; the database's own log says more.")
 
 
-def _diagnose(error: BaseException) -> tuple[str, str]:
+def diagnose(error: BaseException) -> tuple[str, str]:
     """The SQLSTATE or its class, and the cause in words that hold no data."""
+    if isinstance(error, DBAPIError) and error.orig:
+        # SQLAlchemy wraps asyncpg's errors twice.
+        error = (error.orig.__cause__ if "asyncpg" in type(error.orig).__module__ else None) or error.orig
     kind = type(error).__name__
     if isinstance(error, TimeoutError):
         return "08", "no answer in time"

@@ -1,4 +1,8 @@
-"""One thread that keeps one index equal to its source."""
+"""One thread that keeps one index equal to its source.
+
+Every process has one for each such index, and it catches up whenever it is asked to. Only the one that has the lead
+does so by itself. Each reads on from the stored cursor, and what it has read is written only if that is still the one.
+"""
 
 import asyncio
 import logging
@@ -19,12 +23,16 @@ from app.pushed import DISCARDED_BY_SOURCE
 from app.sources.difference import check_rows, logged_difference, whole_difference
 from app.sources.errors import Emptied, Unreachable
 from app.sources.reader import Cursor, Reader, Reading
+from app.state.database import DatabaseDown
+from app.state.turns import Claim
 from app.store import Change, Record
 from indexes.errors import LikewiseError
 
 log = logging.getLogger("likewise")
 
-_SAVE_SECONDS = 60
+_SAVE_SECONDS, _SHARED_SAVE_SECONDS = 60, 5
+_LEAD_SECONDS = 0.5
+"""How often a process looks whether the lead is free."""
 _SHARE, _BURST_SECONDS, _LONGEST_REST = 0.25, 0.5, 2.0
 """Under a steady stream of changes, following keeps to this share of a core. Changes then come in larger batches."""
 _ROW_SECONDS = 2e-5
@@ -70,6 +78,14 @@ class _Stopped(Exception):
     pass
 
 
+class _Passed(Exception):
+    """Another process has written a reading of its own meanwhile, which may be the later one."""
+
+
+def lead_of(record: Record) -> tuple[str, ...]:
+    return "follow", record.identity, record.definition.model_dump_json()
+
+
 class Follower:
     def __init__(
         self, catalog: Catalog, record: Record, reader: Reader, limits: Limits, pass_on: Callable[[Request], object]
@@ -77,8 +93,13 @@ class Follower:
         """`pass_on` takes the requests that are left when this follower stops."""
         self._catalog, self._record, self._limits, self._pass_on = catalog, record, limits, pass_on
         self.reader, self.progress = reader, Progress.of(record)
-        self.fault = None if reader.source.sync == "manual" else "The index has not caught up since the start."
-        """Why the index is stale."""
+        self._stored = record.progress
+        """The last progress that is known to be stored. `progress` goes on from it while nothing changes."""
+        self._own_fault: str | None = None
+        """One that is not stored."""
+        self._lead: Claim | None = None
+        self._is_read = False
+        """Whether the catalog has had the index since this follower was made."""
         self._saved_at, self._rows_written = time.monotonic(), 0
         self._take_over: Callable[[], object] | None = None
         self._requests: list[Request] = []
@@ -90,10 +111,20 @@ class Follower:
         self._thread = threading.Thread(target=self._run, name=f"follow-{record.name}", daemon=True)
         reader.on_change = self._changed.set
 
-    def resume(self) -> Future[Entry] | None:
-        """Follow from where the stored index has got to."""
-        first = None if self.reader.source.sync == "manual" else Request()
-        self._requests += [first] if first else []
+    @property
+    def fault(self) -> str | None:
+        """Why the index is stale."""
+        return self._own_fault or self._catalog.fault(self._record.name)
+
+    def is_for(self, record: Record) -> bool:
+        return (record.identity, record.definition) == (self._record.identity, self._record.definition)
+
+    def resume(self, at_start: bool) -> Future[Entry] | None:
+        """Follow from where the stored index has got to. At a start, nobody may have followed it for long."""
+        first = Request() if at_start and self.reader.source.sync != "manual" else None
+        if first:
+            self._own_fault = "The index has not caught up since the start."
+            self._requests.append(first)
         self._thread.start()
         return first.done if first else None
 
@@ -140,9 +171,13 @@ class Follower:
             interval = min(interval, source.compare_interval)
         debt, failures, ended = 0.0, 0, time.monotonic()
         try:
-            if not self._requests:
-                await self._asked.wait()
             while True:
+                # It rests first, so that the process that has defined the index may keep the lead.
+                while not self._requests and not (self._lead and self._lead.held) and not self._must_retry(interval):
+                    self._asked.clear()
+                    await _wait(self._asked, interval and _LEAD_SECONDS)
+                    if interval:
+                        self._take_lead()
                 began, spent = time.monotonic(), self._spent()
                 error = await self._serve()
                 if error and self._take_over:
@@ -150,11 +185,15 @@ class Follower:
                 debt = max(debt + self._spent() - spent - (time.monotonic() - ended) * _SHARE, 0)
                 debt, ended = min(debt, _BURST_SECONDS + _LONGEST_REST * _SHARE), time.monotonic()
                 failures = failures + 1 if error else 0
-                if interval is None:
-                    await self._asked.wait()
+                if isinstance(error, Unreachable) and self._catalog.store.shared:
+                    # Another process may be able to reach it.
+                    self._give_up_lead()
+                elif interval:
+                    self._take_lead()
+                if interval is None or not (self._lead or error):
                     continue
                 rest, wait = (debt - _BURST_SECONDS) / _SHARE, interval
-                if isinstance(error, Unreachable):
+                if isinstance(error, Unreachable | DatabaseDown):
                     rest = wait = min(0.1 * 2 ** min(failures, 5), 2)
                 elif error:
                     # Finding the fault again may take a read of the whole source.
@@ -164,6 +203,24 @@ class Follower:
         finally:
             self.stop()
             self.reader.close()
+            self._give_up_lead()
+
+    def _must_retry(self, interval: float | None) -> bool:
+        """No other process knows of this fault, and so none would clear it."""
+        return interval is not None and self._own_fault is not None
+
+    def _take_lead(self) -> bool:
+        if self._lead and not self._lead.held:
+            self._give_up_lead()
+        if not self._lead and not self._catalog.outage:
+            with suppress(LikewiseError):
+                self._lead = self._catalog.store.turns.claim(*lead_of(self._record))
+        return self._lead is not None
+
+    def _give_up_lead(self) -> None:
+        lead, self._lead = self._lead, None
+        if lead:
+            lead.release()
 
     def _spent(self) -> float:
         return time.thread_time() + self._rows_written * _ROW_SECONDS
@@ -175,7 +232,11 @@ class Follower:
         with self._lock:
             requests = self._requests.copy()
         outcome: Entry | LikewiseError
+        before = self.fault
         try:
+            if self._catalog.store.shared and (requests or not self._is_read):
+                self._catalog.catch_up(self._record.name)
+            self._is_read = True
             outcome = await self._catch_up(any(r.anew for r in requests), any(r.force for r in requests))
         except _Stopped:
             raise
@@ -189,21 +250,44 @@ class Follower:
             if self._stopped:
                 raise _Stopped
             del self._requests[: len(requests)]
-        self._note(None if isinstance(outcome, Entry) else str(outcome))
+        # An outage says nothing of the source, and for a manual index no later round would take that back.
+        if not (isinstance(outcome, DatabaseDown) and self.reader.source.sync == "manual"):
+            self._note(before, None if isinstance(outcome, Entry) else str(outcome))
         for request in requests:
             request.settle(outcome)
         return None if isinstance(outcome, Entry) else outcome
 
-    def _note(self, fault: str | None) -> None:
-        if fault != self.fault and not self._take_over:
+    def _note(self, before: str | None, fault: str | None) -> None:
+        name = self._record.name
+        if fault != before and not self._take_over and not self._catalog.outage:
             if fault:
-                log.warning("The index %r is stale: %s", self._record.name, fault)
+                log.warning("The index %r is stale: %s", name, fault)
             else:
-                log.info("The index %r has caught up with its source", self._record.name)
-        self.fault = fault
+                log.info("The index %r has caught up with its source", name)
+        if fault and not self._take_over and fault != self._catalog.fault(name):
+            self._own_fault = fault
+            try:
+                with self._catalog.writing(name):
+                    # Unless another process has caught up since, every process and the next start are to know.
+                    if not self._stopped and (record := self._catalog.get(name).record).progress == self._stored:
+                        self._catalog.amend(replace(record, fault=fault))
+            except LikewiseError:
+                return
+        self._own_fault = None
 
     async def _catch_up(self, anew: bool, force: bool) -> Entry:
+        self._catalog.store.check()
+        # A new build would be too much work to lose.
+        if self._take_over or not (anew and self._catalog.store.shared):
+            with suppress(_Passed):
+                return await self._read_and_apply(anew, force)
+        with self._catalog.writing(self._record.name):
+            return await self._read_and_apply(anew, force)
+
+    async def _read_and_apply(self, anew: bool, force: bool) -> Entry:
         began = time.time()
+        if not self._take_over and (record := self._catalog.get(self._record.name).record).progress != self._stored:
+            self.progress, self._stored, self._saved_at = Progress.of(record), record.progress, time.monotonic()
         if self._take_over:
             await self.reader.prepare()
         due = not 0 <= began - self.progress.compared_at < self.reader.source.compare_interval
@@ -221,7 +305,8 @@ class Follower:
         whole = rows is not None and reading.keys is None
         tag = self.reader.watched[0].tag(self.reader.watched[1]) if self.reader.watched else None
         progress = Progress(began, began if whole else self.progress.compared_at, reading.cursor, tag)
-        if rows is None and time.monotonic() < self._saved_at + _SAVE_SECONDS:
+        due = self._saved_at + (_SHARED_SAVE_SECONDS if catalog.store.shared else _SAVE_SECONDS)
+        if rows is None and time.monotonic() < due and not catalog.fault(name):
             self.progress = progress
             return catalog.get(name)
         if rows is not None:
@@ -230,8 +315,10 @@ class Follower:
             if self._stopped:
                 raise _Stopped
             old = catalog.find(name)
+            if old and not self._take_over and old.record.progress != self._stored:
+                raise _Passed
             record = replace(old.record if old else self._record, definition=self._record.definition)
-            record = replace(record, progress=msgspec.json.encode(progress).decode())
+            record = replace(record, progress=msgspec.json.encode(progress).decode(), fault=None)
             if old and len(old.index) and not old.record.definition.source:
                 raise Conflict(DISCARDED_BY_SOURCE)
             if whole and not rows and old and len(old.index) and not force:
@@ -247,9 +334,9 @@ class Follower:
                     counts = len(change.upserts or ()), len(change.deletes or ())
                     log.info("Compared the index %r with its whole source: %d rows written, %d deleted", name, *counts)
             if self._take_over:
-                self.fault = None
                 self._take_over()
             self.progress, self._saved_at, self._take_over = progress, time.monotonic(), None
+            self._stored = record.progress
         return entry
 
     def _change(self, entry: Entry, reading: Reading) -> Change | None:
@@ -265,7 +352,7 @@ class Follower:
         return change if (total or not len(entry.index)) and reading.total in (None, total) else None
 
 
-async def _wait(event: asyncio.Event, seconds: float) -> None:
+async def _wait(event: asyncio.Event, seconds: float | None) -> None:
     with suppress(TimeoutError):
-        async with asyncio.timeout(max(seconds, 0)):
+        async with asyncio.timeout(seconds and max(seconds, 0)):
             await event.wait()

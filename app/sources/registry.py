@@ -2,12 +2,11 @@
 
 import asyncio
 import logging
-import threading
+from collections.abc import Callable
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import partial
-from weakref import WeakValueDictionary
 
 from app import pushed
 from app.catalog import Catalog, Entry
@@ -17,15 +16,17 @@ from app.settings import Settings
 from app.sources import dialects
 from app.sources.databases import Databases
 from app.sources.errors import Unusable
-from app.sources.follower import Follower, Progress, Request
+from app.sources.follower import Follower, Progress, Request, lead_of
 from app.sources.tables import describe
 from app.store import Record, new_id
 from indexes.errors import LikewiseError
+from indexes.index import Index
 
 log = logging.getLogger("likewise")
 
 _START_SECONDS = 2
 """How long a start waits for the indexes to catch up, before it answers with them marked stale."""
+_LET_GO_SECONDS = 5
 
 
 class Sources:
@@ -34,26 +35,45 @@ class Sources:
         self._followers: dict[str, Follower] = {}
         self._unfollowed: dict[str, str] = {}
         """Why the settings no longer allow an index to follow its source."""
-        self._turns: WeakValueDictionary[str, threading.RLock] = WeakValueDictionary()
-        self._lock = threading.Lock()
+        self.after_delete: Callable[[], None] = lambda: None
 
     @property
     def catalog(self) -> Catalog:
         return self._catalog
 
     def open(self) -> None:
-        first = []
-        for record in (entry.record for entry in self._catalog.entries()):
-            if source := record.definition.source:
-                try:
-                    self._followers[record.name] = follower = self._follower(record, source)
-                    first.append(follower.resume())
-                except LikewiseError as error:
-                    log.warning("The index %r is stale: %s", record.name, error)
-                    self._unfollowed[record.name] = str(error)
+        first = [self._resume(entry.record, at_start=True) for entry in self._catalog.entries()]
+        self._catalog.on_news = self._keep_up
         wait(filter(None, first), _START_SECONDS)
 
+    def _resume(self, record: Record, at_start: bool) -> Future[Entry] | None:
+        if not (source := record.definition.source):
+            self._replace_follower(record.name, None)
+            return None
+        try:
+            follower = self._follower(record, source)
+        except LikewiseError as error:
+            log.warning("The index %r is stale: %s", record.name, error)
+            self._replace_follower(record.name, None)
+            self._unfollowed[record.name] = str(error)
+            return None
+        self._replace_follower(record.name, follower)
+        return follower.resume(at_start)
+
+    def _keep_up(self, name: str, record: Record | None) -> None:
+        """Another process may have defined the index, or deleted it."""
+        follower = self._followers.get(name)
+        if record is None:
+            self._replace_follower(name, None)
+        elif not (follower and follower.is_for(record)) and (name not in self._unfollowed or self._is_new(record)):
+            self._resume(record, at_start=False)
+
+    def _is_new(self, record: Record) -> bool:
+        old = self._catalog.find(record.name)
+        return old is None or old.record.definition != record.definition
+
     def close(self) -> None:
+        self._catalog.on_news = lambda name, record: None
         followers, self._followers = self._followers, {}
         for follower in followers.values():
             follower.stop()
@@ -63,20 +83,26 @@ class Sources:
     def fault(self, name: str) -> str | None:
         """Why the index is stale; None if it is not."""
         follower = self._followers.get(name)
-        return follower.fault if follower else self._unfollowed.get(name)
+        return self._catalog.store.outage or (follower.fault if follower else self._unfollowed.get(name))
 
     def is_stale(self, name: str) -> bool:
         return self.fault(name) is not None
 
     def caught_up_at(self, record: Record) -> float:
         follower = self._followers.get(record.name)
-        return (follower.progress if follower else Progress.of(record)).at
+        return max(follower.progress.at if follower else 0, Progress.of(record).at)
 
     def fresh(self, name: str) -> Entry:
         """The index with all that is committed by now, or `Unavailable`. Never call this within `catalog.writing`."""
         done = self._submit(name, Request())
         wait([done])
         return self._fresh_entry(name, done)
+
+    def settled(self, name: str) -> Index:
+        """The same, and no write that was begun before can be committed to its pushed rows any more."""
+        with self._catalog.writing(name):
+            self._catalog.amend(self._catalog.get(name).record)
+        return self.fresh(name).index
 
     async def fresh_async(self, name: str) -> Entry:
         """The same, without taking up a thread while a database is slow."""
@@ -86,6 +112,7 @@ class Sources:
         return self._fresh_entry(name, done)
 
     def _fresh_entry(self, name: str, done: Future[Entry]) -> Entry:
+        self._catalog.store.check()
         self._catalog.get(name)
         if error := done.exception():
             raise Unavailable(f"The index {name!r} cannot catch up with its source. {error}")
@@ -97,10 +124,11 @@ class Sources:
         return self._submit(name, Request(anew=True, force=force)).result()
 
     def _submit(self, name: str, request: Request) -> Future[Entry]:
-        if follower := self._followers.get(name):
+        if (follower := self._followers.get(name)) and not self._catalog.outage:
             follower.submit(request)
             return request.done
         try:
+            self._catalog.store.check()
             # A follower is registered within the turn in which its index appears.
             entry = self._catalog.get(name)
             if entry.record.definition.source:
@@ -113,6 +141,7 @@ class Sources:
     def define(self, name: str, definition: IndexDefinition) -> Entry:
         pushed.check_definition(name, definition, self._limits)
         with self._turn(name):
+            self._catalog.catch_up(name)
             old = self._catalog.find(name)
             if definition.source:
                 return self._define_sourced(name, definition, definition.source, old)
@@ -128,11 +157,15 @@ class Sources:
                 record = self._catalog.delete(name)
                 follower = self._replace_follower(name, None)
             self._release(record, follower)
+        # The index is gone, and what is left of its jobs goes later if not now.
+        with suppress(LikewiseError):
+            self.after_delete()
+            self._catalog.store.database.scrub()
 
-    def _turn(self, name: str) -> threading.RLock:
+    def _turn(self, name: str) -> AbstractContextManager[object]:
         """Definitions of one name take turns, while its old follower goes on."""
-        with self._lock:
-            return self._turns.setdefault(name, threading.RLock())
+        self._catalog.store.check()
+        return self._catalog.store.turns.take("define", name)
 
     def _define_sourced(self, name: str, definition: IndexDefinition, source: Source, old: Entry | None) -> Entry:
         before = old.record.definition.source if old else None
@@ -180,17 +213,20 @@ class Sources:
     def _release(self, record: Record | None, follower: Follower | None) -> None:
         """Remove the triggers that an index has used, unless another still does."""
         if record and record.definition.source and (tag := Progress.of(record).tag):
+            # A follower might put them back, here or in the process that has not yet heard of the change.
             if follower:
-                # It might put them back.
                 follower.join()
+            with suppress(LikewiseError):
+                if claim := self._catalog.store.turns.claim(*lead_of(record), seconds=_LET_GO_SECONDS):
+                    claim.release()
             self._remove_triggers(record.definition.source, tag)
 
     def _remove_triggers(self, source: Source, tag: str) -> None:
-        for record in (entry.record for entry in self._catalog.entries()):
-            other = record.definition.source
-            if other and other.connection == source.connection and Progress.of(record).tag == tag:
-                return
         try:
+            for record in self._catalog.store.records():
+                other = record.definition.source
+                if other and other.connection == source.connection and Progress.of(record).tag == tag:
+                    return
             database = self.databases[source.connection]
             asyncio.run(dialects.installer(database).remove(database, tag))
         except LikewiseError as error:

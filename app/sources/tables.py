@@ -18,7 +18,7 @@ from app.sources.errors import Unusable
 
 _PART = r'"(?:[^"]|"")+"|\[[^]]+\]|`[^`]+`|[^."`[][^.]*'
 _NAME = re.compile(rf"(?:({_PART})\.)?({_PART})")
-_INTERNAL_SCHEMAS = ("information_schema", "likewise", "mysql", "performance_schema", "sys")
+_INTERNAL_SCHEMAS = ("information_schema", "likewise", "likewise_state", "mysql", "performance_schema", "sys")
 
 # Only the columns' names are used.
 warnings.filterwarnings("ignore", "Did not recognize type", SAWarning)

@@ -1,9 +1,7 @@
 """Inserting a pipeline's new members into a source's table, all or none, and reading back what was stored."""
 
 import datetime
-import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -25,6 +23,7 @@ from app.sources.databases import Database
 from app.sources.errors import Unusable
 from app.sources.tables import SourceTable, describe, quote
 from app.sources.values import ROWS_AT_ONCE, to_table
+from app.state.turns import Turns
 from indexes.errors import InvalidInput
 from indexes.jit import Ints
 from indexes.table import NULL, NUMBER, Table
@@ -38,7 +37,6 @@ _SPELLINGS: dict[type, tuple[str, str]] = {
     datetime.date: (r"\d{4}-\d\d-\d\d([T ]\d.*)?", "a date in ISO 8601"),
 }
 _SPELLINGS |= {Decimal: _SPELLINGS[float], datetime.datetime: _SPELLINGS[datetime.date]}
-_turns: defaultdict[tuple[str, str], threading.Lock] = defaultdict(threading.Lock)
 _described: "dict[tuple[Database, str | None], tuple[float, Target]]" = {}
 _RECENT_SECONDS = 10
 _WITHOUT_ROLLBACK = sql(
@@ -86,7 +84,7 @@ class Target:
                         f"{fault}. Correct it, or add a `validate` step. Nothing was inserted."
                     )
 
-    def in_turn(self, work: Callable[["Turn"], Result]) -> Result:
+    def in_turn(self, turns: Turns, work: Callable[["Turn"], Result]) -> Result:
         """Call `work` while no other run inserts into this table, and commit what it has inserted."""
 
         def committed(connection: Connection) -> Result:
@@ -99,7 +97,7 @@ class Target:
                 connection.commit()
             return result
 
-        with _turns[self.database.name, str(self.table.name)]:
+        with turns.take("insert", self.database.name, str(self.table.name)):
             return self.database.run(committed)
 
 

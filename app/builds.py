@@ -1,0 +1,93 @@
+"""An index's main build: made from rows, stored as a snapshot, and served from a file."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+from app.directory import DataDirectory
+from app.entry import Entry
+from app.errors import trace
+from app.reference import building
+from app.store import Record, Store
+from indexes import files
+from indexes.errors import LikewiseError, UnusableIndexFile
+from indexes.index import Index
+from indexes.table import Table
+
+log = logging.getLogger("likewise")
+
+
+class Builds:
+    def __init__(self, store: Store, directory: DataDirectory) -> None:
+        self._store, self._directory = store, directory
+        self._staging: set[str] = set()
+
+    @contextmanager
+    def staged(self, old: Record, rows: Table) -> Iterator[tuple[Entry, int]]:
+        """A new snapshot's index, and the number of its parts.
+
+        Afterwards, whichever of the old and the new snapshot is not in use is removed.
+        """
+        record, began, used = replace(old, snapshot=self._store.new_snapshot()), time.monotonic(), False
+        self._staging.add(record.snapshot)
+        try:
+            with building(rows, record.definition.columns):
+                index = self._build(record, rows)
+                parts = self._store.stage(record.snapshot, rows)
+            log.info("Built the index %r of %d rows in %.1f s", record.name, len(rows), time.monotonic() - began)
+            del rows
+            yield Entry(record, index, record.snapshot), parts
+        finally:
+            self._staging.remove(record.snapshot)
+            # The write has succeeded or failed by now, and `sweep` removes what is left here.
+            with suppress(LikewiseError):
+                used = record.snapshot in self._store.used_snapshots()
+                for snapshot in (old.snapshot, record.snapshot):
+                    self._store.discard(snapshot)
+            if not used:
+                self._directory.remove_index_file(record.snapshot)
+
+    def restore(self, record: Record) -> Index:
+        """The index of a stored snapshot. Of the workers that share the directory, one builds it for all."""
+        if (index := self._saved(record)) is None:
+            with self._directory.alone(f"build-{record.identity}"):
+                if (index := self._saved(record)) is None:
+                    log.info("Building the index %r again from its stored rows", record.name)
+                    index = self._build(record, self._store.snapshot(record))
+        return index
+
+    def sweep(self) -> None:
+        """Remove the snapshots and the files that a crash or an outage has left behind."""
+        store = self._store
+
+        def is_abandoned(snapshot: str) -> bool:
+            maker = store.maker(snapshot)
+            return snapshot not in self._staging if maker == store.process else not store.turns.is_alive(maker)
+
+        for snapshot in filter(is_abandoned, store.unused_snapshots()):
+            store.discard(snapshot)
+        self._directory.keep_only(store.used_snapshots, is_abandoned)
+
+    def _saved(self, record: Record) -> Index | None:
+        with suppress(UnusableIndexFile):
+            index, stamp = files.load(self._directory.index_file(record.snapshot))
+            return index if stamp == _stamp(record) else None
+        return None
+
+    def _build(self, record: Record, rows: Table) -> Index:
+        """The index is served from its file, whose pages the system may share and reclaim."""
+        index, path = Index.build(record.definition.for_engine(), rows), self._directory.index_file(record.snapshot)
+        try:
+            files.save(index, path, _stamp(record))
+            return files.load(path)[0]
+        except (OSError, UnusableIndexFile) as error:
+            log.warning("The index %r has no file, so the next start builds it again: %s", record.name, trace(error))
+            return index
+
+
+def _stamp(record: Record) -> dict[str, Any]:
+    """A snapshot's name is random, so it marks a place in the log even after an older backup is restored."""
+    return {"identity": record.identity, "snapshot": record.snapshot, "definition": record.definition.model_dump_json()}
