@@ -5,7 +5,7 @@ from bisect import bisect_left
 
 import numpy as np
 
-from app.tally import Label, Tally
+from app.tally import Tally
 from indexes.jit import Bytes
 
 BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)
@@ -25,15 +25,9 @@ def count_request(route: str, status: int, nanoseconds: int) -> None:
     cells[-1] += nanoseconds
 
 
-def count_decisions(operation: str, index: str, decisions: Bytes) -> None:
-    _count(("decisions", index, operation), decisions)
-
-
-def count_outcomes(pipeline: str, outcomes: Bytes) -> None:
-    _count(("outcomes", pipeline), outcomes)
-
-
-def _count(label: Label, codes: Bytes) -> None:
+def count_decisions(operation: str, index: str, codes: Bytes) -> None:
+    """For the operation `run`, they are the outcomes of the pipeline of that name."""
+    label = ("decisions", operation, index)
     cells = tally.rows.get(label) or tally.row(label)
     with _turn:
         if len(codes) == 1:

@@ -101,15 +101,17 @@ def _of_kind(totals: Totals, kind: str) -> list[tuple[list[str], Ints]]:
 
 
 def _rows(totals: Totals, indexes: Collection[str], pipelines: Collection[str]) -> Iterator[Metric]:
-    for kind, name, meaning, labels, shown, codes in (
-        ("decisions", "lookup", "Input rows of lookups.", ["index", "operation", "decision"], indexes, DECISIONS),
-        ("outcomes", "pipeline", "Input rows of runs, except dry ones.", ["pipeline", "outcome"], pipelines, OUTCOMES),
-    ):
-        family = CounterMetricFamily(f"likewise_{name}_rows", meaning, labels=labels)
-        for label, cells in _of_kind(totals, kind):
-            for code, count in zip(codes if label[0] in shown else (), cells.tolist(), strict=False):
-                family.add_metric([*label, code], count)
-        yield family
+    labels = ["index", "operation", "decision"]
+    lookups = CounterMetricFamily("likewise_lookup_rows", "Input rows of lookups.", labels=labels)
+    runs = CounterMetricFamily("likewise_pipeline_rows", "Input rows of runs.", labels=["pipeline", "outcome"])
+    for (operation, name), cells in _of_kind(totals, "decisions"):
+        if operation == "run" and name in pipelines:
+            for outcome, count in zip(OUTCOMES, cells.tolist(), strict=False):
+                runs.add_metric([name, outcome], count)
+        elif operation != "run" and name in indexes:
+            for decision, count in zip(DECISIONS, cells.tolist(), strict=False):
+                lookups.add_metric([name, operation, decision], count)
+    yield from (lookups, runs)
 
 
 def _requests(totals: Totals) -> Iterator[Metric]:

@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from app.access import check_pipeline_change, check_run, sees_pipeline
 from app.auth import caller
-from app.counting import count_outcomes
+from app.counting import count_decisions
 from app.errors import NotFound
 from app.formats.json_answers import encode
 from app.jobs.receipts import Receipt
@@ -105,7 +105,7 @@ async def run_pipeline(request: Request, service: Service) -> Response:
         response = saved.get(state.stale) or answer(state)
         # Last, since work that lacks memory for its answer is tried again.
         if not call.options.dry_run:
-            count_outcomes(request.path_params["pipeline"], state.outcomes)
+            count_decisions("run", request.path_params["pipeline"], state.outcomes)
         return response
 
     return await (service.write if pipeline.steps[-1].insert else service.read)(work, call.large)
