@@ -12,7 +12,7 @@ from starlette.types import Scope
 from app.auth import CALLER, Caller
 from app.errors import Forbidden
 from app.options import IndexDefinition
-from app.pipelines.steps import ExactStep, FuzzyStep, Insert, Pipeline
+from app.pipelines.steps import Pipeline
 from app.problems import problem
 
 Rule = Literal["open", "token", "read", "write", "admin", "operator"]
@@ -117,7 +117,7 @@ def _with_key(new: IndexDefinition, old: IndexDefinition) -> IndexDefinition:
 
 
 def sees_pipeline(who: Caller, pipeline: Pipeline) -> bool:
-    return who.sees(*_indexes(pipeline))
+    return who.sees(*pipeline.indexes)
 
 
 def check_run(who: Caller, pipeline: Pipeline, dry_run: bool) -> None:
@@ -127,12 +127,8 @@ def check_run(who: Caller, pipeline: Pipeline, dry_run: bool) -> None:
 
 def check_pipeline_change(who: Caller, pipeline: Pipeline) -> None:
     """One that names no index is everybody's, and whoever changed it could divert others' rows to their own index."""
-    if not who.is_operator and not (_indexes(pipeline) and sees_pipeline(who, pipeline)):
+    if not who.is_operator and not (pipeline.indexes and sees_pipeline(who, pipeline)):
         raise Forbidden(
             "This key is limited to some indexes. It can only make, replace or delete a pipeline that names at least "
             "one of them, and no other. Choose another name or other steps, or use an admin key that has no `indexes`."
         )
-
-
-def _indexes(pipeline: Pipeline) -> list[str]:
-    return [step.action.index for step in pipeline.steps if isinstance(step.action, ExactStep | FuzzyStep | Insert)]

@@ -133,6 +133,11 @@ def test_a_pipeline_with_another_index_is_as_if_it_did_not_exist(keyed):
         assert len(details) == 1
     retry = key("own-admin", **{"Idempotency-Key": "1"})
     refusal(keyed.post("/v1/pipelines/both/run", json=ASKED, **retry), 404)
+    retry["headers"] |= ASYNC
+    for name in ("hidden", "nothing"):
+        job = finished(keyed, keyed.post(f"/v1/pipelines/{name}/run", json=ASKED, **retry))
+        assert f"no pipeline {name!r}" in job["error"]
+        keyed.call("DELETE", f"/v1/jobs/{job['id']}")
     assert keyed.call("POST", "/v1/pipelines/plain/run", ASKED, **key("own-read"))["results"][0]["outcome"] == "new"
 
 
