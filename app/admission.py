@@ -14,7 +14,9 @@ from app.budget import Budget
 from app.errors import Gone, Overloaded, TooLarge
 from indexes.parallel import Progress
 
-Stage = Literal["body", "expanded", "options", "decoding", "reading", "rows", "build", "pairs", "work", "answer"]
+Stage = Literal[
+    "body", "expanded", "options", "decoding", "reading", "rows", "build", "pairs", "work", "writing", "answer"
+]
 
 _UNCOUNTED = 1 << 16
 _SMALL = 4 << 20
@@ -108,6 +110,12 @@ _budget: Budget | None = None
 def need(stage: Stage, size: int, more: bool = False) -> None:
     if claim := current.get():
         claim.need(stage, size, more)
+
+
+def need_for_answer(stage: Stage, size: int) -> None:
+    """The answer to a write may follow its commit, and is then past refusing."""
+    if claim := current.get():
+        (claim.note if claim.writes else claim.need)(stage, size)
 
 
 def still_wanted(done: int = 0, total: int = 1) -> None:

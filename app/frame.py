@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
@@ -130,6 +131,10 @@ def all_bytes(text: pa.Array) -> bytes:
 
 def joined(*parts: pa.Array | str, separator: str = "") -> pa.Array:
     """Cell by cell. Null counts as empty."""
+    if not separator:
+        # Arrow's time goes by the number of parts.
+        runs = [(is_text, list(run)) for is_text, run in groupby(parts, lambda part: isinstance(part, str))]
+        parts = tuple(part for is_text, run in runs for part in (["".join(run)] if is_text else run))
     texts = [pa.scalar(part, STRING) if isinstance(part, str) else part for part in (*parts, separator)]
     return pc.binary_join_element_wise(*texts, null_handling="replace")
 

@@ -20,7 +20,7 @@ from app.formats.upload import Upload
 from app.limits import Limits
 from app.options import GENERATED_KEY, Compare, ExactLookup, FuzzyLookup, Grouping, Match
 from app.reference import building, check_compared, expected_names, key_table, stored_rows, with_keys
-from app.results import Found, Grouped, stored_sizes
+from app.results import FEW_CANDIDATES, Found, Grouped, is_light, stored_sizes
 from indexes.compare import compare
 from indexes.definition import Column, Comparison, ExactOptions, FuzzyOptions, Newest, Survival
 from indexes.errors import InvalidInput
@@ -37,8 +37,6 @@ from indexes.table import Table
 
 Asked = TypeVar("Asked", bound=ExactOptions | FuzzyOptions)
 
-_FEW_CANDIDATES = 20
-_LIGHT_BYTES = 1 << 17
 _LARGE_ANSWER = "The answer would be too large. "
 
 
@@ -58,7 +56,8 @@ def look_up(
     if flat:
         lookup_header(rows.names, compared, index.names, options)
         found = {name: column for name, column in found.items() if name in compared}
-    return Found(rows, index, find_matches(index, verdicts, pick(rows, found), options, limits, progress))
+    matches = find_matches(index, verdicts, pick(rows, found), options, limits, progress)
+    return Found(rows, index, matches, is_light=is_light(index, matches))
 
 
 def resolve_on(index: Index, options: Asked, limits: Limits) -> tuple[Asked, tuple[str, ...]]:
@@ -97,27 +96,12 @@ def find_matches(
         matches = fuzzy_lookup(index, queries, options, progress)
     if verdicts:
         matches = apply(verdicts, index, queries, options, matches)
-    if len(matches.rows) > _FEW_CANDIDATES:
+    if len(matches.rows) > FEW_CANDIDATES:
         # An answer repeats a stored row each time that it is found.
         size = int(stored_sizes(index, matches.rows).sum())
         limits.check("decoded_bytes", size, _LARGE_ANSWER)
         need("answer", size)
     return matches
-
-
-def is_light(found: Found) -> bool:
-    """Whether its answer is quickly written. Stored rows may be of any size."""
-    index, rows = found.index, found.matches.rows
-    if len(rows) > _FEW_CANDIDATES:
-        return bool(stored_sizes(index, rows).sum() <= _LIGHT_BYTES)
-    # For so few, numpy's calls would cost more than this loop.
-    size = 0
-    for row in rows.tolist():
-        level = (row >= index.bases[1]) + (row >= index.bases[2])
-        _, offsets, _, width = index.segments[level].table.cells
-        first = (row - index.bases[level]) * width
-        size += offsets.item(first + width) - offsets.item(first) + CELL_OVERHEAD * width
-    return size <= _LIGHT_BYTES
 
 
 def index_reference(upload: Upload, options: Match, limits: Limits) -> Index:

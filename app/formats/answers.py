@@ -12,11 +12,11 @@ from app.results import Found, Grouped
 
 def lookup_answer(found: Found, options: Lookup, form: str) -> Iterable[bytes]:
     if form == JSON:
-        return [lookup_json(found)]
+        return lookup_json(found)
     return write_file(lookup_parts(found, options, form in TYPED), form, options.raw)
 
 
 def group_answer(grouped: Grouped, options: FileOutput, form: str) -> Iterable[bytes]:
     if form == JSON:
-        return [group_json(grouped)]
+        return group_json(grouped)
     return write_file(group_parts(grouped, options, form in TYPED), form, options.raw)

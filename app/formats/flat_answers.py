@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 
 from app.columns import fold
 from app.formats.json_lines import as_json
+from app.formats.spans import spans
 from app.formats.types import stored_type, with_type, with_types
 from app.frame import STRING, Frame, Series, joined
 from app.options import FileOutput, FuzzyLookup, Lookup
-from app.results import Found, Grouped
+from app.results import Found, Grouped, row_sizes, stored_sizes
 from indexes.errors import InvalidInput
 from indexes.index import Index
 from indexes.jit import Bytes, Doubles, Ints
@@ -23,7 +24,6 @@ from indexes.matches import DECISIONS, MATCH, NO_MATCH
 from indexes.table import JSON, NUMBER, Table
 
 _SCORE_STEPS = 10_000
-_LINES_AT_ONCE = 1 << 15
 
 
 def lookup_header(given: Sequence[str], compared: Sequence[str], stored: Sequence[str], options: Lookup) -> list[str]:
@@ -55,11 +55,6 @@ def flat_header(given: Sequence[str], added: Sequence[str], options: FileOutput)
     return [*given, *final.values()]
 
 
-def spans(size: int) -> Iterator[slice]:
-    """At least one, since even an empty table has its columns."""
-    return (slice(at, at + _LINES_AT_ONCE) for at in range(0, max(size, 1), _LINES_AT_ONCE))
-
-
 def input_columns(rows: Table | Frame, typed: bool) -> Frame:
     given = rows if isinstance(rows, Frame) else Frame.from_table(rows)
     return with_types(given) if typed else given
@@ -75,7 +70,9 @@ def lookup_parts(found: Found, options: Lookup, typed: bool) -> Iterator[Frame]:
         lines *= np.isin(matches.decisions, [DECISIONS.index(name) for name in options.only])
     rows = np.repeat(np.arange(len(lines)), lines)
     ranks = np.arange(len(rows)) - (np.cumsum(lines) - lines)[rows]
-    for span in spans(len(rows)):
+    sizes, shown = row_sizes(given)[rows], candidates[rows] > 0
+    sizes[shown] += stored_sizes(index, matches.rows[(matches.offsets[rows] + ranks)[shown]])
+    for span in spans(sizes, names):
         row, rank = rows[span], ranks[span]
         decision, filled = matches.decisions[row], candidates[row] > 0
         candidate = (matches.offsets[row] + rank)[filled]
@@ -108,7 +105,7 @@ def group_parts(grouped: Grouped, options: FileOutput, typed: bool) -> Iterator[
     given, clean = input_columns(grouped.rows, typed), input_columns(grouped.clean, typed)
     names = tuple(group_header(given.names, clean.names, options))
     keys = key_column(input_columns(grouped.keys, typed).columns)
-    for span in spans(len(given)):
+    for span in spans(row_sizes(given) + grouped.sizes, names):
         chosen = grouped.representatives[span]
         columns = [
             *given.slice(span.start, span.stop).columns,
@@ -140,12 +137,13 @@ def word_column(words: Sequence[str], choices: Bytes | Ints) -> Series:
 
 
 @cache
-def _score_texts() -> pa.Array:
+def _score_texts(json: bool) -> pa.Array:
     """Scores have four decimals, and looking their texts up is several times quicker than formatting them."""
-    return pa.array(np.arange(_SCORE_STEPS + 1) / _SCORE_STEPS, pa.float64()).cast(STRING)
+    scores = np.arange(_SCORE_STEPS + 1) / _SCORE_STEPS
+    return pa.array(map(str, scores.tolist()), STRING) if json else pa.array(scores, pa.float64()).cast(STRING)
 
 
-def score_column(scores: Doubles) -> Series:
-    """NaN is null."""
+def score_column(scores: Doubles, json: bool = False) -> Series:
+    """NaN is null. With `json`, 1 is written as 1.0."""
     steps, absent = np.rint(np.nan_to_num(scores) * _SCORE_STEPS).astype(np.int32), np.isnan(scores)
-    return Series.of(_score_texts().take(pa.array(steps, mask=absent)), NUMBER, pa.array(scores, mask=absent))
+    return Series.of(_score_texts(json).take(pa.array(steps, mask=absent)), NUMBER, pa.array(scores, mask=absent))

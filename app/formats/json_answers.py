@@ -1,22 +1,30 @@
 """Answers as JSON. The OpenAPI schemas are generated from these same structures."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice, repeat
 from typing import Annotated, Any
 
 import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from app.formats.flat_answers import key_column, score_column, word_column
+from app.formats.json_lines import as_json, object_parts, value_parts
+from app.formats.spans import spans
+from app.frame import STRING, Frame, all_bytes, joined
 from app.options import Decision
-from app.results import Found, Grouped
+from app.results import Found, Grouped, candidate_sizes
+from indexes.jit import Doubles
 from indexes.matches import DECISIONS, MATCH, Explanation
 from indexes.table import Table
 
 Key = Annotated[Any, Meta(description="The key's value as it was stored; a list if the key has several columns.")]
 Row = dict[str, Any]
 
-_ROWS_AT_ONCE = 4096
-"""A large answer is encoded in parts, which bounds its Python objects and lets other requests run in between."""
+OBJECTS_AT_ONCE = 4096
+_FEW_CANDIDATES = 300
+"""For more, columns are quicker than an object for each value."""
 
 encode = msgspec.json.Encoder().encode
 
@@ -69,10 +77,50 @@ def keys_of(table: Table) -> list[Any]:
     return values if width == 1 else [values[at : at + width] for at in range(0, len(values), width)]
 
 
-def lookup_json(found: Found) -> bytes:
-    size = len(found.rows)
-    parts = [encode(lookup_results(found, at, min(at + _ROWS_AT_ONCE, size))) for at in range(0, size, _ROWS_AT_ONCE)]
-    return encode(LookupAnswer(found.stale, _spliced(parts)))
+def spliced(empty: Struct, lists: Iterable[bytes]) -> Iterator[bytes]:
+    """An answer whose last field is a list, with the items of these lists in it. They come without brackets."""
+    yield encode(empty).removesuffix(b"]}")
+    for at, items in enumerate(lists):
+        if at:
+            yield b","
+        yield items
+    yield b"]}"
+
+
+def lookup_json(found: Found) -> Iterable[bytes]:
+    if found.is_light:
+        return [encode(LookupAnswer(found.stale, lookup_results(found, 0, len(found.rows))))]
+    sizes, most = (
+        candidate_sizes(found.index, found.matches),
+        OBJECTS_AT_ONCE if found.matches.explanations else 1 << 15,
+    )
+    parts = (_lookup_part(found, span.start, span.stop) for span in spans(sizes, (), most))
+    return spliced(LookupAnswer(found.stale, []), parts)
+
+
+def _lookup_part(found: Found, start: int, stop: int) -> bytes:
+    matches, index = found.matches, found.index
+    offsets, decisions = matches.offsets[start : stop + 1], matches.decisions[start:stop]
+    if matches.explanations or offsets[-1] - offsets[0] <= _FEW_CANDIDATES:
+        return encode(lookup_results(found, start, stop))[1:-1]
+    span, offsets = slice(offsets[0], offsets[-1]), offsets - offsets[0]
+    rows = Frame.from_table(index.take(matches.rows[span]))
+    keys = as_json(key_column(rows.select(index.definition.key).columns))
+    by_column = [score_column(scores, json=True) for scores in matches.column_similarity[span].T]
+    candidates = joined(
+        *('{"key":', keys, ',"row":', *object_parts(rows)),
+        *(',"similarity":', *value_parts(score_column(matches.similarity[span], json=True))),
+        *(',"confidence":', *value_parts(score_column(matches.confidence[span], json=True))),
+        *(',"column_similarity":', *object_parts(Frame(matches.columns, by_column, len(rows))), "}"),
+    )
+    results = joined(
+        *(',{"decision":"', word_column(DECISIONS, decisions).text),
+        *('","key":', keys.take(pa.array(offsets[:-1], mask=decisions != MATCH)).fill_null("null")),
+        ',"candidates":[',
+        pc.binary_join(pa.LargeListArray.from_arrays(offsets, candidates), pa.scalar(",", STRING)),
+        "]}",
+    )
+    return all_bytes(results)[1:]
 
 
 def lookup_results(found: Found, start: int, stop: int) -> list[LookupResult]:
@@ -108,21 +156,22 @@ def lookup_results(found: Found, start: int, stop: int) -> list[LookupResult]:
     return results
 
 
-def group_json(grouped: Grouped) -> bytes:
-    parts = []
-    for at in range(0, len(grouped.rows), _ROWS_AT_ONCE):
-        representatives = grouped.representatives[at : at + _ROWS_AT_ONCE]
+def group_json(grouped: Grouped) -> Iterable[bytes]:
+    def part(span: slice) -> bytes:
         results = map(
             GroupResult,
-            keys_of(grouped.keys.slice(at, at + _ROWS_AT_ONCE)),
-            keys_of(grouped.keys.take(representatives)),
-            grouped.scores[at : at + _ROWS_AT_ONCE].tolist(),
-            grouped.clean.slice(at, at + _ROWS_AT_ONCE).to_rows(),
+            keys_of(grouped.keys.slice(span.start, span.stop)),
+            keys_of(grouped.keys.take(grouped.representatives[span])),
+            grouped.scores[span].tolist(),
+            grouped.clean.slice(span.start, span.stop).to_rows(),
         )
-        parts.append(encode(list(results)))
-    return encode(GroupAnswer(grouped.count, _spliced(parts)))
+        return encode(list(results))[1:-1]
+
+    return spliced(
+        GroupAnswer(grouped.count, []), map(part, spans(grouped.sizes, grouped.clean.names, OBJECTS_AT_ONCE))
+    )
 
 
-def _spliced(lists: list[bytes]) -> Any:
-    """Encoded lists as one list."""
-    return msgspec.Raw(lists[0] if len(lists) == 1 else b"[%b]" % b",".join(memoryview(part)[1:-1] for part in lists))
+def compare_json(scores: Doubles) -> Iterable[bytes]:
+    starts = range(0, len(scores), OBJECTS_AT_ONCE)
+    return spliced(CompareAnswer([]), (encode(scores[at : at + OBJECTS_AT_ONCE].tolist())[1:-1] for at in starts))

@@ -3,11 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
-from itertools import chain
 from typing import Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,14 +13,13 @@ from app.formats.compression import Buffer
 from app.formats.json_reader import Parts, check_at_once
 from app.formats.text import as_utf8
 from app.formats.upload import File
-from app.frame import DATE, Frame, Series, all_bytes, changed, joined
+from app.frame import DATE, Frame, Series, all_bytes, buffers, changed, joined
 from indexes.errors import InvalidInput
 from indexes.table import TEXT, Table
 
 _ROW = msgspec.json.Decoder(dict[str, Any], float_hook=Decimal)
 _FAULTS = (msgspec.DecodeError, RecursionError, ArithmeticError)
 _BYTES_AT_ONCE = 1 << 19
-_ESCAPED = np.isin(np.arange(256), [*range(32), *b'"\\'])
 
 
 class JsonLines(File):
@@ -56,21 +53,33 @@ def _first_fault(data: Buffer, start: int, end: int) -> InvalidInput:
 def write_json_lines(parts: Iterable[Frame]) -> Iterator[bytes]:
     for part in parts:
         if len(part):
-            labels = [f"{',' if at else '{'}{_quoted(name)}:" for at, name in enumerate(part.names)]
-            fields = chain.from_iterable(zip(labels, map(as_json, part.columns), strict=True))
-            yield all_bytes(joined(*fields, "}\n"))
+            yield all_bytes(joined(*object_parts(part), "\n"))
+
+
+def object_parts(rows: Frame) -> list[pa.Array | str]:
+    """Joined, these are each row as a JSON object."""
+    parts: list[pa.Array | str] = ["{"]
+    for at, (name, column) in enumerate(zip(rows.names, rows.columns, strict=True)):
+        parts += [f"{',' * bool(at)}{_quoted(name)}:", *value_parts(column)]
+    return [*parts, "}"]
+
+
+def value_parts(column: Series) -> list[pa.Array | str]:
+    """Joined, these are each cell as JSON."""
+    text, is_text = column.text, (column.kinds == TEXT) | (column.kinds == DATE)
+    if is_text.any():
+        inner, (data, starts) = text, buffers(text)
+        data = data[starts[0] : starts[-1]]
+        if ((data < ord(" ")) | (data == ord('"')) | (data == ord("\\"))).any():
+            inner = changed(text, pc.match_substring_regex(text, r'[\x00-\x1f"\\]'), lambda cell: _quoted(cell)[1:-1])
+        if is_text.all():
+            return ['"', inner, '"']
+        text = pc.if_else(is_text, joined('"', inner, '"'), text)
+    return [text.fill_null("null")]
 
 
 def as_json(column: Series) -> pa.Array:
-    """Each cell as JSON."""
-    text, is_text = column.text, (column.kinds == TEXT) | (column.kinds == DATE)
-    if is_text.any():
-        inner = text
-        if _ESCAPED[np.frombuffer(all_bytes(text), np.uint8)].any():
-            inner = changed(text, pc.match_substring_regex(text, r'[\x00-\x1f"\\]'), lambda cell: _quoted(cell)[1:-1])
-        quoted = joined('"', inner, '"')
-        text = quoted if is_text.all() else pc.if_else(is_text, quoted, text)
-    return text.fill_null("null")
+    return joined(*value_parts(column))
 
 
 def _quoted(text: str) -> str:

@@ -15,23 +15,22 @@ from app.formats.flat_answers import (
     input_columns,
     key_column,
     score_column,
-    spans,
     stored_columns,
     word_column,
 )
-from app.formats.json_answers import Candidate, encode, lookup_results
+from app.formats.json_answers import OBJECTS_AT_ONCE, Candidate, encode, lookup_results, spliced
 from app.formats.media import JSON, TYPED
+from app.formats.spans import spans
 from app.formats.types import key_type, with_type
 from app.frame import STRING, Frame, Series
 from app.pipelines.resolved import DUPLICATE, INSERTED, INVALID, NEW, NOWHERE, OUTCOMES, REVIEW, Count, Reason, Resolved
 from app.pipelines.steps import Outcome, Run
-from app.results import Found
+from app.results import Found, candidate_sizes, row_sizes, stored_sizes
 from indexes.index import Index
 from indexes.jit import Ints
 from indexes.table import Table
 
 _ADDED = ("_Outcome", "_Step", "_Key", "_DuplicateOf", "_Similarity", "_Confidence", "_Reasons", "_Checksum")
-_ROWS_AT_ONCE = 4096
 
 
 class RowResult(Struct, gc=False):
@@ -132,6 +131,17 @@ def _positions(values: Ints) -> pa.Array:
     return pa.array(values, pa.int64(), mask=values == NOWHERE)
 
 
+def _sizes(state: Resolved, roots: Ints) -> Ints:
+    """At most so many bytes of stored rows go into each row's result."""
+    sizes = np.zeros(len(state.rows), np.int64)
+    for consulted in state.consulted:
+        sizes[consulted.rows] += candidate_sizes(consulted.index, consulted.matches)
+    for at, holder in enumerate(state.holders):
+        own = (state.key_holders[roots] == at) & (state.key_rows[roots] >= 0) & (sizes == 0)
+        sizes[own] = stored_sizes(holder, state.key_rows[roots][own])
+    return sizes
+
+
 def _parts(state: Resolved, options: Run, typed: bool) -> Iterator[Frame]:
     names, given = tuple(pipeline_header(state, options)), input_columns(state.rows, typed)
     cleaned = [state.clean[state.names[name]] for name in state.plan.cleaned]
@@ -139,7 +149,7 @@ def _parts(state: Resolved, options: Run, typed: bool) -> Iterator[Frame]:
     roots, best, reasons = state.roots(), _best_rows(state), _Reasons(state)
     indexes, stored = [consulted.index for consulted in state.consulted], state.plan.stored
     kept = np.flatnonzero(np.isin(state.outcomes, [OUTCOMES.index(name) for name in options.only or OUTCOMES]))
-    for span in spans(len(kept)):
+    for span in spans((row_sizes(given) + row_sizes(clean) + _sizes(state, roots))[kept], names):
         rows = kept[span]
         (keys,) = Frame.from_table(_keys(state, roots[rows])).columns
         found = _gathered(indexes, state.answered_by[rows].astype(np.int64), best[rows], Index.take).select(stored)
@@ -160,10 +170,10 @@ def _parts(state: Resolved, options: Run, typed: bool) -> Iterator[Frame]:
 
 
 def _json(state: Resolved) -> Iterator[bytes]:
-    yield encode(RunAnswer(state.stale, state.counts(), [])).removesuffix(b"]}")
     roots, reasons = state.roots(), _Reasons(state)
-    for start in range(0, len(state.rows), _ROWS_AT_ONCE):
-        stop = min(start + _ROWS_AT_ONCE, len(state.rows))
+
+    def part(span: slice) -> bytes:
+        start, stop = span.start, span.stop
         results = map(
             RowResult,
             [OUTCOMES[outcome] for outcome in state.outcomes[start:stop].tolist()],
@@ -174,8 +184,10 @@ def _json(state: Resolved) -> Iterator[bytes]:
             reasons.lists(start, stop),
             state.checksums.text[start:stop].to_pylist(),
         )
-        yield b"," * bool(start) + encode(list(results))[1:-1]
-    yield b"]}"
+        return encode(list(results))[1:-1]
+
+    parts = spans(_sizes(state, roots), (), OBJECTS_AT_ONCE) if len(state.rows) else ()
+    return spliced(RunAnswer(state.stale, state.counts(), []), map(part, parts))
 
 
 def _candidates(state: Resolved, start: int, stop: int) -> list[list[Candidate]]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from app.frame import Frame
 from app.limits import Limits
-from app.operations import find_matches
+from app.operations import find_groups, find_matches, surviving
 from app.pipelines.plan import Planned
 from app.pipelines.resolved import MATCH, REVIEW, Consulted, Reason, Resolved
 from app.pipelines.steps import Dedupe, ExactStep, FuzzyStep, Group, Validate
@@ -12,10 +12,8 @@ from app.pipelines.values import Checked, as_hexadecimal, check, checksums, date
 from app.reference import check_compared
 from indexes import matches as decisions
 from indexes.errors import InvalidInput
-from indexes.group import group
 from indexes.index import Index
 from indexes.parallel import Progress, in_parts
-from indexes.survive import clean_values
 
 _WORTH_THREADS = 10_000
 
@@ -86,10 +84,10 @@ def group_rows(state: Resolved, step: Planned, action: Group, limits: Limits, pr
     rows = state.pending()
     compared = state.read(step.reads, rows).to_table()
     check_compared(compared, action.columns, limits, rows)
-    groups = group(compared, action, action.min_similarity, progress)
+    groups = find_groups(compared, action, action.min_similarity, progress)
     repeats = state.settle_duplicates(rows, rows[groups.representative], step)
     state.similarity[rows[repeats]] = groups.score[repeats]
     if action.survive:
-        surviving = Frame.from_table(clean_values(compared, action.survive, groups))
-        for name, values in zip(surviving.names, surviving.columns, strict=True):
+        clean = Frame.from_table(surviving(compared, action.survive, groups, limits))
+        for name, values in zip(clean.names, clean.columns, strict=True):
             state.set_clean(name, values, rows)

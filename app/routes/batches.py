@@ -5,7 +5,7 @@ from starlette.responses import Response
 
 from app.counting import count_decisions
 from app.formats.answers import group_answer, lookup_answer
-from app.formats.json_answers import CompareAnswer, GroupAnswer, LookupAnswer
+from app.formats.json_answers import CompareAnswer, GroupAnswer, LookupAnswer, compare_json
 from app.operations import about, compare_pairs, group_rows, index_reference, look_up
 from app.options import Compare, Grouping, Match
 from app.routes.endpoint import Endpoint
@@ -56,7 +56,7 @@ async def compare(request: Request, service: Service) -> Response:
     call, reply = await receive(request, service, Compare, "pairs"), Reply(request)
 
     def work() -> Response:
-        return reply.json(CompareAnswer(compare_pairs(call.uploads[0], call.options, service.limits).tolist()))
+        return reply.of(compare_json(compare_pairs(call.uploads[0], call.options, service.limits)))
 
     return await service.read(work, call.large)
 

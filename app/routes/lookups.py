@@ -7,7 +7,7 @@ from app.catalog import Entry
 from app.counting import count_decisions
 from app.formats.answers import lookup_answer
 from app.formats.json_answers import LookupAnswer
-from app.operations import is_light, look_up
+from app.operations import look_up
 from app.options import ExactLookup, FuzzyLookup
 from app.results import Found
 from app.routes.endpoint import Endpoint
@@ -56,7 +56,7 @@ async def _answer(
     early = None
     if cheap and call.tiny and options.limit <= _FEW_CANDIDATES and not reply.flat:
         early = find()
-        if is_light(early):
+        if early.is_light:
             return write(early)
     follow(request, service, call)
     return await service.read(lambda: write(early or find()), call.large)

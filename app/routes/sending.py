@@ -7,7 +7,7 @@ from itertools import chain
 from starlette.requests import Request
 from starlette.responses import Response
 
-from app.admission import Claim, current
+from app.admission import need_for_answer
 from app.errors import NotAcceptable
 from app.formats.compression import compress_pieces
 from app.formats.json_answers import encode
@@ -53,12 +53,11 @@ def wants_gzip(headers: Mapping[bytes, bytes], form: str) -> bool:
     return wanted and form not in (PARQUET, XLSX)
 
 
-def _claimed(pieces: Iterable[bytes], claim: Claim) -> Iterator[bytes]:
-    """The answer to a write may follow its commit, and is then past refusing."""
+def _claimed(pieces: Iterable[bytes]) -> Iterator[bytes]:
     size = 0
     for piece in pieces:
         size += len(piece)
-        (claim.note if claim.writes else claim.need)("answer", size)
+        need_for_answer("answer", size)
         yield piece
 
 
@@ -84,9 +83,7 @@ class Reply:
             if (size := size + len(piece)) >= _WORTH_COMPRESSING:
                 break
         compressed = self._gzip and size >= _WORTH_COMPRESSING
-        made = compress_pieces(chain(pieces, rest)) if compressed else chain(pieces, rest)
-        claim = current.get()
-        pieces = list(_claimed(made, claim) if claim else made)
+        pieces = list(_claimed(compress_pieces(chain(pieces, rest)) if compressed else chain(pieces, rest)))
         if sum(map(len, pieces)) < _WORTH_PIECES:
             response = Response(b"".join(pieces), media_type=self.form)
         else:
