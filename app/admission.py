@@ -34,7 +34,7 @@ class Claim:
         self.peak = 0
         self.wanted = 0
         """What it was refused for the time being."""
-        self.gone = False
+        self.gone = self._closed = False
         self.writes = False
         self.job: Progress | None = None
         """Told the progress, if the call is a job's."""
@@ -64,9 +64,14 @@ class Claim:
     def finish(self, *stages: Stage) -> None:
         self._hold({stage: size for stage, size in self._stages.items() if stage not in stages}, refusable=False)
 
-    def keep_only(self, answer: int = 0) -> None:
+    def keep_only(self, answer: int) -> None:
         self._least = 0
         self._hold({"answer": answer}, refusable=False)
+
+    def close(self) -> None:
+        """A cancelled task's thread may run on for a while, and can then take nothing."""
+        self.gone = self._closed = True
+        self.keep_only(0)
 
     def resume(self) -> bool:
         """Take what was refused, if it fits by now, and keep it for the next attempt."""
@@ -79,7 +84,7 @@ class Claim:
     def _hold(self, stages: dict[Stage, int], refusable: bool = True) -> None:
         with self._lock:
             total, size = max(sum(stages.values()), self._least), self._budget.size
-            total *= total > _UNCOUNTED
+            total *= total > _UNCOUNTED and not self._closed
             ceiling = size + int(_RESERVE * size) * (total <= _SMALL) if refusable and total > self._held else None
             if ceiling is not None and total > size:
                 raise TooLarge(

@@ -67,6 +67,9 @@ def status_of(error: LikewiseError) -> int:
 
 def explain(error: ValidationError, noun: str, known: list[str]) -> str:
     """Say what is wrong with options or settings. Their values are left out, since one may be a key."""
+    if error.error_count() > 1000:
+        # Listing them would take a kilobyte for each.
+        return f"The {noun}s have {error.error_count():,} faults. Send a small part of them to see which."
     faults = []
     for fault in error.errors()[:5]:
         name = ".".join(map(str, fault["loc"]))

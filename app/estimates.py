@@ -13,6 +13,8 @@ READING = 3
 """While a table is read, it exists so many times: in parts, as columns and as rows."""
 PYTHON_VALUE = 80
 """A decoded value, and its place in a list or a dictionary."""
+OPTION_VALUE = 400
+"""The same, and what pydantic makes of it or has to say about it."""
 GROUPED_FORM = 500
 """The pairs of one distinct row with its neighbours."""
 
@@ -25,4 +27,4 @@ def for_build(rows: Table, columns: Sequence[Column]) -> int:
 
 
 def for_candidates(count: int, columns: int, explained: bool) -> int:
-    return count * (48 + 16 * columns + 500 * columns * explained)
+    return count * (80 + 16 * columns + 500 * columns * explained)

@@ -20,8 +20,9 @@ class Limits(Model):
         default=MOST_COMPARED_COLUMNS, gt=0, le=MOST_COMPARED_COLUMNS, description="compared columns"
     )
     cell_bytes: ByteSize = Field(default=ByteSize(4 << 20), gt=0, description="bytes in a cell")
-    row_bytes: ByteSize = Field(default=ByteSize(128 << 20), gt=0, description="bytes in one row, or in the options")
-    row_values: int = Field(default=5_000_000, gt=0, description="values in one row, or in the options")
+    row_bytes: ByteSize = Field(default=ByteSize(128 << 20), gt=0, description="bytes in a row, or in the options")
+    row_values: int = Field(default=5_000_000, gt=0, description="values in one row")
+    option_values: int = Field(default=250_000, gt=0, description="values in the options")
     compared_characters: int = Field(default=32_768, gt=0, le=32_768, description="characters in a fuzzy cell")
     candidates: int = Field(default=1000, gt=0, description="candidates for a row (the option `limit`)")
     answer_candidates: int = Field(

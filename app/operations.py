@@ -37,6 +37,7 @@ from indexes.table import Table
 
 Asked = TypeVar("Asked", bound=ExactOptions | FuzzyOptions)
 
+_JOINED_AT_ONCE = 1 << 19
 _LARGE_ANSWER = "The answer would be too large. "
 
 
@@ -66,7 +67,9 @@ def resolve_on(index: Index, options: Asked, limits: Limits) -> tuple[Asked, tup
     compared = index.plan.names
     if options.on:
         allowed = compared if isinstance(options, FuzzyOptions) else index.names
-        compared = tuple(dict.fromkeys(known_name(name, allowed) for name in options.on))
+        given = dict.fromkeys(options.on)
+        limits.check("stored_columns", len(given))
+        compared = tuple(dict.fromkeys(known_name(name, allowed) for name in given))
         limits.check("compared_columns", len(compared))
         if compared != options.on:
             return cast(Asked, options.model_copy(update={"on": compared})), compared
@@ -85,9 +88,7 @@ def find_matches(
     most, on = len(queries) * min(options.limit, len(index)), options.on or index.plan.names
     limits.check("answer_candidates", most)
     if isinstance(options, ExactOptions):
-        # Few rows are equal to many.
-        need("work", for_candidates(min(most, 2 * len(queries)), len(on), explained=False), more=True)
-        matches = exact_lookup(index, queries, options)
+        matches = _joined(index, queries, options, progress)
     else:
         check_compared(queries, [column for column in index.definition.columns if column.name in on], limits)
         if options.exhaustive:
@@ -104,8 +105,22 @@ def find_matches(
     return matches
 
 
+def _joined(index: Index, queries: Table, options: ExactOptions, progress: Progress | None) -> Matches:
+    """In parts, since only the join shows how many rows are equal, and that is mostly far fewer than `limit`."""
+    step, parts = max(_JOINED_AT_ONCE // options.limit, 1), []
+    for start in range(0, max(len(queries), 1), step):
+        parts.append(
+            exact_lookup(index, queries if len(queries) <= step else queries.slice(start, start + step), options)
+        )
+        need("work", for_candidates(len(parts[-1].rows), len(parts[-1].columns), explained=False), more=True)
+        if progress:
+            progress(min(start + step, len(queries)), len(queries))
+    return Matches.concat(parts)
+
+
 def index_reference(upload: Upload, options: Match, limits: Limits) -> Index:
     """An index for one match, which is saved nowhere. Without a key, the rows are numbered from 1."""
+    limits.check("stored_columns", len(options.named))
     rows = stored_rows(upload.read(expected_names(options)), upload.has_header, options, limits)
     limits.check("index_rows", len(rows))
     if options.generates_keys and GENERATED_KEY not in rows.names:
@@ -121,6 +136,7 @@ def group_rows(
     rules |= {find_name(name, options.names) or name: rule for name, rule in options.survive.items()}
     dates = [rule.newest for rule in rules.values() if isinstance(rule, Newest)]
     needed = list(dict.fromkeys([*(options.key or ()), *rules, *dates]))
+    limits.check("stored_columns", len(needed))
     rows = upload.read_frame(needed) if flat else upload.read(needed)
     named = pick(rows, locate(rows, needed, needed, None, upload.has_header))
     if flat:

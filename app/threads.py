@@ -5,6 +5,7 @@ Reads and writes have separate lanes, since writers to one index wait for each o
 
 import asyncio
 import contextvars
+import gc
 import sys
 import traceback
 from collections.abc import Awaitable, Callable
@@ -72,10 +73,6 @@ class Threads:
         count_against(self.budget)
         sys.setswitchinterval(_SWITCH_SECONDS)
 
-    @property
-    def waiting(self) -> int:
-        return sum(lane.waiting for lane in (*self._readers, *self._writers))
-
     def claim(self, receive: Receive | None = None) -> Claim:
         """That of the running task, which is a request's or a job's. Give `receive` once the body has been read."""
         caller = self._caller()
@@ -92,8 +89,7 @@ class Threads:
 
     def _leave(self, task: "asyncio.Task[Any]") -> None:
         caller = self._callers.pop(task)
-        caller.claim.gone = True
-        caller.claim.keep_only()
+        caller.claim.close()
         if caller.watch:
             caller.watch.cancel()
 
@@ -139,10 +135,11 @@ class Threads:
                 lane.spare += 1
             else:
                 lane.turns.release()
-        if isinstance(result, Response):
-            caller.claim.keep_only(result.size if isinstance(result, Pieces) else len(result.body))
         if isinstance(result, Pieces):
             result.patience = self._limits.stall_seconds
+            caller.claim.keep_only(result.size)
+        elif isinstance(result, Response):
+            caller.claim.keep_only(0)
         return result
 
     async def _take_turn(self, lane: _Lane, caller: _Caller) -> None:
@@ -161,6 +158,8 @@ class Threads:
         try:
             await caller.wait
         except asyncio.CancelledError:
+            if caller.wait.done() and not caller.wait.cancelled():
+                lane.turns.release()
             if caller.claim.gone:
                 caller.claim.check()
             raise
@@ -182,5 +181,8 @@ def _claiming(claim: Claim, work: Callable[[], Result], large: bool) -> Result:
             raise
         raise Unavailable("The system has no memory left. Try again, or lower limits.memory_bytes.") from None
     finally:
+        if claim.peak > _WORTH_RELEASING:
+            # A workbook's objects refer to each other.
+            gc.collect()
         if large or claim.peak > _WORTH_RELEASING:
             release_memory()

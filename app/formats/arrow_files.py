@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, cycle
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -16,15 +16,16 @@ from app.formats import media
 from app.formats.arrow_messages import measure_messages
 from app.formats.compression import Buffer, expand
 from app.formats.header import refuse_repeated_names
-from app.formats.parquet_pages import Pages, measure_pages
+from app.formats.parquet_pages import expanded_size
 from app.formats.types import from_typed
 from app.formats.upload import File
 from app.frame import STRING, Frame
 from app.limits import Limits
 from indexes.errors import InvalidInput
 
+_VIEWS = (pa.string_view(), pa.binary_view())
 _ROWS_IN_A_GROUP = 1 << 18
-_BYTES_IN_A_GROUP = _BYTES_AT_ONCE = 64 << 20
+_BYTES_IN_A_GROUP = 64 << 20
 
 
 class _TypedFile(File):
@@ -44,11 +45,12 @@ class _TypedFile(File):
         for batch in batches:
             rows += len(batch)
             self.limits.check_shape(rows, len(schema))
-            # Kernels trust offsets, so damaged ones must not reach them.
-            batch.validate(full=True)
+            batch.validate()
             size += sum(_expanded(column, name) for name, column in zip(schema.names, batch.columns, strict=True))
             self.limits.check("decoded_bytes", size)
             need("reading", READING * size)
+            # Kernels trust offsets, so damaged ones must not reach them. This reads a text for each view of it.
+            batch.validate(full=True)
             kept.append(batch)
         # Counting is over, and what the library held is among the rows or gone.
         need("decoding", 0)
@@ -64,27 +66,15 @@ class ParquetFile(_TypedFile):
             self.limits.check_shape(about.num_rows, len(schema))
             groups = map(about.row_group, range(about.num_row_groups))
             chunks = [group.column(at) for group in groups for at in range(about.num_columns)]
-            pages = measure_pages(data, chunks)
-            # A value of a fixed length is written out at once, even from a dictionary.
-            fixed = [max(about.schema.column(at).length or 0, 0) for at in range(about.num_columns)]
-            sizes = (max(own.size, own.values * max(CELL_OVERHEAD, length)) for own, length in zip(pages, cycle(fixed)))
-            self._admit(sum(sizes))
+            self._admit(expanded_size(data, about, self._admit))
             # A repeated text stays one dictionary entry until it is counted. Delta encodings cannot be read so.
             texts = {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}
             deltas = {chunk.path_in_schema for chunk in chunks if "DELTA_" in "".join(chunk.encodings)} & texts
             file = pq.ParquetFile(data, metadata=about, read_dictionary=list(texts - deltas))
-            at_once = self._rows_at_once(
-                about, [own for chunk, own in zip(chunks, pages, strict=True) if chunk.path_in_schema in deltas]
-            )
             # A dictionary cannot span row groups inside a nested column.
-            batches = (batch for group in range(about.num_row_groups) for batch in file.iter_batches(at_once, [group]))
+            batches = (batch for group in range(about.num_row_groups) for batch in file.iter_batches(1 << 20, [group]))
             table = self._counted(schema, batches)
             return _frame(table, [_without_views(field.type) for field in schema], self.limits)
-
-    def _rows_at_once(self, about: pq.FileMetaData, deltas: Sequence[Pages]) -> int:
-        """In a delta encoding a value may repeat the one before it, so each can be as long as its page."""
-        longest = max((own.largest for own in deltas), default=0) * len(deltas) // max(about.num_row_groups, 1)
-        return min(max(4 * _BYTES_AT_ONCE // longest, 1), 256) if longest else 1 << 20
 
 
 class ArrowFile(_TypedFile):
@@ -148,7 +138,11 @@ def _expanded(values: pa.Array, name: str) -> int:
         return CELL_OVERHEAD * len(values) + _expanded(values.values, name)
     if types.is_nested(kind.value_type if types.is_dictionary(kind) else kind):
         raise InvalidInput(f"The column {name!r} has the type {kind}, which cannot be read. Cast it to a plain type.")
-    return CELL_OVERHEAD * len(values) + (pc.sum(_lengths(values)).as_py() or 0)
+    size = CELL_OVERHEAD * len(values) + (pc.sum(pc.abs(_lengths(values))).as_py() or 0)
+    # Views are written out even where no row has them.
+    return (
+        size + _expanded(values.dictionary, name) if types.is_dictionary(kind) and kind.value_type in _VIEWS else size
+    )
 
 
 def _lengths(values: pa.Array) -> pa.Array:
@@ -156,7 +150,7 @@ def _lengths(values: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(kind):
         lengths = _lengths(values.dictionary)
         return lengths.take(values.indices) if len(lengths) else lengths
-    if kind in (pa.string_view(), pa.binary_view()) and len(values):
+    if kind in _VIEWS and len(values):
         return pa.array(np.frombuffer(values.buffers()[1], np.uint32, 4 * len(values), 16 * values.offset)[::4])
     if kind in (pa.string(), STRING, pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(kind):
         return pc.binary_length(values)

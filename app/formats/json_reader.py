@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
 from itertools import chain, pairwise
 from typing import Any, TypeVar
@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from app.admission import Stage, need, still_wanted
+from app.admission import need, still_wanted
 from app.errors import Malformed
-from app.estimates import PYTHON_VALUE
+from app.estimates import OPTION_VALUE, PYTHON_VALUE
 from app.formats.compression import Buffer
 from app.formats.text import as_utf8
 from app.formats.upload import File, Upload
@@ -53,16 +53,29 @@ def _decode(decoder: msgspec.json.Decoder[Value], data: Buffer | memoryview | ms
         raise InvalidInput("The JSON has a number whose exponent is too large. Send it as text.") from None
 
 
-def check_at_once(text: memoryview, limits: Limits, place: str, stage: Stage = "decoding") -> None:
+def check_at_once(text: memoryview, limits: Limits, place: str) -> None:
     """Call this before JSON is decoded in one piece, which holds the GIL and makes an object of each value."""
     limits.check("row_bytes", len(text), place)
-    if len(text) > min(_UNSEEN_BYTES, limits.row_values):
-        data, values = np.frombuffer(text, np.uint8), 0
-        for at in range(0, len(data), _BYTES_AT_ONCE):
-            piece = data[at : at + _BYTES_AT_ONCE]
-            values += sum(int(np.count_nonzero(piece == mark)) for mark in b",[{")
-        limits.check("row_values", values, place)
-        need(stage, PYTHON_VALUE * values + 4 * len(text))
+    values = _values_in(text)
+    limits.check("row_values", values, place)
+    need("decoding", PYTHON_VALUE * values + 4 * len(text))
+
+
+def check_options(texts: Collection[Buffer | msgspec.Raw], limits: Limits, limit: str = "option_values") -> None:
+    """The same for options. `limit` names the one on their values."""
+    size = sum(map(len, texts))
+    if size > min(_UNSEEN_BYTES, limits.option_values, limits.row_bytes):
+        limits.check("row_bytes", size, _LONG_OPTIONS)
+        values = sum(_values_in(memoryview(text)) for text in texts)
+        limits.check(limit, values, _LONG_OPTIONS)
+        need("options", OPTION_VALUE * values + 4 * size)
+
+
+def _values_in(text: memoryview) -> int:
+    """At most so many, since these marks may stand in a text too."""
+    data = np.frombuffer(text, np.uint8)
+    pieces = (data[at : at + _BYTES_AT_ONCE] for at in range(0, len(data), _BYTES_AT_ONCE))
+    return sum(int(np.count_nonzero(piece == mark)) for piece in pieces for mark in b",[{")
 
 
 def split_body(
@@ -75,8 +88,8 @@ def split_body(
     fields = _decode(_FIELDS, text, "The body must be a JSON object") if text else {}
     undecoded = {name: fields.pop(name) for name in tables if name in fields}
     if limits and fields:
-        limits.check("row_bytes", sum(map(len, fields.values())), _LONG_OPTIONS)
-        check_at_once(memoryview(b"".join(fields.values())), limits, _LONG_OPTIONS, "options")
+        # A list of decisions is as long as rows are, but is read as options are.
+        check_options(fields.values(), limits, "row_values" if "decisions" in fields else "option_values")
     return {name: _decode(_OPTION, raw, f"The option {name!r} is not valid") for name, raw in fields.items()}, undecoded
 
 
@@ -134,7 +147,7 @@ class JsonRows(Upload):
         self.limits.check("request_rows", size)
         done = 0
         for start, end in pairwise(cuts):
-            for part in self._bounded(text[start : end + 1], _ROWS_AT_ONCE):
+            for part in self._bounded(text[start : end + 1], min(size - done, _ROWS_AT_ONCE)):
                 place = f" (`$[0]` stands for row {done + 1})" if done else ""
                 check_at_once(part, self.limits, f"Row {done + 1} is too long. ")
                 items = _decode(decoder, b"".join((b"[", part, b"]")), wanted + place)
@@ -143,7 +156,7 @@ class JsonRows(Upload):
 
     def _bounded(self, text: memoryview, most: int) -> Iterator[memoryview]:
         """The items between two cuts, in parts that are short or of one item."""
-        if most == 1 or len(text) <= min(_BYTES_AT_ONCE, self.limits.row_values, self.limits.row_bytes):
+        if most <= 1 or len(text) <= min(_BYTES_AT_ONCE, self.limits.row_values, self.limits.row_bytes):
             yield text[1:-1]
             return
         fewer = max(most // 8, 1)
@@ -151,10 +164,10 @@ class JsonRows(Upload):
         need("decoding", len(text))
         opened = np.frombuffer(text, np.uint8).copy()
         opened[0], opened[-1] = b"[]"
-        cuts = split_list(opened, fewer)[1]
+        size, cuts = split_list(opened, fewer)
         del opened
         for start, end in pairwise(cuts):
-            yield from self._bounded(text[start : end + 1], fewer)
+            yield from self._bounded(text[start : end + 1], min(fewer, size))
 
 
 class JsonFile(File):

@@ -70,7 +70,7 @@ async def fuzzy_lookup(request: Request, service: Service) -> Response:
     call = await receive(request, service, FuzzyLookup, "rows", may_stay=True)
     entry, stale = await _entry(request, service, call.options.fresh)
     index = entry.index
-    cheap = not call.options.exhaustive and not index.plan.textbook
+    cheap = not (call.options.exhaustive or call.options.explain or index.plan.textbook)
     return await _answer(request, service, entry, stale, call, cheap)
 
 

@@ -16,7 +16,7 @@ from app.errors import Malformed, Stalled, UnsupportedFormat
 from app.formats import media
 from app.formats.compression import Buffer, expand, is_gzip
 from app.formats.files import open_file
-from app.formats.json_reader import JsonPairs, JsonRows, check_at_once, split_body
+from app.formats.json_reader import JsonPairs, JsonRows, check_options, split_body
 from app.formats.media import CSV, FILES, JSON
 from app.formats.upload import Upload
 from app.jobs.receipts import SaveAhead
@@ -220,12 +220,10 @@ async def _form(
         form = await parser.parse()
     except (MultiPartException, ValueError) as error:
         raise Malformed(f"The form cannot be read: {str(error).removesuffix('.')}.") from None
-    texts, files = query(request), {}
+    fields, files = [], {}
     for name, part in form.multi_items():
         if name not in tables:
-            text = part.encode(errors="replace") if isinstance(part, str) else await part.read()
-            check_at_once(memoryview(text), limits, "An option is too long. ", "options")
-            texts.append((name, text.decode(errors="replace")))
+            fields.append((name, part.encode(errors="replace") if isinstance(part, str) else await part.read()))
         elif name in files or isinstance(part, str):
             raise InvalidInput(f"The form needs {name!r} once, as a file, as in curl -F {name}=@{name}.csv.")
         else:
@@ -237,6 +235,7 @@ async def _form(
     for name in tables:
         if name not in files:
             raise InvalidInput(f"The form lacks the file {name!r}. Send {' and '.join(tables)}.")
-    options = parse_options(model, texts)
+    check_options([text for _, text in fields], limits)
+    options = parse_options(model, [*query(request), *((name, text.decode(errors="replace")) for name, text in fields)])
     uploads = [_file(*files[name], options, limits) for name in tables]
     return Call(options, uploads, files["rows"][1], large=len(data) > _LARGE // 8)
