@@ -11,6 +11,8 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 from servers import ASYNC, CSV, ROOT, finished, refusal, serve
 
+from app.tally import Tally
+
 ROWS = [{"id": 1, "name": "Ada Byron"}, {"id": 2, "name": "Omar Haddad"}, {"id": 3, "name": "Omar Haddad"}]
 ONE = {"rows": [{"name": "Ada Byron"}]}
 LOOKUP = "POST /v1/indexes/{name}/lookup"
@@ -110,6 +112,20 @@ def test_any_worker_gives_the_totals_of_all_even_after_one_is_killed(tmp_path):
         worker.wait()
         total = scrape(server)
         assert total("lookup_rows_total", decision="match") == total("requests_total", route=LOOKUP) == sent
+
+
+def test_shared_counters_grow_past_a_page_and_forget_an_earlier_start(tmp_path):
+    (tmp_path / "1.5-earlier-2").write_bytes(b"?" * 4096)
+    workers, labels = [Tally(), Tally()], [("decisions", "fuzzy-lookup", f"{n:𠀀<128}") for n in range(200)]
+    for worker in workers:
+        worker.share(tmp_path)
+    for worker in workers:
+        for number, label in enumerate(labels):
+            worker.row(label)[-1] += number
+    for worker in workers:
+        assert {label: cells[-1] for label, cells in worker.totals().items()} == {
+            label: 2 * number for number, label in enumerate(labels)
+        }
 
 
 def test_a_safe_request_id_is_kept_and_any_other_replaced(server, people):

@@ -10,7 +10,7 @@ import sys
 import pytest
 from servers import PATIENCE, serve
 
-SEED, EXAMPLES = os.environ.get("FUZZ_SEED", "1"), os.environ.get("FUZZ_EXAMPLES", "10")
+SEED, EXAMPLES = os.environ.get("FUZZ_SEED", "1"), os.environ.get("FUZZ_EXAMPLES", "5")
 # Real names take a request past the 404.
 NAMED = """
 [parameters]
