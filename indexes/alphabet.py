@@ -140,7 +140,7 @@ def _find_new(data: Bytes, at: int, stop: int, entries: Ints, found: Ints) -> tu
     count = 0
     while at < stop and count < len(found):
         point, at = decode(data, at)
-        if point >= 0x80 and not entries[-1, point]:
+        if point >= 0x80 and not entries[len(entries) - 1, point]:
             found[count] = point
             count += 1
     return at, count

@@ -23,6 +23,8 @@ from numba.core import caching, types
 from numba.core.types.misc import unliteral
 from numpy.typing import NDArray
 
+from indexes.lowering import Compiler
+
 Bytes = NDArray[np.uint8]
 Flags = NDArray[np.bool_]
 Ids = NDArray[np.uint32]
@@ -101,17 +103,21 @@ def _widened(kind: Any) -> Any:
 
 
 def _compile(function: Function, **options: object) -> Function:
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False, **options)(function)
-    compiled._cache = _Cache(function)
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+    compiled = numba.njit(pipeline_class=Compiler, **options)(function)
     # Left alone, numba compiles a callee again for each constant and each width of number that it is given.
     template = compiled.get_call_template
     compiled.get_call_template = lambda arguments, named: template(tuple(map(_widened, arguments)), named)
+    if "no_cpython_wrapper" in options:
+        compiled._insert = lambda *_: None
     return cast(Function, compiled)
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
-    return _compile(function)
+    compiled: Any = _compile(function)
+    compiled._cache = _Cache(function)
+    return cast(Function, compiled)
 
 
 def inner(function: Function) -> Function:
