@@ -4,7 +4,7 @@ import numpy as np
 
 from indexes.bits import ZERO, i64, join
 from indexes.definition import MOST_COMPARED_COLUMNS
-from indexes.distance import EDIT_FIELDS, abbreviates, distance, likeness
+from indexes.distance import EDIT_FIELDS, abbreviates, distance, least_edits, likeness
 from indexes.jit import Doubles, Hash, Record, Records, inner
 from indexes.lexicon import (
     ABBREVIATION,
@@ -162,8 +162,10 @@ def _near_equivalent(known: Record, word: int, row: Record, other: int, lexicon:
     for at in range(entry.first, entry.stop):
         equivalent = lexicon.equivalents[at]
         if abs(equivalent.length - size) <= 1 and max(equivalent.length, size) >= 3 and equivalent.length:
-            start = row.start[other]
-            if distance(equivalent.letters, 0, equivalent.length, row.chars, start, start + size, work) == 1:
+            letters, start = equivalent.letters, row.start[other]
+            # One slip leaves one end of three letters alone.
+            near = letters[0] == row.chars[start] or letters[equivalent.length - 1] == row.chars[start + size - 1]
+            if near and distance(letters, 0, equivalent.length, row.chars, start, start + size, work) == 1:
                 return i64(equivalent.link)
     return 0
 
@@ -201,10 +203,11 @@ def words_alike(query: Record, word: int, row: Record, other: int, lexicon: Lexi
     if shorter == 1:
         return INITIAL, 0.6 if query.chars[start] == row.chars[other_start] else 0.0
     link, score = TYPO, 0.0
-    if 2 * shorter >= longer:
+    # Two slips can change half of a short word. In a longer one, so much change is another word.
+    allowed = max(min(2, longer // 2), 2 * longer // 5)
+    if max(longer - shorter, least_edits(query.letters[word], row.letters[other])) <= allowed:
         edits = distance(query.chars, start, end, row.chars, other_start, other_end, work)
-        # Two slips can change half of a short word. In a longer one, so much change is another word.
-        score = likeness(edits, longer) if edits <= 2 or edits <= 0.4 * longer else 0.0
+        score = likeness(edits, longer) if edits <= allowed else 0.0
     if longer - shorter >= 2 and score < 0.6 + 0.3 * shorter / longer:
         if end - start == shorter:
             shortened = abbreviates(query.chars, start, end, row.chars, other_start, other_end)
@@ -235,12 +238,13 @@ def _offer(work: Record, first: int, stop: int, start: int, end: int, link: int,
 def _misspelt_run(one: Record, word: int, many: Record, first: int, end: int, work: Record) -> tuple[int, int, float]:
     """Where a run of words stops that is one word with a slip or two; the link; and how alike they are."""
     size, shortest, traits = length(one, word), length(many, first), many.traits[first] | one.traits[word]
-    stop = first + 1
+    stop, letters = first + 1, i64(many.letters[first])
     while stop < min(end, first + 4) and not many.link[stop] and many.start[stop] - many.start[first] < size:
+        letters |= many.letters[stop]
         shortest, traits, stop = min(shortest, length(many, stop)), traits | many.traits[stop], stop + 1
         whole = i64(many.start[stop] - many.start[first])
         allowed = min(2 if size >= 9 else 1, max(shortest - 1, 1))
-        if abs(whole - size) <= allowed and size >= 3:
+        if max(abs(whole - size), least_edits(one.letters[word], letters)) <= allowed and size >= 3:
             start = one.start[word]
             edits = distance(one.chars, start, start + size, many.chars, many.start[first], many.start[stop], work)
             if edits <= allowed:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from indexes.bits import ONE, ZERO, lowest_bit, slot_of, u64
+from indexes.bits import ONE, ZERO, lowest_bit
 from indexes.definition import MOST_COMPARED_COLUMNS
 from indexes.jit import Hash, Record, Records, inner
 from indexes.parallel import scratch
@@ -18,9 +18,11 @@ _SLOTS = 4 * MOST_VOTED
 _BALLOT = np.dtype(
     [
         ("own_rows", "i8"),  # 1 when the input is itself among the indexed rows
+        ("own", "i8"),  # its form, if so
         ("varied", "i8"),  # the latest tier whose terms have been added
         ("best_similarity", "f8"),
         ("sure", "?"),
+        ("listed", "?"),  # whether the input's readings and grams are in the workspace
         ("unread", "i8"),  # how many lists of pairs were too long to read
         ("picked", "i8"),
         ("originals", "i8"),  # how many of the picked words are the input's own, not halves of them
@@ -42,6 +44,7 @@ _BALLOT = np.dtype(
         ("blocked", "i8"),
         ("block", "i8", (MOST_COMPARED_COLUMNS, 2)),  # which exact column, and the value that it must have
         ("voted", "i8"),
+        ("lead", "f4"),  # the most votes that an item has
         ("item", "i4", MOST_VOTED),
         ("slot", "i4", MOST_VOTED),
         ("mask", "u8", MOST_VOTED),
@@ -67,12 +70,14 @@ def clear(ballot: Record) -> None:
     for at in range(ballot.voted):
         ballot.slots[ballot.slot[at]] = 0
     ballot.voted = ballot.chosen = 0
+    ballot.lead = 0
 
 
 @inner
 def place(ballot: Record, item: int, room: int) -> int:
     """Where an item's votes are kept; -1 for a new one when `room` items have some."""
-    slot = slot_of(u64(item), _SLOTS)
+    # Forms are in no order anyway, and so the items of a small index fill few lines of the cache.
+    slot = ((item >> 2) + (item << 14)) & (_SLOTS - 1)
     while ballot.slots[slot]:
         if ballot.item[ballot.slots[slot] - 1] == item:
             return int(ballot.slots[slot] - 1)
@@ -86,15 +91,33 @@ def place(ballot: Record, item: int, room: int) -> int:
 
 
 @inner
+def is_taken(ballot: Record, item: int) -> bool:
+    at = place(ballot, item, 0)
+    return bool(at >= 0 and ballot.taken[at])
+
+
+@inner
+def worth_of(ballot: Record, mask: Hash) -> float:
+    worth = 0.0
+    while mask:
+        worth += ballot.worth[lowest_bit(mask)]
+        mask &= mask - ONE
+    return worth
+
+
+@inner
+def add_votes(ballot: Record, at: int, mask: Hash, trust: float) -> None:
+    ballot.votes[at] += worth_of(ballot, mask & ~ballot.mask[at]) * trust
+    ballot.mask[at] |= mask
+    ballot.lead = max(ballot.lead, ballot.votes[at])
+
+
+@inner
 def vote(ballot: Record, item: int, mask: Hash, trust: float) -> None:
     """Each picked word votes once for an item."""
     at = place(ballot, item, MOST_VOTED - MOST_CHOSEN)
     if at >= 0:
-        new = mask & ~ballot.mask[at]
-        ballot.mask[at] |= new
-        while new:
-            ballot.votes[at] += ballot.worth[lowest_bit(new)] * trust
-            new &= new - ONE
+        add_votes(ballot, at, mask, trust)
 
 
 @inner

@@ -9,7 +9,7 @@ from numba.core import cgutils, types
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
-from indexes.jit import Hash, Ids, Records, inner, kernel
+from indexes.jit import Hash, Ids, Records, Smalls, inner
 
 u64 = cast(Callable[[Any], Hash], np.uint64)
 i64 = cast(Callable[[Any], int], np.int64)
@@ -45,7 +45,7 @@ def mix(value: Hash) -> Hash:
     return value ^ (value >> u64(31))
 
 
-@kernel
+@inner
 def slot_of(key: Hash, size: int) -> int:
     """Where to start looking in a table whose size is a power of two."""
     return i64((key * BASE) >> u64(40)) & (size - 1)
@@ -67,7 +67,30 @@ prefetch = cast(Callable[[Records, int], None], intrinsic(_prefetch))
 """Ask for an element ahead of its use, so that the waits for many of them overlap."""
 
 
+def _count_bits(_: Any, value: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+count_bits = cast(Callable[[int], int], intrinsic(_count_bits))
+
 LANES = 16
+
+
+def _copy_lanes(_: Any, source: Any, start: Any, target: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def lanes(array: int) -> Any:
+            data = context.make_array(signature.args[array])(context, builder, arguments[array]).data
+            vector = ir.VectorType(ir.IntType(32), LANES)
+            return builder.bitcast(builder.gep(data, [arguments[array + 1]]), vector.as_pointer())
+
+        builder.store(builder.load(lanes(0), align=4), lanes(2), align=4)
+        return context.get_dummy_value()
+
+    return types.void(source, types.int64, target, types.int64), emit
+
+
+copy_lanes = cast(Callable[[Smalls, int, Smalls, int], None], intrinsic(_copy_lanes))
+"""`copy_lanes(source, start, target, at)` copies LANES elements. The end of a loop costs more than a few too many."""
 
 
 def _count_below(_: Any, array: Any, start: Any, count: Any, value: Any) -> Any:

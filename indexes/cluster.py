@@ -27,16 +27,12 @@ class Graph(NamedTuple):
     @classmethod
     def of(cls, size: int, left: Smalls, right: Smalls, strengths: Floats | Doubles) -> "Graph":
         """A pair that comes in both directions gets the mean of its strengths."""
-        codes = np.concatenate([left.astype(np.int64) << 32 | right, right.astype(np.int64) << 32 | left])
-        order = np.argsort(codes)
-        codes = codes[order]
-        firsts = np.flatnonzero(np.diff(codes, prepend=-1))
-        lasts = np.append(firsts[1:], len(codes))[: len(firsts)] - 1
-        mean = (
-            (strengths[order[firsts] % len(left)] + strengths[order[lasts] % len(left)]) / 2 if len(left) else strengths
+        room = 2 * len(left)
+        graph = cls(
+            np.zeros(size + 1, np.int64), np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.float32)
         )
-        sources, targets = (codes[firsts] >> 32).astype(np.int32), codes[firsts].astype(np.int32)
-        return cls(np.searchsorted(sources, np.arange(size + 1)), sources, targets, mean.astype(np.float32))
+        used = _fill(graph, left, right, strengths.astype(np.float32, copy=False), np.full(size, -1, np.int64))
+        return cls(graph.starts, graph.sources[:used], graph.targets[:used], graph.strengths[:used])
 
 
 def average_linkage(graph: Graph, least: float) -> Ints:
@@ -57,6 +53,33 @@ def stars(graph: Graph, order: Ints) -> Ints:
     labels = np.full(len(order), -1, np.int64)
     _stars(graph, order, labels)
     return labels
+
+
+@kernel
+def _fill(graph: Graph, left: Smalls, right: Smalls, strengths: Floats, places: Ints) -> int:
+    """Gives the number of edges. `places` has room for each node, and holds -1."""
+    starts, sources, targets = graph.starts, graph.sources, graph.targets
+    for pair in range(len(left)):
+        starts[left[pair]] += 1
+        starts[right[pair]] += 1
+    for node in range(len(places)):
+        starts[node + 1] += starts[node]
+    for pair in range(len(left)):
+        for source, target in ((left[pair], right[pair]), (right[pair], left[pair])):
+            starts[source] -= 1
+            targets[starts[source]], graph.strengths[starts[source]] = target, strengths[pair]
+    used = 0
+    for node in range(len(places)):
+        first, starts[node] = starts[node], used
+        for edge in range(first, starts[node + 1]):
+            target, strength = targets[edge], graph.strengths[edge]
+            if places[target] >= starts[node]:
+                graph.strengths[places[target]] = (graph.strengths[places[target]] + strength) / 2
+            else:
+                sources[used], targets[used], graph.strengths[used], places[target] = node, target, strength, used
+                used += 1
+    starts[len(places)] = used
+    return used
 
 
 @inner

@@ -1,7 +1,7 @@
 """Searching for an input whose cells may end in half a word."""
 
-from indexes.ballot import MOST_KEYS
-from indexes.bits import ZERO, extend, i64, lowest_bit
+from indexes.ballot import MOST_KEYS, add_votes
+from indexes.bits import ZERO, extend, i64
 from indexes.forms import WORD_SHIFT, Forms
 from indexes.jit import Record, Smalls, inner
 from indexes.postings import find, item
@@ -56,7 +56,7 @@ def gather_completions(forms: Forms, level: int, query: Record, columns: int, ba
                         ballot, keys, pair_key(ballot.term[at], known.hash), ballot.term_mask[at] | mask, 0.9
                     )
                     anchors += 1
-        vote_any(forms.by_key, forms.blocks, level, keys, _BUDGET, True, ballot)
+        vote_any(forms.by_key, forms.blocks, level, keys, _BUDGET, True, 0.0, ballot)
 
 
 @inner
@@ -71,6 +71,5 @@ def vote_completed(forms: Forms, level: int, query: Record, columns: int, ballot
             cell = (ballot.item[at] >> LEVEL_BITS) * columns + column
             for token in range(i64(forms.starts[cell]), i64(forms.starts[cell + 1])):
                 if _starts_with(forms.chars, forms.words[forms.tokens[token] >> WORD_SHIFT], query, word):
-                    ballot.mask[at] |= mask
-                    ballot.votes[at] += 0.9 * ballot.worth[lowest_bit(mask)]
+                    add_votes(ballot, at, mask, 0.9)
                     break

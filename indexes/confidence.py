@@ -16,7 +16,7 @@ from indexes.errors import InvalidInput
 from indexes.evidence import EVIDENCE
 from indexes.hedge import hedge
 from indexes.jit import Doubles, Floats, Hashes, Ints, Record, Records, kernel, vectorised
-from indexes.parallel import scratch
+from indexes.parallel import scratch, untouched
 from indexes.profile import CROWDING, Profile, Trait
 from indexes.search import Rivals
 from indexes.standing import STANDING, fill_standing
@@ -39,14 +39,17 @@ WEIGHTS = np.dtype(
         ("out_bias", "f4", 1),
     ]
 )
+_ALIGNED = np.dtype([*WEIGHTS.descr, ("padding", "u1", -WEIGHTS.itemsize % 64)])
+"""No vector then straddles two lines of the cache, which would halve the speed."""
 _LAYERS = np.dtype([("first", "f4", WIDTH), ("second", "f4", WIDTH), ("pooled", "f4", POOLED)])
-_HOPELESS = -7.0
-"""Log odds that the other networks need not confirm."""
+_CLEAR = 7.0
+"""Log odds that the other networks need not confirm. Rivals that compete need them to, unless they are hopeless."""
 _in_use: dict[Task, Records] = {}
 
 
-def use_weights(task: Task, path: Traversable) -> None:
-    """Judge by another weights file than the shipped one. Call this before the first lookup."""
+def use_weights(task: Task, path: Traversable | None) -> None:
+    """Judge by this weights file, or with None by the shipped one. Call this before an index's first lookup."""
+    path = path or files("indexes") / "models" / f"{task}.npy"
     try:
         with path.open("rb") as file:
             weights = np.lib.format.read_array(file)
@@ -64,7 +67,7 @@ def use_weights(task: Task, path: Traversable) -> None:
 
 def weights_for(task: Task) -> Records:
     if task not in _in_use:
-        use_weights(task, files("indexes") / "models" / f"{task}.npy")
+        use_weights(task, None)
     return _in_use[task]
 
 
@@ -86,7 +89,9 @@ class Judge(NamedTuple):
             :, None
         ]
         shares = column_weights / column_weights[column_weights > 0].mean()
-        return cls(weights, biases, shares.astype(np.float32), profile.crowding, hedged)
+        aligned = untouched(_ALIGNED, len(weights))
+        aligned[list(WEIGHTS.names or ())] = weights
+        return cls(aligned, biases, shares.astype(np.float32), profile.crowding, hedged)
 
     def log_odds(self, rivals: Rivals, entities: Hashes) -> Doubles:
         """For each rival that has evidence. `entities` has each one's entity or 0, or is empty."""
@@ -141,7 +146,7 @@ def _judge(
     for member in range(len(judge.weights)):
         for query in range(len(scored)):
             for rival in range(offsets[query], offsets[query] + scored[query]):
-                if member and odds[rival] < _HOPELESS:
+                if member and (odds[rival] < -_CLEAR or (odds[rival] > _CLEAR and not judge.hedged)):
                     continue
                 for at in range(STANDING):
                     layers[0].pooled[2 * WIDTH + at] = standing[rival, at]

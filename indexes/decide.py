@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from indexes.align import row_similarity
-from indexes.jit import Bytes, Doubles, Flags, Hashes, Ints, Records, Smalls, inner, kernel
+from indexes.bits import prefetch
+from indexes.jit import Bytes, Doubles, Flags, Hashes, Ints, Records, Smalls, inlined, inner, kernel
 from indexes.matches import MATCH, NO_MATCH, REVIEW
 from indexes.retrieve import LEVEL_BITS, LEVEL_MASK
 from indexes.search import Rivals
@@ -18,6 +19,7 @@ RIVAL = np.dtype(
 )
 """Working memory. A form's rows are rivals of each other, its copies, unless they are aliases of one entity."""
 
+_AHEAD = 4
 _EQUAL_LEAD = 7.0
 """The log odds by which a row that is equal in every column beats "none of these" and every row that is not."""
 
@@ -53,7 +55,7 @@ class Answers(NamedTuple):
     """For each input row, the confidence of all its listed rivals together."""
 
 
-@kernel
+@inner
 def rounded(similarity: float) -> float:
     """Four decimals, and 1 only for 1."""
     return similarity if not similarity < 1 else min(math.floor(similarity * 10_000 + 0.5), 9_999) / 10_000
@@ -100,13 +102,13 @@ def _adjust_odds(positions: Ints, similarities: Doubles, unequal: Flags, rivals:
         if equal:
             odds[at] = lead + _EQUAL_LEAD
     for at in range(len(odds)):
-        for other in range(at):
-            if rivals[at].similarity == rivals[other].similarity > 0 and _alike(similarities, at, other):
-                odds[at] = odds[other] = max(odds[at], odds[other])
-    for at in range(len(odds) - 1, -1, -1):
-        for other in range(at):
-            if rivals[at].similarity == rivals[other].similarity > 0 and _alike(similarities, at, other):
-                odds[other] = odds[at]
+        for other in range(len(odds)):
+            if (
+                other != at
+                and rivals[at].similarity == rivals[other].similarity > 0
+                and _alike(similarities, at, other)
+            ):
+                odds[at] = max(odds[at], odds[other])
 
 
 @inner
@@ -169,6 +171,18 @@ def _next(by_similarity: bool, rivals: Records) -> int:
     return best
 
 
+@inlined
+def _ask_ahead(found: Rivals, query: int, holders: tuple[Holder, ...]) -> None:
+    """Start loading the rows of the main segment that later inputs may list."""
+    main, items = holders[0], found.items
+    for at in range(found.offsets[query + 2 * _AHEAD], found.offsets[query + 2 * _AHEAD + 1]):
+        prefetch(main.bounds, items[at] >> LEVEL_BITS)
+        prefetch(main.alive, items[at] >> LEVEL_BITS)
+    for at in range(found.offsets[query + _AHEAD], found.offsets[query + _AHEAD + 1]):
+        if not items[at] & LEVEL_MASK:
+            prefetch(main.members, main.bounds[items[at] >> LEVEL_BITS])
+
+
 @kernel
 def decide(
     found: Rivals,
@@ -185,6 +199,8 @@ def decide(
     out.offsets[0] = size = 0
     for query in range(len(found.scored)):
         first, stop = found.offsets[query], found.offsets[query + 1]
+        if query + 2 * _AHEAD < len(found.scored):
+            _ask_ahead(found, query, holders)
         items, similarities, rivals = found.items[first:stop], found.similarities[first:stop], room[: stop - first]
         odds, entities = all_odds[first : first + found.scored[query]], all_entities[first:stop]
         for at in range(len(rivals)):
@@ -212,10 +228,11 @@ def decide(
         end = size + rules.limit
         while at >= 0:
             rival, holder, form = rivals[at], holders[items[at] & LEVEL_MASK], items[at] >> LEVEL_BITS
+            whole = holder.alive[form] == holder.bounds[form + 1] - holder.bounds[form]
             for member in range(holder.bounds[form], holder.bounds[form + 1]):
                 if size == end or not rival.copies:
                     break
-                if holder.live[holder.members[member]]:
+                if whole or holder.live[holder.members[member]]:
                     out.rows[size] = holder.base + holder.members[member]
                     out.similarity[size], out.confidence[size], compared = rival.similarity, rival.confidence, 0
                     for column in range(len(positions)):

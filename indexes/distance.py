@@ -1,46 +1,61 @@
 """How alike two words are."""
 
-from indexes.bits import ONE, ZERO, i64, u64
-from indexes.jit import Hash, Record, Smalls, inner
+from indexes.bits import ONE, ZERO, count_bits, i64, u64
+from indexes.jit import Hash, Record, Smalls, inlined, inner
 from indexes.words import ROOM
 
 EDIT_FIELDS = [("places", "u8", 0x110000), ("carries", "u1", ROOM)]
 """Working memory: for each character, where it stands in the pattern; and what one block hands to the next."""
 
 
+@inlined
+def _block(
+    left: Smalls, start: int, stop: int, right: Smalls, other: int, end: int, first: bool, final: bool, work: Record
+) -> int:
+    """Run up to 64 characters against a whole text. The final block gives what the text adds to the distance."""
+    for at in range(start, stop):
+        work.places[left[at]] |= ONE << u64(at - start)
+    last, edits = u64(stop - start - 1), 0
+    up: Hash = ~ZERO
+    down = diagonal = before = ZERO
+    for at in range(other, end):
+        carry, here = ONE if first else u64(work.carries[at]), work.places[right[at]]
+        swappable = ~diagonal & here
+        equal = here | (carry >> ONE & ONE)
+        diagonal = (((equal & up) + up) ^ up) | equal | down | ((swappable << ONE | carry >> u64(2)) & before)
+        more, fewer = down | ~(diagonal | up), diagonal & up
+        if final:
+            edits += i64(more >> last & ONE) - i64(fewer >> last & ONE)
+        else:
+            work.carries[at] = more >> last | fewer >> last << ONE | swappable >> last << u64(2)
+        more, fewer = more << ONE | (carry & ONE), fewer << ONE | (carry >> ONE & ONE)
+        up, down, before = fewer | ~(diagonal | more), more & diagonal, here
+    for at in range(start, stop):
+        work.places[left[at]] = 0
+    return edits
+
+
 @inner
 def distance(left: Smalls, start: int, end: int, right: Smalls, other: int, other_end: int, work: Record) -> int:
     """Insertions, deletions, substitutions and swaps of neighbours (Hyyrö 2003), 64 characters at a time."""
-    while start < end and other < other_end and left[u64(start)] == right[u64(other)]:
+    while start < end and other < other_end and left[start] == right[other]:
         start, other = start + 1, other + 1
-    while start < end and other < other_end and left[u64(end - 1)] == right[u64(other_end - 1)]:
+    while start < end and other < other_end and left[end - 1] == right[other_end - 1]:
         end, other_end = end - 1, other_end - 1
-    if start == end or other == other_end:
-        return end - start + other_end - other
     edits = end - start
-    for block in range(start, end, 64):
-        stop = min(block + 64, end)
-        for at in range(block, stop):
-            work.places[u64(left[u64(at)])] |= ONE << u64(at - block)
-        last = u64(stop - block - 1)
-        up: Hash = ~ZERO
-        down = diagonal = before = ZERO
-        for at in range(other, other_end):
-            carry = ONE if block == start else u64(work.carries[u64(at)])
-            here = work.places[u64(right[u64(at)])]
-            swappable = ~diagonal & here
-            equal = here | (carry >> ONE & ONE)
-            diagonal = (((equal & up) + up) ^ up) | equal | down | ((swappable << ONE | carry >> u64(2)) & before)
-            more, fewer = down | ~(diagonal | up), diagonal & up
-            if stop == end:
-                edits += i64(more >> last & ONE) - i64(fewer >> last & ONE)
-            else:
-                work.carries[u64(at)] = more >> last | fewer >> last << ONE | swappable >> last << u64(2)
-            more, fewer = more << ONE | (carry & ONE), fewer << ONE | (carry >> ONE & ONE)
-            up, down, before = fewer | ~(diagonal | more), more & diagonal, here
-        for at in range(block, stop):
-            work.places[u64(left[u64(at)])] = 0
+    if min(edits, other_end - other) == 0 or edits == other_end - other == 1:
+        return max(edits, other_end - other)
+    if edits <= 64:
+        return edits + _block(left, start, end, right, other, other_end, True, True, work)
+    for at in range(start, end, 64):
+        edits += _block(left, at, min(at + 64, end), right, other, other_end, at == start, at + 64 >= end, work)
     return edits
+
+
+@inner
+def least_edits(letters: int, other: int) -> int:
+    """A bound on the distance of two words from their sets of letters: an edit takes away one and brings one."""
+    return max(count_bits(letters & ~other), count_bits(other & ~letters))
 
 
 @inner

@@ -8,12 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from indexes.bits import ZERO, i64, prefetch
+from indexes.bits import LANES, ZERO, copy_lanes, i64, prefetch
 from indexes.jit import Hash, Hashes, Ids, Record, Records, Smalls, inlined, inner
 from indexes.postings import find, item
 
 WORD = np.dtype(
-    [("hash", "u8"), ("start", "i8"), ("size", "i4"), ("rows", "i4"), ("weight", "f4"), ("traits", "u1")], align=True
+    [
+        ("hash", "u8"),
+        ("start", "u4"),
+        ("size", "i4"),
+        ("rows", "i4"),
+        ("weight", "f4"),
+        ("letters", "u4"),
+        ("traits", "u1"),
+    ],
+    align=True,
 )
 PLACEHOLDER_BIT, WORD_SHIFT = 4, 3
 """A token is a word's number above a bit for a cell that is a placeholder, and two for the gap before the word."""
@@ -26,6 +35,7 @@ class Forms(NamedTuple):
     words: Records
     """The vocabulary, commonest first. Counts and weights are those of the index's main segment."""
     chars: Smalls
+    """The words' characters, and LANES more."""
     by_key: Ids
     """Postings from words, pairs of words, cells and acronyms to forms."""
     by_spelling: Ids
@@ -54,6 +64,18 @@ def entity_of(entities: Hashes, form: int) -> Hash:
     return entities[form] if len(entities) else ZERO
 
 
+@inlined
+def load_in_turn(forms: Forms, form: int, columns: int, row: Record) -> None:
+    """`load_form` for one form after another: the words of the next ones are asked for ahead."""
+    starts, tokens, words = forms.starts, forms.tokens, forms.words
+    if form + 2 < len(forms.alive):
+        for token in tokens[starts[(form + 2) * columns] : starts[(form + 3) * columns]]:
+            prefetch(words, token >> WORD_SHIFT)
+        for token in tokens[starts[(form + 1) * columns] : starts[(form + 2) * columns]]:
+            prefetch(forms.chars, words[token >> WORD_SHIFT].start)
+    load_form(starts, tokens, words, forms.chars, form, columns, row)
+
+
 @inner
 def load_form(starts: Ids, tokens: Ids, words: Records, chars: Smalls, form: int, columns: int, row: Record) -> None:
     base, size = i64(starts[form * columns]), 0
@@ -68,10 +90,9 @@ def load_form(starts: Ids, tokens: Ids, words: Records, chars: Smalls, form: int
         token = i64(tokens[base + at])
         word = words[token >> WORD_SHIFT]
         row.start[at], row.hash[at], row.gap[at], row.traits[at] = size, word.hash, token & 3, word.traits
-        row.rows[at], row.weight[at] = word.rows, word.weight
-        # Words are short, and as a `while` loop this is spared the set-up of a vector copy.
-        letter, end = word.start, word.start + word.size
-        while letter < end:
-            row.chars[size] = chars[letter]
-            letter, size = letter + 1, size + 1
+        row.rows[at], row.weight[at], row.letters[at] = word.rows, word.weight, word.letters
+        copy_lanes(chars, word.start, row.chars, size)
+        for done in range(LANES, word.size, LANES):
+            copy_lanes(chars, word.start + done, row.chars, size + done)
+        size += word.size
     row.start[count] = size

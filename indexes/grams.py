@@ -6,7 +6,7 @@ import numpy as np
 
 from indexes.align import GRAM_SLOTS, workspace
 from indexes.bits import ONE, i64, u64
-from indexes.forms import Forms, load_form
+from indexes.forms import Forms, load_in_turn
 from indexes.jit import Floats, Record, Records, inner, kernel
 from indexes.words import AFTER_SPACE, GLUED, NUMERIC, two_rows
 
@@ -26,30 +26,30 @@ def weigh_grams(forms: Forms, columns: int) -> Floats:
 @inner
 def mark_grams(row: Record, columns: int, side: int, work: Record) -> None:
     """Note which columns have each q-gram. Grams run through symbols, so that a code is found however it is parted."""
+    words, before = row.first[columns], 0
+    for word in range(words):
+        row.parted[row.start[word]] = row.gap[word] >= AFTER_SPACE
+    row.parted[row.start[words]] = True
     for column in range(columns):
-        stop = row.first[column + 1]
-        for word in range(row.first[column], stop):
-            start, end = i64(row.start[word]), i64(row.start[word + 1])
-            before = i64(row.chars[start - 1]) if row.gap[word] < AFTER_SPACE else 0
-            last = i64(row.chars[end]) if word + 1 < stop and row.gap[word + 1] < AFTER_SPACE else 0
-            for at in range(start, end):
-                here, after = i64(row.chars[u64(at)]), i64(row.chars[u64(at + 1)]) if at + 1 < end else last
-                gram = u64((before * 40_503_011 + here * 2_654_435_761 + after * 97_531_423) >> 12 & (GRAM_SLOTS - 1))
-                row.gram[u64(at)], before = gram, here
-                work.grams[side, gram] |= ONE << u64(column)
+        for at in range(row.start[row.first[column]], row.start[row.first[column + 1]]):
+            here, goes_on = i64(row.chars[at]), i64(row.parted[at + 1]) - 1
+            after = row.chars[at + 1] & goes_on
+            gram = (before * 40_503_011 + here * 2_654_435_761 + after * 97_531_423) >> 12 & (GRAM_SLOTS - 1)
+            row.gram[at], row.parted[at + 1], before = gram, False, here & goes_on
+            work.grams[side, gram] |= ONE << u64(column)
 
 
 @inner
 def clear_grams(row: Record, columns: int, side: int, work: Record) -> None:
     for at in range(row.start[row.first[columns]]):
-        work.grams[side, row.gram[u64(at)]] = 0
+        work.grams[side, row.gram[at]] = 0
 
 
 @kernel
 def _count_grams(forms: Forms, size: int, columns: int, rows: Records, works: Records, counts: Floats) -> None:
     row, work = rows[0], works[0]
     for form in range(size):
-        load_form(forms.starts, forms.tokens, forms.words, forms.chars, form, columns, row)
+        load_in_turn(forms, form, columns, row)
         mark_grams(row, columns, 0, work)
         for at in range(row.start[row.first[columns]]):
             counts[row.gram[at]] += work.grams[0, row.gram[at]] != 0
@@ -61,7 +61,7 @@ def gram_shares(row: Record, column: int, other_side: int, weights: Floats, work
     """The share of a cell's q-grams that the other row has in this column and in any; and their whole weight."""
     total = here = anywhere = 0.0
     for at in range(row.start[row.first[column]], row.start[row.first[column + 1]]):
-        gram = row.gram[u64(at)]
+        gram = row.gram[at]
         columns, weight = work.grams[other_side, gram], weights[gram] * weights[gram]
         total += weight
         here += weight * i64(columns >> u64(column) & ONE)
@@ -107,8 +107,8 @@ def code_evidence(
         if kinds & 1 and 4 <= end - start <= 40:
             worth, shared = 0.0, 0
             for at in range(start, end):
-                worth += weights[row.gram[u64(at)]]
-                shared += work.grams[other_side, row.gram[u64(at)]] != 0
+                worth += weights[row.gram[at]]
+                shared += work.grams[other_side, row.gram[at]] != 0
             worth = min(worth / _FULL_CODE, 1.0) * (1.0 if kinds == 3 else 0.6)
             share = shared / (end - start)
             found = _find_code(row, start, end, other, other.first[columns]) if share >= 0.25 else 0

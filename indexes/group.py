@@ -1,21 +1,16 @@
 """Grouping the rows of a batch that are one thing, and choosing a representative for each group."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from indexes.align import end_number
-from indexes.bits import mix
 from indexes.cluster import Graph, average_linkage, stars
 from indexes.definition import Comparison
-from indexes.forms import Forms, load_form
-from indexes.jit import Doubles, Flags, Hashes, Ints, Records, Smalls, kernel
+from indexes.jit import Doubles, Flags, Ints, Records, Smalls
+from indexes.outline import Outline
 from indexes.pairs import Batch, Pairs
 from indexes.parallel import Progress
-from indexes.plan import BOTH, LEADING, TRAILING
 from indexes.table import Table
-from indexes.words import FILLER, two_rows
 
 _LIKELY = 0.5
 _ROUNDS = 3
@@ -30,17 +25,6 @@ class Groups:
     """Each row's similarity to its representative."""
 
 
-class _Outline(NamedTuple):
-    """Of each form."""
-
-    filled: Ints
-    familiar: Ints
-    """How many of its words other rows or the lexicon have too, and so are unlikely to be misspelt."""
-    characters: Ints
-    numerals: Hashes
-    """A hash of the numbers that must agree."""
-
-
 def group(
     rows: Table, comparison: Comparison, min_similarity: float | None = None, progress: Progress | None = None
 ) -> Groups:
@@ -48,10 +32,7 @@ def group(
     if not len(rows):
         return Groups(np.empty(0, np.int64), np.empty(0))
     batch, least = Batch(rows, comparison), float(min_similarity or 0)
-    counts = np.zeros((3, batch.size), np.int64)
-    outline = _Outline(counts[0], counts[1], counts[2], np.zeros(batch.size, np.uint64))
-    _outline(batch.forms, batch.plan.columns, two_rows(), outline)
-    copies = batch.forms.alive
+    outline, copies = batch.outline, batch.forms.alive
     free = _telling(batch, outline, min_similarity is not None)
     leaders, scores = np.arange(batch.size), np.ones(batch.size)
     joinable, pairs = free.copy(), batch.pairs(least, progress=progress)
@@ -69,15 +50,13 @@ def group(
             labels = average_linkage(graph, 0.0)
         else:
             labels = np.zeros(batch.size, np.int64)
-        order = _by_merit(pairs, kept & (labels[pairs.left] == labels[pairs.right]), outline, copies)
+        merits = _merits(pairs, kept & (labels[pairs.left] == labels[pairs.right]), outline, copies)
         if min_similarity is not None and attempt == _ROUNDS - 1:
-            chosen = stars(graph, order)
+            chosen = stars(graph, np.lexsort([-merit for merit in reversed(merits)]))
         else:
-            best = np.empty(batch.size, np.int64)
-            best[labels[order[::-1]]] = order[::-1]
-            chosen = best[labels]
+            chosen = _best_of_each(labels, merits)
         free = chosen != np.arange(batch.size)
-        checked = batch.pairs(least, np.where(free, chosen, -1))
+        checked = _with_partners(batch, pairs, least, np.where(free, chosen, -1))
         held = checked.held if min_similarity is None else _close_enough(checked)
         members = checked.left[held]
         leaders[members], scores[members], free[members] = chosen[members], checked.similarity[held], False
@@ -91,12 +70,20 @@ def group(
     return Groups(representative, score)
 
 
+def _with_partners(batch: Batch, pairs: Pairs, least: float, partners: Ints) -> Pairs:
+    """Each form's pair with its partner. The search has compared most of them."""
+    known = np.flatnonzero(partners[pairs.left] == pairs.right)
+    partners[pairs.left[known]] = -1
+    rest = batch.pairs(least, partners)
+    return Pairs.concat([Pairs._make(np.asarray(array)[known] for array in pairs), rest])
+
+
 def _close_enough(pairs: Pairs) -> Flags:
     """Blanks do not lower a similarity, so a row that is mostly blank needs more than that."""
     return pairs.held & ((pairs.compared > 0.5) | (pairs.chance >= _LIKELY))
 
 
-def _telling(batch: Batch, outline: _Outline, by_threshold: bool) -> Flags:
+def _telling(batch: Batch, outline: Outline, by_threshold: bool) -> Flags:
     """The forms that can be grouped. Copies of a row that is mostly blank need not be one thing."""
     complete, repeated = outline.filled == len(batch.plan.names), batch.forms.alive > 1
     same = batch.pairs(0.0, np.where(repeated & ~complete, np.arange(batch.size), -1))
@@ -105,25 +92,20 @@ def _telling(batch: Batch, outline: _Outline, by_threshold: bool) -> Flags:
     return telling
 
 
-def _by_merit(pairs: Pairs, inside: Flags, outline: _Outline, copies: Smalls) -> Ints:
-    """The forms, most complete first; then the most central in its cluster, the best spelt and the longest."""
+def _merits(pairs: Pairs, inside: Flags, outline: Outline, copies: Smalls) -> list[Records]:
+    """Of a representative, the weightiest first: how complete, central in its cluster, well spelt and long it is."""
     graph = Graph.of(len(copies), pairs.left[inside], pairs.right[inside], pairs.similarity[inside])
     pull = np.bincount(graph.sources, graph.strengths * copies[graph.targets], len(copies)) + copies
-    return np.lexsort((-outline.characters, -outline.familiar, -np.round(pull, 2), -outline.filled))
+    return [outline.filled, np.round(pull, 2), outline.familiar, outline.characters]
 
 
-@kernel
-def _outline(forms: Forms, settings: Records, rows: Records, out: _Outline) -> None:
-    row, columns = rows[0], len(settings)
-    for form in range(len(forms.alive)):
-        load_form(forms.starts, forms.tokens, forms.words, forms.chars, form, columns, row)
-        out.characters[form] = row.start[row.first[columns]]
-        for word in range(row.first[columns]):
-            out.familiar[form] += row.rows[word] > 1 or row.traits[word] >= FILLER
-        for column in range(columns):
-            if row.first[column] == row.first[column + 1]:
-                continue
-            out.filled[form] += not row.placeholder[column]
-            for end in (LEADING, TRAILING):
-                if settings[column].numerals in (end, BOTH):
-                    out.numerals[form] = mix(out.numerals[form] + end_number(row, column, end == TRAILING))
+def _best_of_each(labels: Ints, merits: list[Records]) -> Ints:
+    """For each form, the best one with its label."""
+    best = np.arange(len(labels))
+    running = np.flatnonzero(np.bincount(labels)[labels] > 1)
+    for merit in (*merits, -best):
+        most = np.full(len(labels), merit.min(), merit.dtype)
+        np.maximum.at(most, labels[running], merit[running])
+        running = running[merit[running] == most[labels[running]]]
+    best[labels[running]] = running
+    return best[labels]

@@ -37,7 +37,7 @@ class Index:
     @classmethod
     def build(cls, definition: Definition, rows: Table) -> "Index":
         main = Segment.build(definition, rows)
-        return cls.of(definition, main, measure(plan_for(definition), rows, main.forms, main.firsts))
+        return cls.of(definition, main, measure(plan_for(definition), main.forms))
 
     @classmethod
     def of(cls, definition: Definition, main: Segment, profile: Profile) -> "Index":

@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from indexes.bits import ZERO, extend, i64, mix, u64
+from indexes.bits import LANES, ZERO, extend, i64, mix, prefetch, u64
 from indexes.errors import InvalidInput
-from indexes.forms import PLACEHOLDER_BIT, WORD, WORD_SHIFT, Forms, find_word, load_form
-from indexes.jit import Bytes, Floats, Hashes, Ids, Records, Smalls, kernel
+from indexes.forms import PLACEHOLDER_BIT, WORD, WORD_SHIFT, Forms, find_word, load_in_turn
+from indexes.jit import Floats, Hashes, Ids, Record, Records, Smalls, inlined, kernel
 from indexes.lexicon import add_traits
 from indexes.parallel import in_parts, untouched
 from indexes.plan import Plan
-from indexes.postings import Builder, entry
+from indexes.postings import TOO_MANY_WORDS, UNUSED, Builder, entry
 from indexes.table import Table
 from indexes.terms import (
     KEY_WORDS,
@@ -62,9 +62,9 @@ def index_rows(
             raise plan.too_long(row, column)
     members, bounds = collapse(contents if entities is None else contents ^ entities, table, order)
     firsts = members[bounds[:-1]]
-    sizes = sizes[firsts]
+    sizes = sizes.take(firsts, axis=0)
     if sizes.sum(dtype=np.int64) >= 1 << 29:
-        raise InvalidInput("The table has too many words for one index. Compare fewer or shorter columns.")
+        raise InvalidInput(TOO_MANY_WORDS)
     starts = np.zeros(sizes.size + 1, np.uint32)
     np.cumsum(sizes, out=starts[1:], dtype=np.uint32)
     tokens, words, chars = _read_words(plan, reader, firsts, starts)
@@ -102,23 +102,32 @@ def collapse(contents: Hashes, table: Table, order: Sequence[str]) -> tuple[Smal
 
 
 def _read_words(plan: Plan, reader: Reader, firsts: Smalls, starts: Ids) -> tuple[Ids, Records, Smalls]:
-    hashes, marks = np.empty(starts[-1], np.uint64), np.empty(starts[-1], np.uint8)
-    entries = plan.lexicon.entries
-    sizes = in_parts(
-        lambda a, b: _hash_words(reader, entries, firsts, a, b, two_rows(), starts, hashes, marks),
-        len(firsts),
-        _LEAST,
-        _MOST,
-    )
-    encoded = pa.array(hashes).dictionary_encode()
-    numbers = encoded.indices.to_numpy().astype(np.uint32)
-    words, chars = np.zeros(len(encoded.dictionary), WORD), untouched(np.dtype(np.int32), sum(sizes))
-    latest = np.full(len(words), -1, np.int32)
-    used = _collect_words(reader, entries, firsts, two_rows(), starts, numbers, latest, words, chars)
+    """Each part numbers its words by itself, which keeps its table in the cache, and these numbers are then mapped."""
+    tokens, entries, width = np.empty(starts[-1], np.uint32), plan.lexicon.entries, len(plan.names)
+
+    def number(start: int, stop: int) -> tuple[Ids, pa.Array, int]:
+        own = tokens[starts[start * width] : starts[stop * width]]
+        hashes = np.empty(len(own), np.uint64)
+        size = _hash_words(reader, entries, firsts[start:stop], two_rows(), hashes, own)
+        encoded = pa.array(hashes).dictionary_encode()
+        own |= encoded.indices.to_numpy().view(np.uint32) << WORD_SHIFT
+        return own, encoded.dictionary, size
+
+    parts, dictionaries, sizes = zip(*in_parts(number, len(firsts), _LEAST, _MOST), strict=True)
+    merged = pa.concat_arrays(dictionaries).dictionary_encode()
+    numbers = np.split(merged.indices.to_numpy().astype(np.uint32), np.cumsum(list(map(len, dictionaries))))
+    in_parts(lambda a, b: list(map(_renumber, parts[a:b], numbers[a:b])), len(parts), 1, len(parts))
+    words, chars = np.zeros(len(merged.dictionary), WORD), untouched(np.dtype(np.int32), sum(sizes) + LANES)
+    counts = np.zeros((len(words), 2), np.int32)
+    used = _collect_words(reader, entries, firsts, two_rows(), starts, tokens, counts, words, chars)
+    if used >= 1 << 32:
+        raise InvalidInput(TOO_MANY_WORDS)
+    words["rows"] = counts[:, 0]
     commonest = np.argsort(-words["rows"], kind="stable")
     ranks = np.empty(len(words), np.uint32)
-    ranks[commonest] = np.arange(len(words), dtype=np.uint32) << WORD_SHIFT
-    return ranks[numbers] | marks, words[commonest], chars[:used].copy()
+    ranks[commonest] = np.arange(len(words), dtype=np.uint32)
+    in_parts(lambda a, b: _renumber(tokens[a:b], ranks), len(tokens), 1 << 18, 1 << 22)
+    return tokens, words.take(commonest), chars[: used + LANES].copy()
 
 
 def _file_spellings(words: Records, chars: Smalls, only_new: bool) -> Ids:
@@ -168,30 +177,40 @@ def _survey(reader: Reader, start: int, stop: int, rows: Records, contents: Hash
     return -1, -1
 
 
+@inlined
+def _read_form(reader: Reader, entries: Records, firsts: Smalls, form: int, row: Record) -> None:
+    """Forms are in another order than rows, so the following ones are asked for ahead."""
+    data, offsets, kinds, width = reader.cells
+    cell = firsts[min(form + 8, len(firsts) - 1)] * width
+    prefetch(offsets, cell)
+    prefetch(offsets, cell + width)
+    prefetch(kinds, cell)
+    cell = firsts[min(form + 4, len(firsts) - 1)] * width
+    prefetch(data, offsets[cell])
+    prefetch(data, offsets[cell + width] - 1)
+    read_row(reader, firsts[form], row)
+    add_traits(entries, row, len(reader.columns))
+
+
 @kernel
-def _hash_words(
-    reader: Reader,
-    entries: Records,
-    firsts: Smalls,
-    start: int,
-    stop: int,
-    rows: Records,
-    starts: Ids,
-    hashes: Hashes,
-    marks: Bytes,
-) -> int:
+def _hash_words(reader: Reader, entries: Records, firsts: Smalls, rows: Records, hashes: Hashes, tokens: Ids) -> int:
     """Write each word's hash and the low bits of its token. Gives the number of characters."""
-    row, columns, size = rows[0], len(reader.columns), 0
-    for form in range(start, stop):
-        read_row(reader, firsts[form], row)
-        add_traits(entries, row, columns)
-        base = i64(starts[form * columns])
+    row, columns, size, at = rows[0], len(reader.columns), 0, 0
+    for form in range(len(firsts)):
+        _read_form(reader, entries, firsts, form, row)
         for column in range(columns):
             for word in range(row.first[column], row.first[column + 1]):
-                hashes[base + word] = row.hash[word]
-                marks[base + word] = row.gap[word] | (PLACEHOLDER_BIT if row.placeholder[column] else 0)
+                hashes[at] = row.hash[word]
+                tokens[at] = row.gap[word] | (PLACEHOLDER_BIT if row.placeholder[column] else 0)
+                at += 1
         size += row.start[row.first[columns]]
     return size
+
+
+@kernel
+def _renumber(tokens: Ids, numbers: Ids) -> None:
+    for at in range(len(tokens)):
+        tokens[at] = numbers[tokens[at] >> WORD_SHIFT] << WORD_SHIFT | tokens[at] & ((1 << WORD_SHIFT) - 1)
 
 
 @kernel
@@ -201,29 +220,31 @@ def _collect_words(
     firsts: Smalls,
     rows: Records,
     starts: Ids,
-    numbers: Ids,
-    latest: Smalls,
+    tokens: Ids,
+    counts: Smalls,
     words: Records,
     chars: Smalls,
 ) -> int:
-    """Count the forms that have each word, and spell it from the first of them. Gives the number of characters."""
+    """Spell each word from the first form that has it. Gives the number of characters.
+
+    `counts` gets for each word how many forms have it, and the one after the last of them.
+    """
     row, columns, size, read = rows[0], len(reader.columns), 0, -1
     for form in range(len(firsts)):
         base = i64(starts[form * columns])
         for at in range(i64(starts[(form + 1) * columns]) - base):
-            word = words[numbers[base + at]]
-            if not word.rows:
+            number = tokens[base + at] >> WORD_SHIFT
+            if not counts[number, 0]:
                 if read != form:
-                    read_row(reader, firsts[form], row)
-                    add_traits(entries, row, columns)
-                    read = form
-                word.hash, word.traits, word.start = row.hash[at], row.traits[at], size
-                word.size = row.start[at + 1] - row.start[at]
+                    _read_form(reader, entries, firsts, form, row)
+                word, read = words[number], form
+                word.hash, word.traits, word.letters = row.hash[at], row.traits[at], row.letters[at]
+                word.start, word.size = size, row.start[at + 1] - row.start[at]
                 for letter in range(row.start[at], row.start[at + 1]):
                     chars[size] = row.chars[letter]
                     size += 1
-            word.rows += latest[numbers[base + at]] != form
-            latest[numbers[base + at]] = form
+            counts[number, 0] += counts[number, 1] <= form
+            counts[number, 1] = form + 1
     return size
 
 
@@ -261,6 +282,7 @@ def _spelling_entries(words: Records, chars: Smalls, only_new: bool, keys: Hashe
             for at in range(gram_keys(chars, word.start, word.start + word.size, keys)):
                 entries[size] = entry(head, keys[at], number)
                 size += 1
+    entries[size:] = UNUSED
 
 
 @kernel
@@ -278,7 +300,7 @@ def _form_entries(
     """Write the forms' postings, masses and blocks."""
     row, columns, size = rows[0], len(settings), 0
     for form in range(start, stop):
-        load_form(forms.starts, forms.tokens, forms.words, forms.chars, form, columns, row)
+        load_in_turn(forms, form, columns, row)
         mass, block = 0.0, 0
         for column in range(columns):
             first, last = row.first[column], row.first[column + 1]
@@ -303,3 +325,4 @@ def _form_entries(
             for right in range(left):
                 entries[size] = entry(head, pair_key(row.hash[picked[left]], row.hash[picked[right]]), form)
                 size += 1
+    entries[size:] = UNUSED

@@ -92,7 +92,10 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Unlike numba's own, this does not first set up the compiler, which takes 0.2 s and 40 MB."""
         with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+            if loaded := self._load_overload(signature, context):
+                # This copy of the code is for merging into callers, which a kernel has none of.
+                loaded.library._shared_module = None
+            return loaded
 
 
 def _widened(kind: Any) -> Any:
@@ -114,15 +117,19 @@ def _compile(function: Function, **options: object) -> Function:
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls."""
+    """Compile a function that Python calls, and no kernel does."""
     compiled: Any = _compile(function)
     compiled._cache = _Cache(function)
     return cast(Function, compiled)
 
 
 def inner(function: Function) -> Function:
-    """Compile a function that only other kernels call. Having no Python entry halves the time to compile it."""
+    """Compile a function that only other kernels call. `for_python` makes a kernel of it too."""
     return _compile(function, no_cpython_wrapper=True)
+
+
+def for_python(function: Function) -> Function:
+    return kernel(cast(Any, function).py_func)
 
 
 def inlined(function: Function) -> Function:

@@ -7,7 +7,7 @@ import numpy as np
 from indexes.bits import ZERO
 from indexes.errors import InvalidInput, UnknownColumn
 from indexes.jit import Flags, Hashes, Ids, Ints, inner, kernel
-from indexes.postings import Builder, entry, find, item
+from indexes.postings import UNUSED, Builder, entry, find, item
 from indexes.table import Cells, Table
 from indexes.values import hash_bytes, same_bytes, span
 
@@ -40,10 +40,8 @@ def check_keys(rows: Table, key: Sequence[str]) -> Ids:
     if (ordered[1:] == ordered[:-1]).any():
         firsts = find_rows(rows, postings, np.ones(len(rows), np.bool_), rows, key)
         for row in np.flatnonzero(firsts != np.arange(len(rows)))[:1]:
-            value = ", ".join(repr(column[0].as_py()[:80]) for column in rows.take(np.array([row]), key).to_arrow())
             raise InvalidInput(
-                f"Row {row + 1} repeats the key of row {firsts[row] + 1} ({label} is {value}). "
-                "Give every row a key of its own."
+                f"Row {row + 1} repeats the key of row {firsts[row] + 1} ({label}). Give every row a key of its own."
             )
     return postings
 
@@ -75,8 +73,7 @@ def _hash_rows(cells: Cells, positions: Ints, hashes: Hashes) -> None:
 @kernel
 def _entries(hashes: Hashes, head: Ids, entries: Hashes) -> None:
     for row in range(len(hashes)):
-        if hashes[row]:
-            entries[row] = entry(head, hashes[row], row)
+        entries[row] = entry(head, hashes[row], row) if hashes[row] else UNUSED
 
 
 @inner

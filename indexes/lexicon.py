@@ -10,7 +10,7 @@ import nicknames
 import numpy as np
 
 from indexes.bits import slot_of, u64
-from indexes.jit import Hash, Record, Records, inner
+from indexes.jit import Hash, Record, Records, for_python, inner
 from indexes.wordlists import ABBREVIATIONS, LEGAL_FORMS, MARKERS, PLACEHOLDERS, SMALL_WORDS, STREET_TYPES, parse
 from indexes.words import FILLER, GIVEN_NAME, LINKED, MARKER, NUMERIC, PLACEHOLDER, WHOLE, joined, length
 
@@ -21,6 +21,7 @@ PHRASE_WORDS = 3
 """So many words of an equivalent phrase are kept to search by."""
 
 _ENTRY = np.dtype([("hash", "u8"), ("first", "i4"), ("stop", "i4"), ("traits", "u1")], align=True)
+_first_slot = for_python(slot_of)
 _LETTERS = 14
 _EQUIVALENT = np.dtype(
     [
@@ -94,7 +95,7 @@ def build_lexicon(synonyms: Sequence[Sequence[str]], readers: Sequence[Callable[
     for text, own in traits.items():
         first = len(equivalents)
         equivalents += [_equivalent(other, link) for other, link in links[text].values()]
-        slot = slot_of(u64(text), len(entries))
+        slot = _first_slot(u64(text), len(entries))
         while slot in slots:
             slot = (slot + 1) % len(entries)
         slots[slot] = text, first, len(equivalents), own | (LINKED if links[text] else 0)

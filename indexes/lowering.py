@@ -9,6 +9,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 from numba.core import codegen, compiler, compiler_machinery, lowering, typed_passes, types
+from numba.core.types.containers import BaseTuple, Tuple
 
 
 def _unsigned(signature: Any) -> Any:
@@ -20,7 +21,7 @@ def _unsigned(signature: Any) -> Any:
 
     if not isinstance(array, types.Array):
         return signature
-    index = types.Tuple([plain(part) for part in index]) if isinstance(index, types.BaseTuple) else plain(index)
+    index = Tuple([plain(part) for part in index]) if isinstance(index, BaseTuple) else plain(index)
     return signature.replace(args=(array, index, *value))
 
 
@@ -75,6 +76,8 @@ class _Lowering(typed_passes.NativeLowering):  # type: ignore[misc]
 class Compiler(compiler.CompilerBase):  # type: ignore[misc]
     def define_pipelines(self) -> list[Any]:
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        pipeline.passes = [(_Lowering if step is typed_passes.NativeLowering else step, text) for step, text in pipeline.passes]
+        pipeline.passes = [
+            (_Lowering if step is typed_passes.NativeLowering else step, text) for step, text in pipeline.passes
+        ]
         pipeline.finalize()
         return [pipeline]

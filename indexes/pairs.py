@@ -1,6 +1,6 @@
 """A batch of rows looked up in itself: the pairs that grouping decides on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,15 +8,16 @@ import numpy as np
 from indexes.confidence import Judge, weights_for
 from indexes.decide import pass_all
 from indexes.definition import Comparison
-from indexes.effort import grouping_effort
+from indexes.effort import grouping_effort, is_easy_batch
 from indexes.evidence import SIDE, Cell, Side
 from indexes.indexing import index_rows
 from indexes.jit import Doubles, Flags, Floats, Ints, Smalls
+from indexes.outline import outline
 from indexes.parallel import Progress, in_parts
 from indexes.plan import plan_for
-from indexes.profile import Profile, Trait, alone, measure
+from indexes.profile import Profile, Trait, measure
 from indexes.retrieve import LEVEL_BITS
-from indexes.search import NO_SEEDS, Request, Rivals, search
+from indexes.search import NO_SEEDS, Request, Rivals, search_own
 from indexes.table import Table
 from indexes.textbook import rescore
 
@@ -47,6 +48,10 @@ class Pairs(NamedTuple):
     compared: Floats
     """The share of the columns' weight in which both have a value."""
 
+    @classmethod
+    def concat(cls, parts: Sequence["Pairs"]) -> "Pairs":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
 
 class Batch:
     def __init__(self, rows: Table, comparison: Comparison) -> None:
@@ -55,17 +60,25 @@ class Batch:
         self.size = len(self.forms.alive)
         self.firsts = self.members[self.bounds[:-1]]
         """One row for each form."""
-        self.table = rows.take(self.firsts, self.plan.names)
-        self.profile = measure(self.plan, self.table, self.forms, np.arange(self.size, dtype=np.int32))
-        self._reader, self._effort = self.plan.reader(self.table), grouping_effort(self.size)
+        self.profile = measure(self.plan, self.forms)
+        self.outline = outline(self.forms, self.plan.columns)
+        fuzzy = int(np.count_nonzero(~self.plan.columns["exact"]))
+        self._rows, self._effort = rows, grouping_effort(self.size, fuzzy)
+        self._familiar = (
+            self.outline.familiar[: self.size * is_easy_batch(self.size, fuzzy)].clip(0, 255).astype(np.uint8)
+        )
 
     def rivals(self, start: int, stop: int, partners: Ints | None = None) -> Iterator[tuple[int, Rivals]]:
         """Search for some forms' neighbours, or compare each only with its partner, where that is not -1."""
         seeds = NO_SEEDS if partners is None else partners[start:stop, None] << LEVEL_BITS
         request = Request(
-            self._effort, self.profile.gram_weights, seeds=seeds, own=True, only_seeds=partners is not None
+            self._effort,
+            self.profile.gram_weights,
+            seeds=seeds,
+            only_seeds=partners is not None,
+            familiar=self._familiar,
         )
-        return search(self.plan, alone(self.forms), self._reader, request, start, stop)
+        return search_own(self.plan, self.forms, request, start, stop)
 
     def pairs(self, least: float, partners: Ints | None = None, progress: Progress | None = None) -> Pairs:
         """The pairs of `rivals` for all forms, with `least` as the threshold for their similarity."""
@@ -79,8 +92,11 @@ class Batch:
                     _other_person(found.evidence, self.profile), np.minimum(chance, _MOST_FOR_TWINS), chance
                 )
             if self.plan.textbook:
-                queries = self.table.slice(start, start + len(found.scored))
-                rescore(self.plan, queries, inputs, self.table.take(right), found.similarities)
+                queries, others = (
+                    self._rows.take(self.firsts[forms], self.plan.names)
+                    for forms in (slice(start, start + len(found.scored)), right)
+                )
+                rescore(self.plan, queries, inputs, others, found.similarities)
             similarity, held = np.empty(len(right)), np.empty(len(right), np.bool_)
             pass_all(self.plan.columns, found.similarities, least, similarity, held)
             compared = (found.evidence[:, :, Cell.COMPARED] * judge.shares).mean(axis=1)
@@ -91,4 +107,4 @@ class Batch:
             return [judged(*run) for run in self.rivals(start, stop, partners)]
 
         parts = [pairs for runs in in_parts(part, self.size, 100, 2_000, progress) for pairs in runs]
-        return Pairs(*map(np.concatenate, zip(*parts, strict=True)))
+        return Pairs.concat(parts)

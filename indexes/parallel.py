@@ -10,15 +10,24 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from indexes.jit import Records
+from indexes.jit import Hashes, Records
 
 Progress = Callable[[int, int], None]
 """Told how many of how many rows are done. What it raises stops the work."""
 Part = TypeVar("Part")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_WORTH_HALVING = 1 << 20
 _pool = ThreadPoolExecutor(CORES, "likewise-kernel")
 _thread = threading.local()
+
+
+def use_cores(count: int) -> None:
+    """Run kernels on so many threads, where other processes have the rest. Call this while none is running."""
+    global CORES, _pool
+    if count != CORES:
+        _pool.shutdown()
+        CORES, _pool = count, ThreadPoolExecutor(count, "likewise-kernel")
 
 
 def in_parts(
@@ -47,6 +56,20 @@ def in_parts(
         for future in running:
             future.cancel()
     return results
+
+
+def sort(values: Hashes) -> None:
+    """Sort in place: halves are parted by their values until there is a piece for each core."""
+    pieces = [values]
+
+    def halve(at: int, _: int) -> list[Hashes]:
+        piece, middle = pieces[at], len(pieces[at]) // 2
+        piece.partition(middle)
+        return [piece[:middle], piece[middle:]]
+
+    while len(pieces) < CORES and len(pieces[0]) > _WORTH_HALVING:
+        pieces = [half for halves in in_parts(halve, len(pieces), 1, 1) for half in halves]
+    in_parts(lambda at, _: pieces[at].sort(), len(pieces), 1, 1)
 
 
 def untouched(dtype: np.dtype[Any], count: int) -> Records:

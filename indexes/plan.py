@@ -90,8 +90,7 @@ class Plan:
         reader = self.reader(table, [name])
         offsets, wholes = np.zeros(len(texts) + 1, np.int64), np.zeros(len(texts), np.uint64)
         hashes = np.empty(2 * len(reader.cells.data), np.uint64)
-        if _hash_phrases(reader, column, two_rows(), offsets, hashes, wholes) >= 0:
-            raise InvalidInput(f"A synonym is longer than {MOST_CHARACTERS:,} characters. Shorten it.")
+        _hash_phrases(reader, column, two_rows(), offsets, hashes, wholes)
         flat = hashes[: offsets[-1]].tolist()
         words = [flat[start:end] for start, end in pairwise(offsets.tolist())]
         return list(map(Phrase, wholes.tolist(), words, self.texts(table, column)))
@@ -133,13 +132,11 @@ def _spell(reader: Reader, column: int, rows: Records, offsets: Ints, chars: Sma
 
 
 @kernel
-def _hash_phrases(reader: Reader, column: int, rows: Records, offsets: Ints, hashes: Hashes, wholes: Hashes) -> int:
+def _hash_phrases(reader: Reader, column: int, rows: Records, offsets: Ints, hashes: Hashes, wholes: Hashes) -> None:
     row = rows[0]
     for number in range(len(wholes)):
-        if read_row(reader, number, row) >= 0:
-            return number
+        read_row(reader, number, row)
         count = row.first[column + 1]
         for word in range(count):
             hashes[offsets[number] + word] = row.hash[word]
         offsets[number + 1], wholes[number] = offsets[number] + count, joined(row, 0, count)
-    return -1

@@ -1,6 +1,6 @@
 """A read-only map from 64-bit keys to sorted lists of small numbers, at about five bytes an entry.
 
-It is one array: the number of bits in a bucket and in an item, each bucket's start, and the entries. An entry is an
+It is one array: the number of buckets, the bits in an item, each bucket's start, and the entries. An entry is an
 item below as many further bits of its key as fit. The rest of a key is not kept, so a list can hold strangers: about
 one key in a thousand gets some at a million items. Callers verify what they find.
 """
@@ -10,51 +10,59 @@ import numpy as np
 from indexes.bits import LANES, count_below, i64, mix, prefetch, u64
 from indexes.errors import InvalidInput
 from indexes.jit import Hash, Hashes, Ids, inlined, inner, kernel
+from indexes.parallel import sort
 
 UNUSED = u64(2**64 - 1)
+TOO_MANY_WORDS = "The table has too many words for one index. Compare fewer or shorter columns."
 _HEAD = 2
 
 
 class Builder:
-    """Room for so many entries. Kernels fill `entries` through `entry`, with `head`, and may leave some `UNUSED`."""
+    """Room for so many entries. Kernels fill all of `entries` through `entry`, with `head`, or with `UNUSED`."""
 
     def __init__(self, room: int, items: int) -> None:
         if room >= 3 << 30:
-            raise InvalidInput("The table has too many words for one index. Compare fewer or shorter columns.")
+            raise InvalidInput(TOO_MANY_WORDS)
         item_bits = max(items.bit_length(), 1)
         # With many items few bits are left to tell a bucket's keys apart, so buckets have to be smaller.
-        self.head: Ids = np.array([max(room.bit_length() - (4 if item_bits <= 21 else 2), 1), item_bits], np.uint32)
-        self.entries: Hashes = np.full(room, UNUSED)
+        buckets = room // (11 if item_bits <= 21 else 4) | 1
+        # Fresh memory is slow to get, so the entries are sorted and packed where they stand.
+        self._postings: Ids = np.empty(_HEAD + buckets + 1 + 2 * room + LANES, np.uint32)
+        self._postings[:_HEAD] = buckets, item_bits
+        self.head: Ids = self._postings[:_HEAD].copy()
+        self.entries: Hashes = self._postings[_HEAD + buckets + 1 : -LANES].view(np.uint64)
 
     def finish(self) -> Ids:
-        self.entries.sort()
-        used = self.entries[: np.searchsorted(self.entries, UNUSED)]
-        postings = np.empty(_HEAD + (1 << int(self.head[0])) + 1 + len(used) + LANES, np.uint32)
-        postings[:_HEAD] = self.head
-        size = _pack(used, postings)
+        """The entries are gone after this."""
+        sort(self.entries)
+        size = _pack(self.entries, self._postings)
         # `count_below` reads a whole vector, also at the end.
-        postings[size:] = 0
-        return postings[: size + LANES]
+        self._postings[size : size + LANES] = 0
+        return self._postings[: size + LANES]
+
+
+@inner
+def _bucket(head: Ids, mixed: Hash) -> int:
+    return i64((mixed >> u64(32)) * u64(head[0]) >> u64(32))
 
 
 @inner
 def entry(head: Ids, key: Hash, item: int) -> Hash:
     key = mix(key)
     low = (key & u64(0xFFFFFFFF)) >> u64(head[1]) << u64(head[1])
-    return key >> u64(64 - i64(head[0])) << u64(32) | low | u64(item)
+    return u64(_bucket(head, key)) << u64(32) | low | u64(item)
 
 
 @kernel
 def _pack(entries: Hashes, postings: Ids) -> int:
-    buckets, at = 1 << i64(postings[0]), 0
+    buckets, at, previous = i64(postings[0]), 0, UNUSED
     size = _HEAD + buckets + 1
     for bucket in range(buckets):
         postings[_HEAD + bucket] = size
         while at < len(entries) and i64(entries[at] >> u64(32)) == bucket:
-            if at == 0 or entries[at] != entries[at - 1]:
-                postings[size] = entries[at] & u64(0xFFFFFFFF)
-                size += 1
-            at += 1
+            packed = entries[at]
+            postings[size] = packed & u64(0xFFFFFFFF)
+            size, at, previous = size + (packed != previous), at + 1, packed
     postings[_HEAD + buckets] = size
     return size
 
@@ -63,7 +71,7 @@ def _pack(entries: Hashes, postings: Ids) -> int:
 def first_at_least(postings: Ids, start: int, stop: int, value: int) -> int:
     while stop - start > LANES:
         middle = (start + stop) >> 1
-        if postings[u64(middle)] < value:
+        if postings[middle] < value:
             start = middle + 1
         else:
             stop = middle
@@ -102,7 +110,7 @@ def find(postings: Ids, key: Hash) -> tuple[int, int]:
 
 @inner
 def item(postings: Ids, at: int) -> int:
-    return i64(postings[u64(at)]) & ((1 << i64(postings[1])) - 1)
+    return i64(postings[at]) & ((1 << i64(postings[1])) - 1)
 
 
 @inner
@@ -110,11 +118,10 @@ def prepare(postings: Ids, keys: Hashes, count: int) -> None:
     """Start loading what `find` will read for these keys. Each key costs two waits for memory, and these overlap."""
     if len(postings) < 1 << 17:
         return
-    shift = u64(64 - i64(postings[0]))
     for at in range(count):
-        prefetch(postings, _HEAD + i64(mix(keys[at]) >> shift))
+        prefetch(postings, _HEAD + _bucket(postings, mix(keys[at])))
     for at in range(count):
-        bucket = _HEAD + i64(mix(keys[at]) >> shift)
+        bucket = _HEAD + _bucket(postings, mix(keys[at]))
         prefetch(postings, postings[bucket])
         prefetch(postings, i64(postings[bucket]) + LANES - 1)
         prefetch(postings, i64(postings[bucket + 1]) - 1)

@@ -9,14 +9,14 @@ from indexes.effort import PROFILING
 from indexes.evidence import Cell
 from indexes.forms import WORD_SHIFT, Forms
 from indexes.grams import weigh_grams
-from indexes.jit import Doubles, Floats, Smalls
+from indexes.jit import Doubles, Floats, Smalls, for_python
 from indexes.plan import Plan
 from indexes.retrieve import LEVEL_BITS
-from indexes.search import Request, search
-from indexes.table import Table
+from indexes.search import Request, search_own
 from indexes.terms import top_weight
 from indexes.words import FILLER, GIVEN_NAME, NUMERIC
 
+_top_weight = for_python(top_weight)
 _SAMPLE = 1000
 _PRIOR_ROWS = 10
 """A share is taken as if so many more rows had shown nothing, so that three rows prove little."""
@@ -58,13 +58,13 @@ class Profile(NamedTuple):
 CROWDING = 6
 
 
-def measure(plan: Plan, table: Table, forms: Forms, firsts: Smalls) -> Profile:
-    """`firsts` has a row of each form. Forms are in the order of a hash, so the first ones are a fair sample."""
-    size = min(len(firsts), _SAMPLE)
+def measure(plan: Plan, forms: Forms) -> Profile:
+    """Forms are in the order of a hash, so the first ones are a fair sample."""
+    size = min(len(forms.alive), _SAMPLE)
     traits = np.zeros((len(plan.names), len(Trait)), np.float32)
     _measure_words(forms, size, traits)
     gram_weights = weigh_grams(forms, len(plan.names))
-    inputs, similarities = _neighbours(plan, table, forms, firsts, gram_weights, size)
+    inputs, similarities = _neighbours(plan, forms, gram_weights, size)
     compared = ~np.isnan(similarities)
     known, counts = np.nan_to_num(similarities), compared.sum(axis=1)
     overall = known.sum(axis=1) / np.maximum(counts, 1)
@@ -88,7 +88,7 @@ def measure(plan: Plan, table: Table, forms: Forms, firsts: Smalls) -> Profile:
         traits[:, trait] = (near & shown).sum(axis=0) / (near.sum(axis=0) + _PRIOR_ROWS)
     shares = np.array([nearest.sum(), (nearest >= 0.7).sum(), (nearest >= 0.9).sum()]) / (size + _PRIOR_ROWS)
     crowds = np.array([(overall >= 0.5).sum(), (overall >= 0.8).sum()]) / (size + _PRIOR_ROWS)
-    crowding = np.array([top_weight(len(firsts)) / 10, *shares, *(crowds / (crowds + 2))], np.float32)
+    crowding = np.array([_top_weight(len(forms.alive)) / 10, *shares, *(crowds / (crowds + 2))], np.float32)
     return Profile(traits, crowding, gram_weights)
 
 
@@ -97,7 +97,7 @@ def _measure_words(forms: Forms, size: int, traits: Floats) -> None:
     counts = np.diff(forms.starts[: size * columns + 1]).astype(np.int64)
     cells = np.repeat(np.arange(size * columns), counts)
     words = forms.words[forms.tokens[: len(cells)] >> WORD_SHIFT]
-    weights = words["weight"] / top_weight(len(forms.alive))
+    weights = words["weight"] / _top_weight(len(forms.alive))
     filled = np.count_nonzero(counts.reshape(size, columns), axis=0)
     rarest = np.zeros(size * columns)
     np.maximum.at(rarest, cells, weights)
@@ -115,13 +115,11 @@ def _measure_words(forms: Forms, size: int, traits: Floats) -> None:
         traits[:, trait] = mean(words["traits"] & flag != 0) / np.maximum(length, 1)
 
 
-def _neighbours(
-    plan: Plan, table: Table, forms: Forms, firsts: Smalls, gram_weights: Floats, size: int
-) -> tuple[Smalls, Doubles]:
+def _neighbours(plan: Plan, forms: Forms, gram_weights: Floats, size: int) -> tuple[Smalls, Doubles]:
     """Look each sampled row up with itself left out. Gives each pair's input and its columns' similarities."""
-    request = Request(PROFILING, gram_weights, own=True)
+    request = Request(PROFILING, gram_weights)
     inputs, similarities = [np.empty(0, np.int32)], [np.empty((0, len(plan.names)))]
-    for start, found in search(plan, alone(forms), plan.reader(table.take(firsts[:size])), request, 0, size):
+    for start, found in search_own(plan, forms, request, 0, size):
         asked = np.repeat(np.arange(start, start + len(found.scored), dtype=np.int32), found.scored)
         rivals = np.ones(len(asked), np.bool_)
         if len(forms.entities):
@@ -130,9 +128,3 @@ def _neighbours(
         inputs.append(asked[rivals])
         similarities.append(np.where(found.evidence[:, :, Cell.COMPARED] > 0, found.similarities, np.nan)[rivals])
     return np.concatenate(inputs), np.concatenate(similarities)
-
-
-def alone(forms: Forms) -> tuple[Forms, ...]:
-    """A segment by itself, in the shape that the search kernel is compiled for."""
-    empty = forms._replace(alive=forms.alive[:0])
-    return forms, empty, empty

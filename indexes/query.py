@@ -4,6 +4,7 @@ from indexes.ballot import MOST_PICKED
 from indexes.bits import ONE, u64
 from indexes.forms import Forms, find_word
 from indexes.jit import Record, inlined
+from indexes.lexicon import Lexicon, add_traits
 from indexes.postings import prepare
 from indexes.terms import KEY_WORDS, pick_words, top_weight, word_weight, worth_pairing
 from indexes.variants import add_term
@@ -39,14 +40,21 @@ def can_match(query: Record, reader: Reader, ballot: Record) -> bool:
 
 
 @inlined
-def pick_terms(query: Record, columns: int, segments: tuple[Forms, ...], ballot: Record) -> None:
-    """Weigh the input's words, pick those to search by, and make terms of the ones that the index has."""
-    main, top = segments[0], top_weight(len(segments[0].alive))
+def weigh_words(query: Record, columns: int, main: Forms, lexicon: Lexicon) -> None:
     prepare(main.by_spelling, query.hash, query.first[columns])
+    add_traits(lexicon.entries, query, columns)
     for word in range(query.first[columns]):
         number = find_word(main.by_spelling, main.words, query.hash[word])
-        query.rows[word] = main.words[number].rows if number >= 0 else 0
-        query.weight[word] = word_weight(top, query.rows[word], query.traits[word], length(query, word))
+        if number >= 0:
+            query.rows[word], query.weight[word] = main.words[number].rows, main.words[number].weight
+        else:
+            top = top_weight(len(main.alive))
+            query.rows[word], query.weight[word] = 0, word_weight(top, 0, query.traits[word], length(query, word))
+
+
+@inlined
+def pick_terms(query: Record, columns: int, segments: tuple[Forms, ...], ballot: Record) -> None:
+    """Pick the words to search by, and make terms of the ones that the index has."""
     ballot.picked = ballot.originals = pick_words(query, columns, MOST_PICKED - _SPARE_BITS, ballot.word, ballot.worth)
     ballot.terms = ballot.paired = 0
     paired = worth_pairing(query, ballot.word, ballot.picked)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from indexes.ballot import MOST_CHOSEN, MOST_KEYS, choose_alias, place, vote
-from indexes.bits import i64
+from indexes.ballot import MOST_CHOSEN, MOST_KEYS, choose_alias, is_taken, vote, worth_of
+from indexes.bits import ZERO, i64
 from indexes.forms import Forms, entity_of
 from indexes.jit import Hash, Ids, Record, inner
 from indexes.postings import find, first_at_least, item, prepare
@@ -12,6 +12,7 @@ from indexes.terms import pair_key
 LEVEL_BITS = 2
 """An item on the ballot is a form's number above its segment's."""
 LEVEL_MASK = (1 << LEVEL_BITS) - 1
+_SHORT_LIST = 4
 
 
 @inner
@@ -23,11 +24,11 @@ def add_key(ballot: Record, count: int, key: Hash, mask: Hash, trust: float) -> 
 
 
 @inner
-def pair_keys(ballot: Record, done: int, terms: int) -> int:
-    """The pairs among the first `terms` terms, but for those among the first `done`."""
+def pair_keys(ballot: Record, done: int, terms: int, anchors: int) -> int:
+    """The pairs among the first `terms` terms, but for those among the first `done`, that have one of the anchors."""
     count = 0
     for left in range(done, terms):
-        for right in range(left):
+        for right in range(min(left, anchors)):
             if not ballot.term_mask[left] & ballot.term_mask[right]:
                 key, mask = (
                     pair_key(ballot.term[left], ballot.term[right]),
@@ -46,7 +47,7 @@ def in_block(blocks: Ids, form: int, ballot: Record) -> bool:
 
 
 @inner
-def _find_lists(by_key: Ids, keys: int, ballot: Record) -> int:
+def _find_lists(by_key: Ids, keys: int, all_or_none: bool, ballot: Record) -> int:
     """Look the keys up, and order their lists by length. Gives how many are not empty."""
     prepare(by_key, ballot.keys, keys)
     lists, count = ballot.lists, 0
@@ -59,20 +60,31 @@ def _find_lists(by_key: Ids, keys: int, ballot: Record) -> int:
                     lists[at, part] = lists[at - 1, part]
                 at -= 1
             lists[at, 0], lists[at, 1], lists[at, 2] = start, stop, key
+        elif all_or_none:
+            return 0
     return count
 
 
 @inner
-def vote_any(by_key: Ids, blocks: Ids, level: int, keys: int, budget: int, partly: bool, ballot: Record) -> int:
+def vote_any(
+    by_key: Ids, blocks: Ids, level: int, keys: int, budget: int, partly: bool, least: float, ballot: Record
+) -> int:
     """Vote for the forms under each key, shortest list first, until the budget is spent. Gives the lists left out.
 
-    With `partly`, the start of a long list is read rather than none at all.
+    With `partly`, the start of a long list is read rather than none at all. Long lists are also left out when
+    all of them together could not bring a form to the share `least` of the leader's votes.
     """
-    count = _find_lists(by_key, keys, ballot)
+    count = _find_lists(by_key, keys, False, ballot)
     for at in range(count):
         start, stop, key = ballot.lists[at, 0], ballot.lists[at, 1], ballot.lists[at, 2]
         if stop - start > budget and not partly:
             return count - at
+        if stop - start > _SHORT_LIST and least:
+            mask = ZERO
+            for later in range(at, count):
+                mask |= ballot.key_mask[ballot.lists[later, 2]]
+            if worth_of(ballot, mask) < least * ballot.lead:
+                return count - at
         for posting in range(start, min(stop, start + budget)):
             form = item(by_key, posting)
             if in_block(blocks, form, ballot):
@@ -84,12 +96,14 @@ def vote_any(by_key: Ids, blocks: Ids, level: int, keys: int, budget: int, partl
 
 
 @inner
-def _next_in_all(by_key: Ids, keys: int, ballot: Record) -> int:
+def _next_in_all(by_key: Ids, level: int, keys: int, only_new: bool, ballot: Record) -> int:
     """The next form that is in all the lists, or -1."""
     lists = ballot.lists
     while lists[0, 0] < lists[0, 1]:
         form, at = item(by_key, lists[0, 0]), 1
         lists[0, 0] += 1
+        if only_new and is_taken(ballot, form << LEVEL_BITS | level):
+            continue
         while at < keys:
             start, stop = lists[at, 0], lists[at, 1]
             wanted, step = i64(by_key[stop - 1]) - item(by_key, stop - 1) + form, 4
@@ -112,18 +126,17 @@ def vote_all(forms: Forms, level: int, keys: int, most: int, straight: bool, oth
 
     With `straight` they also go onto the shortlist, one for each entity but that of `other_than`.
     """
-    if not keys or _find_lists(forms.by_key, keys, ballot) < keys:
+    if not _find_lists(forms.by_key, keys, True, ballot):
         return 0
     met = 0
     while most:
-        form = _next_in_all(forms.by_key, keys, ballot)
+        form = _next_in_all(forms.by_key, level, keys, straight, ballot)
         if form < 0:
             break
         if not forms.alive[form] or not in_block(forms.blocks, form, ballot):
             continue
         voted, entity, chosen, met = form << LEVEL_BITS | level, entity_of(forms.entities, form), ballot.chosen, met + 1
-        known = place(ballot, voted, 0)
-        if (known >= 0 and ballot.taken[known]) or (entity and entity == other_than):
+        if is_taken(ballot, voted) or (entity and entity == other_than):
             continue
         for key in range(keys):
             vote(ballot, voted, ballot.key_mask[key], ballot.key_trust[key])

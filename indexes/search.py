@@ -13,15 +13,16 @@ from indexes.align import align_rows, row_similarity, workspace
 from indexes.ballot import MOST_CHOSEN, MOST_VOTED, ballots, choose, clear, place
 from indexes.bits import ZERO, i64, prefetch
 from indexes.evidence import EVIDENCE, describe
-from indexes.forms import Forms, entity_of, load_form
+from indexes.forms import Forms, entity_of, load_form, load_in_turn
 from indexes.grams import clear_grams, mark_grams
-from indexes.jit import Doubles, Floats, Ints, Record, Records, inlined, inner, kernel
-from indexes.lexicon import JOINED, SAME, Lexicon, add_traits
+from indexes.jit import Bytes, Doubles, Floats, Ints, Record, Records, inlined, inner, kernel
+from indexes.lexicon import JOINED, SAME, Lexicon
 from indexes.parallel import scratch
 from indexes.plan import Plan
-from indexes.query import can_match, pick_terms
+from indexes.query import can_match, pick_terms, weigh_words
 from indexes.readings import list_readings
 from indexes.retrieve import LEVEL_BITS, LEVEL_MASK
+from indexes.table import Table
 from indexes.terms import top_weight
 from indexes.tiers import (
     CORRECTED,
@@ -34,6 +35,7 @@ from indexes.tiers import (
     choose_alike,
     choose_by_votes,
     choose_of_all,
+    leave_to_others,
     pairs_suffice,
 )
 from indexes.words import Reader, read_row, two_rows
@@ -62,6 +64,8 @@ class Request(NamedTuple):
     """Input `i` is the main segment's form `i`, which the tiers leave out."""
     only_seeds: bool = False
     prefix: bool = False
+    familiar: Bytes = np.empty(0, np.uint8)
+    """With `own`, how many words of each form others have too. If given, most pairs are compared from one side only."""
 
 
 class Rivals(NamedTuple):
@@ -100,6 +104,12 @@ def search(
         request = request._replace(seeds=request.seeds[done:])
 
 
+def search_own(plan: Plan, forms: Forms, request: Request, start: int, stop: int) -> Iterator[tuple[int, Rivals]]:
+    """Search a segment for its own forms."""
+    empty, reader = forms._replace(alive=forms.alive[:0]), plan.reader(Table.from_rows([]))
+    return search(plan, (forms, empty, empty), reader, request._replace(own=True), start, stop)
+
+
 @inner
 def _is_sure(row: Record, columns: int, similarity: float, top: float, effort: Record) -> bool:
     """Whether a better rival would have to share so many of this row's words that it has been found as well."""
@@ -108,6 +118,15 @@ def _is_sure(row: Record, columns: int, similarity: float, top: float, effort: R
         if SAME <= row.link[word] <= JOINED:
             count, weight = count + 1, weight + row.weight[word]
     return bool(similarity >= effort.sure and (similarity == 1 or (count >= 3 and weight >= effort.sure_weight * top)))
+
+
+@inner
+def _list_once(query: Record, columns: int, lexicon: Lexicon, work: Record, ballot: Record) -> None:
+    """This is put off until the first rivals are on their way from memory, and many rows of a batch have none."""
+    if not ballot.listed:
+        list_readings(query, columns, lexicon, work)
+        mark_grams(query, columns, 0, work)
+        ballot.listed = True
 
 
 @inlined
@@ -130,6 +149,7 @@ def _compare_chosen(
         for choice in range(chosen):
             if ballot.choice[choice] & LEVEL_MASK == level:
                 prefetch(forms.tokens, forms.starts[(ballot.choice[choice] >> LEVEL_BITS) * columns])
+        _list_once(query, columns, lexicon, work, ballot)
         for choice in range(chosen):
             item, count = i64(ballot.choice[choice]), found.offsets[at + 1]
             known = place(ballot, item, MOST_VOTED) if item & LEVEL_MASK == level else -1
@@ -195,18 +215,22 @@ def _search_row(
             for seed in range(request.seeds.shape[1]):
                 if request.seeds[at, seed] >= 0 and (seed < SEEDED_RIVALS) == (tier == GIVEN):
                     choose(ballot, request.seeds[at, seed], np.inf, MOST_CHOSEN)
-        elif tier == TYPED:
+        elif tier == TYPED and not len(request.familiar):
             choose_alike(segments, query, query, columns, _MOST_EQUAL, ZERO, ballot)
         elif tier == TIED and not request.own:
             _choose_twins(segments, settings, rows, ballot, found, at)
         elif tier in (CORRECTED, LOOSE) and not request.prefix and not ballot.sure:
-            enough = effort.enough_as_typed if tier == CORRECTED else effort.enough
-            ballot.sure = pairs_suffice(query, columns, segments[0], enough, ballot)
+            ballot.sure = pairs_suffice(tier, query, columns, segments[0], effort, ballot)
         if tier in (SCANNED, FURTHER) and scanning:
+            _list_once(query, columns, lexicon, work, ballot)
             more, spare = _ALL_COMPARED if tier == SCANNED else request.further, found.offsets[at + 1]
             choose_of_all(segments, settings, lexicon, more, rows, work, ballot, found.similarities[spare])
         elif not request.only_seeds and (tier in (TYPED, FURTHER) or (TYPED < tier < SCANNED and not ballot.sure)):
+            if tier > TYPED:
+                _list_once(query, columns, lexicon, work, ballot)
             choose_by_votes(tier, segments, query, columns, lexicon, effort, request.further, work, ballots)
+            if tier == TYPED and len(request.familiar):
+                leave_to_others(request.familiar, ballot)
         if ballot.chosen:
             _compare_chosen(segments, settings, lexicon, request, tier < FURTHER, rows, work, ballot, found, at)
 
@@ -225,25 +249,29 @@ def _search(
 ) -> tuple[int, int]:
     """Search until the rows or the room end. Gives how many are done, and the next one's column if it is too long."""
     query, work, ballot, columns = rows[0], works[0], ballots[0], len(reader.columns)
-    ballot.own_rows, work.prefix = request.own, request.prefix
+    main, ballot.own_rows, work.prefix = segments[0], request.own, request.prefix
     for at in range(len(found.scored)):
         found.offsets[at + 1] = found.offsets[at]
         if found.offsets[at] + _MOST_RIVALS + min(2 * request.further, MOST_CHOSEN) > len(found.items):
             return at, -1
         if request.only_seeds and request.seeds[at, 0] < 0:
             continue
-        column = read_row(reader, start + at, query)
-        if column >= 0:
-            return at, column
-        add_traits(lexicon.entries, query, columns)
+        if request.own:
+            load_in_turn(main, start + at, columns, query)
+        else:
+            column = read_row(reader, start + at, query)
+            if column >= 0:
+                return at, column
+            weigh_words(query, columns, main, lexicon)
         if not can_match(query, reader, ballot):
             continue
         clear(ballot)
         if request.own and not request.only_seeds:
             ballot.taken[place(ballot, (start + at) << LEVEL_BITS, MOST_VOTED)] = True
-        pick_terms(query, columns, segments, ballot)
-        list_readings(query, columns, lexicon, work)
-        mark_grams(query, columns, 0, work)
+        if not request.only_seeds:
+            pick_terms(query, columns, segments, ballot)
+        ballot.listed, ballot.own = False, start + at
         _search_row(segments, reader.columns, lexicon, request, rows, work, ballots, found, at)
-        clear_grams(query, columns, 0, work)
+        if ballot.listed:
+            clear_grams(query, columns, 0, work)
     return len(found.scored), -1

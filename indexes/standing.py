@@ -6,7 +6,7 @@ from enum import IntEnum, auto
 import numpy as np
 
 from indexes.evidence import SIDE, Cell, Side
-from indexes.jit import Floats, Hashes, Ints, inner, kernel
+from indexes.jit import Floats, Hashes, Ints, inner
 
 
 class Standing(IntEnum):
@@ -56,7 +56,7 @@ def _summarise(evidence: Floats, shares: Floats, out: Floats) -> None:
     out[Standing.AGREED.value], out[Standing.COMPARED.value] = agreed / (agreed + 1), compared / (compared + 3)
 
 
-@kernel
+@inner
 def fill_standing(offsets: Ints, scored: Ints, evidence: Floats, shares: Floats, entities: Hashes, out: Floats) -> None:
     for query in range(len(scored)):
         first, stop = offsets[query], offsets[query] + scored[query]

@@ -24,7 +24,7 @@ def _texts(rows: Table, name: str) -> pa.Array:
 
 def _ranks(values: pa.Array) -> Ints:
     """Higher for a greater value, and lowest for null."""
-    return np.asarray(pc.rank(values, null_placement="at_start", tiebreaker="dense").to_numpy(), np.int64)
+    return np.where(values.is_valid(), pc.rank(values, tiebreaker="dense"), 0).astype(np.int64)
 
 
 def _ages(rows: Table, name: str) -> Ints:
@@ -71,8 +71,7 @@ def _survivors(rows: Table, name: str, rule: Survival, groups: Groups) -> Ints:
 
 def clean_values(rows: Table, rules: Mapping[str, Survival], groups: Groups) -> Table:
     """For each row, its group's values in the columns that have a rule."""
-    clean = rows.take(groups.representative, [name for name, rule in rules.items() if rule == "representative"])
-    for name, rule in rules.items():
-        if rule != "representative" and len(rows):
-            clean = clean.beside(rows.take(_survivors(rows, name, rule, groups), [name]))
-    return clean.select(list(rules))
+    chosen = [name for name, rule in rules.items() if rule != "representative" and len(rows)]
+    clean = rows.take(groups.representative, [name for name in rules if name not in chosen])
+    others = [rows.take(_survivors(rows, name, rules[name], groups), [name]) for name in chosen]
+    return clean.beside(*others).select(list(rules))

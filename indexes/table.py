@@ -10,10 +10,12 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from indexes.bits import prefetch
 from indexes.jit import Bytes, Ints, Smalls, inner, kernel
 
 NULL, TEXT, NUMBER, JSON = range(4)
 """A cell's kind. Every value is held as UTF-8 text; the kind says how to give it back. JSON is anything else."""
+_AHEAD = 8
 
 
 class Cells(NamedTuple):
@@ -160,20 +162,21 @@ class Table:
         known = {name: at for at, name in enumerate(self.names)}
         return np.array([known.get(name, -1) for name in names], np.int64)
 
-    def beside(self, other: "Table") -> "Table":
-        """This table's columns, then those of another with as many rows."""
-        if not self.names or not other.names:
-            return self if self.names else other
-        left, right = self.to_arrow(), other.to_arrow()
-        both = pa.table([*left.columns, *right.columns], names=[*self.names, *other.names])
-        return Table.from_arrow(both, np.hstack([self.kinds, other.kinds]))
+    def beside(self, *others: "Table") -> "Table":
+        """This table's columns, then those of others with as many rows."""
+        parts = [table for table in (self, *others) if table.names] or [self]
+        if len(parts) == 1:
+            return parts[0]
+        columns = [column for part in parts for column in part.to_arrow().columns]
+        joined = pa.table(columns, names=[name for part in parts for name in part.names])
+        return Table.from_arrow(joined, np.hstack([part.kinds for part in parts]))
 
 
 @inner
 def _copy(source: Bytes, start: int, target: Cells, cell: int) -> None:
     first = target.offsets[cell]
     for at in range(target.offsets[cell + 1] - first):
-        target.data[np.uint64(first + at)] = source[np.uint64(start + at)]
+        target.data[first + at] = source[start + at]
 
 
 @kernel
@@ -185,7 +188,11 @@ def _place_column(data: Bytes, starts: Ints, cells: Cells, column: int) -> None:
 @kernel
 def _measure(cells: Cells, rows: Ints, columns: Ints, offsets: Ints, kinds: Bytes) -> None:
     offsets[0] = at = 0
-    for row in rows:
+    for place, row in enumerate(rows):
+        ahead = max(rows[min(place + _AHEAD, len(rows) - 1)], 0) * cells.width
+        prefetch(cells.offsets, ahead)
+        prefetch(cells.offsets, ahead + cells.width)
+        prefetch(cells.kinds, ahead)
         for column in columns:
             cell, absent = row * cells.width + column, row < 0 or column < 0
             offsets[at + 1] = offsets[at] + (0 if absent else cells.offsets[cell + 1] - cells.offsets[cell])
@@ -196,7 +203,9 @@ def _measure(cells: Cells, rows: Ints, columns: Ints, offsets: Ints, kinds: Byte
 @kernel
 def _gather(cells: Cells, rows: Ints, columns: Ints, taken: Cells) -> None:
     at = 0
-    for row in rows:
+    for place, row in enumerate(rows):
+        prefetch(cells.offsets, max(rows[min(place + 2 * _AHEAD, len(rows) - 1)], 0) * cells.width)
+        prefetch(cells.data, cells.offsets[max(rows[min(place + _AHEAD, len(rows) - 1)], 0) * cells.width])
         for column in columns:
             if taken.kinds[at] != NULL:
                 _copy(cells.data, cells.offsets[row * cells.width + column], taken, at)

@@ -3,7 +3,7 @@
 import math
 
 from indexes.bits import BASE, INVERSE_BASE, ONE, ZERO, extend, mix, u64
-from indexes.jit import Floats, Hash, Hashes, Record, Smalls, inner, kernel
+from indexes.jit import Floats, Hash, Hashes, Record, Smalls, inner
 from indexes.words import FILLER, NUMERIC, joined
 
 KEY_WORDS = 7
@@ -15,7 +15,7 @@ LONGEST_PREFIX = 5
 _NEAR, _GRAM, _PREFIX = u64(0x51ED270B7A5C9E13), u64(0x2545F4914F6CDD1D), u64(0x6A09E667F3BCC909)
 
 
-@kernel
+@inner
 def top_weight(forms: int) -> float:
     """The weight of a word that one row has. The added rows keep a tiny table from calling a repeated word common."""
     return math.log(forms + 8)

@@ -1,17 +1,17 @@
 """The tiers of a search. Each fills the ballot's shortlist; the later, costlier ones run only while there is doubt."""
 
 from indexes.align import align_rows, row_similarity
-from indexes.ballot import MOST_CHOSEN, choose_alias, place
+from indexes.ballot import MOST_CHOSEN, MOST_VOTED, choose_alias, is_taken, place
 from indexes.bits import ZERO, join, lowest_bit, prefetch
 from indexes.complete import gather_completions, vote_completed
 from indexes.forms import Forms, entity_of, load_form
-from indexes.jit import Doubles, Hash, Ids, Record, Records, inlined, inner
+from indexes.jit import Bytes, Doubles, Hash, Ids, Record, Records, inlined, inner
 from indexes.lexicon import Lexicon
 from indexes.postings import find
 from indexes.retrieve import LEVEL_BITS, LEVEL_MASK, add_key, in_block, pair_keys, vote_all, vote_any
 from indexes.terms import KEY_WORDS, cell_key, top_weight, value_key
 from indexes.variants import add_variants, mask_of
-from indexes.words import joined, length
+from indexes.words import NUMERIC, joined, length
 
 GIVEN, TYPED, CORRECTED, LOOSE, SCANNED, TIED, FURTHER = range(7)
 """Forms named by the caller; equal cells and pairs of words as typed; pairs with corrections; single and resembling
@@ -20,6 +20,7 @@ words; every form; forms that could tie with the best; and more forms for a `lim
 _MOST_COMMON = 24
 _MOST_ALIASES = 3
 _SHORT = 8
+_FEW_NEIGHBOURS = 5
 _LEAST_SHARE = 0.12
 
 
@@ -109,11 +110,13 @@ def _gather(
     if tier < LOOSE:
         terms = ballot.paired if tier == TYPED else min(ballot.terms, effort.paired_terms)
         budget = int(effort.pair_budget * share * (1 if tier == TYPED else 3))
-        keys = pair_keys(ballot, 0 if tier == TYPED or ballot.unread else ballot.paired, terms)
-        ballot.unread += vote_any(forms.by_key, forms.blocks, level, keys, budget, False, ballot)
+        keys = pair_keys(ballot, 0 if tier == TYPED or ballot.unread else ballot.paired, terms, effort.anchors)
+        ballot.unread += vote_any(forms.by_key, forms.blocks, level, keys, budget, False, effort.least_reach, ballot)
         return
     budget, rows = int(effort.word_budget * (3 if tier == FURTHER else share)), 0
-    left_out = vote_any(forms.by_key, forms.blocks, level, _single_keys(query, columns, ballot), budget, True, ballot)
+    left_out = vote_any(
+        forms.by_key, forms.blocks, level, _single_keys(query, columns, ballot), budget, True, 0.0, ballot
+    )
     for at in range(min(ballot.typed, 2)):
         rows += query.rows[ballot.word[lowest_bit(ballot.term_mask[at])]]
     if left_out and (rows > effort.word_budget or ballot.typed < 2 or level):
@@ -125,9 +128,7 @@ def _shortlist(
     segments: tuple[Forms, ...], more: int, least_share: float, least_worth: float, aliases: int, ballot: Record
 ) -> None:
     """Choose the forms with most votes for their size that have not been compared."""
-    lead, worth, most = 0.0, 0.0, min(ballot.chosen + more, MOST_CHOSEN)
-    for at in range(ballot.voted):
-        lead = max(lead, ballot.votes[at])
+    lead, worth, most = ballot.lead, 0.0, min(ballot.chosen + more, MOST_CHOSEN)
     # In a long text, few words agree even with the right row.
     for bit in range(ballot.originals if ballot.originals <= 3 * KEY_WORDS else 0):
         worth += ballot.worth[bit]
@@ -153,14 +154,35 @@ def _shortlist(
 
 
 @inlined
-def pairs_suffice(query: Record, columns: int, forms: Forms, enough: float, ballot: Record) -> bool:
+def pairs_suffice(tier: int, query: Record, columns: int, forms: Forms, effort: Record, ballot: Record) -> bool:
     """Whether the row that was meant, if there is one, must be filed under a pair of the input's telling words."""
     top, weight, words = top_weight(len(forms.alive)), 0.0, 0
+    enough = effort.enough_as_typed if tier == CORRECTED else effort.enough
     for bit in range(min(ballot.originals, KEY_WORDS)):
-        if query.rows[ballot.word[bit]] > ballot.own_rows or ballot.meant[bit]:
+        word = ballot.word[bit]
+        if tier == CORRECTED and query.rows[word] < effort.doubted_rows and not query.traits[word] & NUMERIC:
+            return False
+        if query.rows[word] > ballot.own_rows or ballot.meant[bit]:
             weight, words = weight + min(ballot.worth[bit], 0.6 * top), words + 1
     short = max(query.first[columns], len(forms.tokens) / max(len(forms.alive), 1)) <= KEY_WORDS + 3
     return bool(short and columns >= 3 and words >= 4 and weight >= enough * top)
+
+
+@inner
+def leave_to_others(familiar: Bytes, ballot: Record) -> None:
+    """Of two forms of a batch, the one with fewer familiar words finds the other, and so compares the pair.
+
+    That is not certain among many neighbours, where each side's shortlist may be full.
+    """
+    chosen = ballot.chosen
+    if chosen <= _FEW_NEIGHBOURS:
+        ballot.chosen = 0
+        for item in ballot.choice[:chosen]:
+            form = item >> LEVEL_BITS
+            if (familiar[form], form) < (familiar[ballot.own], ballot.own):
+                ballot.taken[place(ballot, item, MOST_VOTED)] = True
+            else:
+                ballot.choice[ballot.chosen], ballot.chosen = item, ballot.chosen + 1
 
 
 @inlined
@@ -216,8 +238,7 @@ def choose_of_all(
         for form in range(len(forms.alive)):
             if not forms.alive[form] or not in_block(forms.blocks, form, ballot):
                 continue
-            known = place(ballot, form << LEVEL_BITS | level, 0)
-            if known < 0 or not ballot.taken[known]:
+            if not is_taken(ballot, form << LEVEL_BITS | level):
                 load_form(forms.starts, forms.tokens, forms.words, forms.chars, form, len(settings), rows[1])
                 if align_rows(rows[0], rows[1], settings, lexicon, work, similarities):
                     rank, entity = row_similarity(settings, similarities), entity_of(forms.entities, form)

@@ -177,6 +177,8 @@ def add_variants(
             traits = query.traits[word]
             if traits & WHOLE or known != (query.rows[word] > ballot.own_rows) or length(query, word) < 2:
                 continue
+            if query.rows[word] > effort.varied_rows and not far:
+                continue
             if traits & NUMERIC and not (far and length(query, word) >= 4):
                 continue
             most = effort.far_corrections if far else effort.corrections

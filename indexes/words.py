@@ -55,6 +55,7 @@ ROW = np.dtype(
         ("chars", "i4", ROOM),  # all words, with nothing between them
         ("start", "i4", ROOM),  # a word's characters run from start[word] to start[word + 1]
         ("hash", "u8", ROOM),
+        ("letters", "u4", ROOM),  # a bit for each of the word's characters, of which many share one
         ("gap", "u1", ROOM),
         ("traits", "u1", ROOM),
         ("rows", "i4", ROOM),  # how many reference rows have the word
@@ -63,6 +64,7 @@ ROW = np.dtype(
         ("score", "f4", ROOM),  # how alike the pair is
         ("partner", "i4", ROOM),
         ("gram", "u2", ROOM),  # for each character, a hash of it and its neighbours
+        ("parted", "u1", ROOM),  # while those are made, whether a space stands before the character
         ("orders", "u1", _MOST_MARKS),  # while reading, the combining classes of the latest letter's marks
     ],
     align=True,
@@ -122,6 +124,10 @@ def _read_cell(cells: Cells, cell: int, alphabets: Ints, alphabet: int, whole: b
         if entry >> ROLE_SHIFT & 0xFF == SEVERAL:
             point, parts = entry & 0xFFFFFF, entry >> ORDER_SHIFT
         read += 1
+        if entry >> ROLE_SHIFT == before and LETTER <= before <= DIGIT and read < MOST_CHARACTERS > size:
+            # Most characters just go on with their word.
+            row.chars[size], size, marks = entry & 0xFFFFFF, size + 1, 0
+            continue
         if (read > MOST_CHARACTERS and not whole) or max(size, words) + parts > MOST_ROW_CHARACTERS:
             return -1
         for part in range(point, point + parts):
@@ -169,10 +175,11 @@ def read_row(reader: Reader, number: int, row: Record) -> int:
         if words < 0:
             return column
         for word in range(first, words):
-            text = ZERO
+            text, letters = ZERO, 0
             for at in range(row.start[word], row.start[word + 1]):
                 text = extend(mix(text) if settings.exact else text, row.chars[at])
-            row.hash[word] = text
+                letters |= 1 << (row.chars[at] & 31)
+            row.hash[word], row.letters[word] = text, letters
         if settings.exact and words > first:
             # An exact value is one word with no letters, which equals no word of another column.
             row.hash[first] = mix(row.hash[first]) + u64(column)

@@ -15,13 +15,14 @@ from indexes.confidence import settings_of
 from indexes.definition import Comparison, Definition
 from indexes.effort import effort_for
 from indexes.index import Index
-from indexes.jit import Flags, Floats, Ints, Records
+from indexes.jit import Flags, Floats, Ints, Records, for_python
 from indexes.pairs import Batch
 from indexes.retrieve import LEVEL_BITS
 from indexes.search import Request, Rivals, search
 from indexes.standing import STANDING, Standing, fill_standing
 from indexes.table import Table
 
+_fill_standing = for_python(fill_standing)
 _KEPT_RIVALS = 7
 """Weaker wrong rivals teach little and would take most of the time."""
 _MOST_QUERIES, _MOST_PAIRS = 5_000, 15_000
@@ -47,7 +48,7 @@ def _read(path: Path) -> pa.Table:
 
 def _standing(found: Rivals) -> Floats:
     standing, shares = np.empty((len(found.items), STANDING), np.float32), np.ones(found.evidence.shape[1], np.float32)
-    fill_standing(found.offsets, found.scored, found.evidence, shares, np.empty(0, np.uint64), standing)
+    _fill_standing(found.offsets, found.scored, found.evidence, shares, np.empty(0, np.uint64), standing)
     return standing
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from indexes.confidence import WEIGHTS, Judge, settings_of
 from indexes.evidence import EVIDENCE
+from indexes.jit import for_python
 from indexes.profile import CROWDING, Profile, Trait
 from indexes.search import Rivals
 from indexes.standing import STANDING, fill_standing
@@ -19,7 +20,7 @@ def example(columns):
     judge, entities = Judge.of(np.tile(weights, 2), profile, np.ones(columns)), np.empty(0, np.uint64)
     evidence, standing = 0.9 * rng.random((8, columns, EVIDENCE), np.float32), np.empty((8, STANDING), np.float32)
     rivals = Rivals(np.array([0, 3, 4, 8]), sizes, np.arange(8), np.ones((8, columns)), evidence)
-    fill_standing(rivals.offsets, sizes, evidence, judge.shares, entities, standing)
+    for_python(fill_standing)(rivals.offsets, sizes, evidence, judge.shares, entities, standing)
     settings = np.broadcast_to(settings_of(profile), (8, *settings_of(profile).shape))
     batch = Batch(sizes, evidence, settings, standing, np.arange(1.0, 9), np.array([0, 1, 0, 0, 0.5, 0, 0.5, 0]))
     parameters = {name: weights[name][0].astype(np.float64) for name in WEIGHTS.names}
