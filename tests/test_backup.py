@@ -14,7 +14,7 @@ from test_faults import INDEX, decide, insert, load, send, state_of, upsert
 SECTIONS = re.split(r"^## (.*)", (ROOT / "docs" / "backup.md").read_text("utf-8"), flags=re.MULTILINE)
 
 
-@pytest.mark.parametrize("kind", ["SQLite"])
+@pytest.mark.parametrize("kind", ["SQLite", "PostgreSQL"])
 def test_a_backup_of_a_running_service_is_one_moment_of_it(tmp_path, request, kind):
     back_up, restore = re.findall(r"(?s)```sh\n(.*?)```", SECTIONS[SECTIONS.index(kind) + 1])
     old, new = tmp_path / "old", tmp_path / "new"
@@ -75,7 +75,7 @@ def test_a_backup_of_a_running_service_is_one_moment_of_it(tmp_path, request, ki
         assert state in states[acknowledged:]
         eventually(lambda: products(server) == [None, 2, None])
         result = server.get(f"/v1/jobs/{job['id']}/result")
-        assert result.json() == answer if result.is_success else refusal(result, 404)
+        assert result.json() == answer if kind == "PostgreSQL" else refusal(result, 404)
         call, state = insert(state)
         assert send(server, call).is_success
         assert state_of(server) == state
