@@ -7,7 +7,7 @@ from indexes.decide import rounded
 from indexes.definition import Column, Comparison, Scorer
 from indexes.jit import Doubles, Records, kernel
 from indexes.lexicon import Lexicon, add_traits
-from indexes.parallel import in_parts
+from indexes.parallel import Progress, in_parts
 from indexes.plan import plan_for
 from indexes.readings import list_readings
 from indexes.table import Table
@@ -16,7 +16,7 @@ from indexes.textbook import pair_scores
 from indexes.words import Reader, length, read_row, two_rows
 
 
-def compare(pairs: Table, scorer: Scorer) -> Doubles:
+def compare(pairs: Table, scorer: Scorer, progress: Progress | None = None) -> Doubles:
     """How alike each row's two values are; NaN where one is blank. With no table to learn from, all words are rare."""
     plan = plan_for(Comparison(columns=(Column(name="value"),)))
     sides = pairs.renamed(["value", "other"]), pairs.renamed(["other", "value"])
@@ -33,7 +33,7 @@ def compare(pairs: Table, scorer: Scorer) -> Doubles:
             filled = np.array([bool(one and other) for one, other in zip(first, second, strict=True)], np.bool_)
             scores[start:stop] = np.where(filled, pair_scores(scorer, first, second), np.nan)
 
-    in_parts(score, len(pairs), 2_000, 20_000)
+    in_parts(score, len(pairs), 2_000, 20_000, progress)
     _round_all(scores)
     return scores
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from indexes.align import row_similarity
 from indexes.bits import prefetch
-from indexes.jit import Bytes, Doubles, Flags, Hashes, Ints, Records, Smalls, inlined, inner, kernel
+from indexes.jit import Bytes, Doubles, Flags, Hashes, Ints, Records, Smalls, fixed_kernel, inlined, inner, kernel
 from indexes.matches import MATCH, NO_MATCH, REVIEW
 from indexes.retrieve import LEVEL_BITS, LEVEL_MASK
 from indexes.search import Rivals
@@ -183,7 +183,7 @@ def _ask_ahead(found: Rivals, query: int, holders: tuple[Holder, ...]) -> None:
             prefetch(main.members, main.bounds[items[at] >> LEVEL_BITS])
 
 
-@kernel
+@fixed_kernel
 def decide(
     found: Rivals,
     all_odds: Doubles,

@@ -1,6 +1,5 @@
 """The fuzzy lookup: search, judge, decide."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -62,9 +61,11 @@ def fuzzy_lookup(index: Index, queries: Table, options: FuzzyOptions, progress: 
     rules = Rules(
         limit,
         lookup.by_similarity,
-        *map(
-            float, (options.min_similarity, accept.similarity, accept.confidence, review.similarity, review.confidence)
-        ),
+        float(options.min_similarity),
+        float(accept.similarity),
+        float(accept.confidence),
+        float(review.similarity),
+        float(review.confidence),
     )
     further = 0 if limit == 1 else max(_LEAST_FURTHER, limit + limit // 8)
 
@@ -82,54 +83,52 @@ def fuzzy_lookup(index: Index, queries: Table, options: FuzzyOptions, progress: 
             lookup.effort, index.profile.gram_weights, options.exhaustive, further, seeds, False, ranked, options.prefix
         )
         runs = search(index.plan, lookup.forms, reader, request, start, stop)
-        parts, totals = zip(*_decided(index, lookup, queries, reader, rules, runs), strict=True)
-        matches = Matches.concat(parts)
+        parts = [_decided(index, lookup, queries, reader, rules, *run) for run in runs]
+        matches = Matches.concat([part for part, _ in parts])
         if options.explain:
-            return replace(
-                matches, explanations=explain(index, reader, request, matches, start, np.concatenate(totals))
-            )
+            totals = np.concatenate([totals for _, totals in parts])
+            return replace(matches, explanations=explain(index, reader, request, matches, start, totals))
         return matches
 
-    most = max(2_000_000 // max(index.bases[-1], 1_000), 1) if options.exhaustive else max(2_000 // limit, 20)
+    most = max(400_000 // max(index.bases[-1], 1_000), 1) if options.exhaustive else max(2_000 // limit, 20)
     return Matches.concat(in_parts(answer, len(queries), min(100, most), most, progress))
 
 
 def _decided(
-    index: Index, lookup: _Lookup, queries: Table, reader: Reader, rules: Rules, runs: Iterator[tuple[int, Rivals]]
-) -> Iterator[tuple[Matches, Doubles]]:
-    for start, found in runs:
-        size, entities, unequal = len(found.scored), _NO_ENTITIES, _NO_FLAGS
-        if index.definition.entity:
-            entities = np.zeros(len(found.items), np.uint64)
-            for level, segment in enumerate(index.segments):
-                own = found.items & LEVEL_MASK == level
-                entities[own] = segment.forms.entities[found.items[own] >> LEVEL_BITS]
-        odds = lookup.judge.log_odds(found, entities)
-        if lookup.textbook:
-            unequal = np.count_nonzero(found.similarities < 1, axis=1) > 0
-            inputs, rows = np.repeat(np.arange(size), np.diff(found.offsets)), _rows_of(index, found.items)
-            rescore(
-                index.plan,
-                queries.slice(start, start + size),
-                inputs,
-                index.take(rows, index.plan.names),
-                found.similarities,
-            )
-        room = size * rules.limit
-        out = Answers(
-            np.empty(size, np.uint8),
-            np.empty(size + 1, np.int64),
-            np.empty(room, np.int64),
-            np.empty(room),
-            np.empty(room),
-            np.empty((room, len(lookup.columns))),
-            np.empty(size),
+    index: Index, lookup: _Lookup, queries: Table, reader: Reader, rules: Rules, start: int, found: Rivals
+) -> tuple[Matches, Doubles]:
+    size, entities, unequal = len(found.scored), _NO_ENTITIES, _NO_FLAGS
+    if index.definition.entity:
+        entities = np.zeros(len(found.items), np.uint64)
+        for level, segment in enumerate(index.segments):
+            own = found.items & LEVEL_MASK == level
+            entities[own] = segment.forms.entities[found.items[own] >> LEVEL_BITS]
+    odds = lookup.judge.log_odds(found, entities)
+    if lookup.textbook:
+        unequal = np.count_nonzero(found.similarities < 1, axis=1) > 0
+        inputs, rows = np.repeat(np.arange(size), np.diff(found.offsets)), _rows_of(index, found.items)
+        rescore(
+            index.plan,
+            queries.slice(start, start + size),
+            inputs,
+            index.take(rows, index.plan.names),
+            found.similarities,
         )
-        rivals = scratch("rivals", RIVAL, len(found.items))
-        decide(found, odds, entities, unequal, lookup.holders, reader.columns, reader.positions, rules, rivals, out)
-        used = out.offsets[size]
-        scores = out.similarity[:used], out.confidence[:used], out.column_similarity[:used]
-        yield Matches(lookup.columns, out.decisions, out.offsets, out.rows[:used], *scores), out.totals
+    room = size * rules.limit
+    out = Answers(
+        np.empty(size, np.uint8),
+        np.empty(size + 1, np.int64),
+        np.empty(room, np.int64),
+        np.empty(room),
+        np.empty(room),
+        np.empty((room, len(lookup.columns))),
+        np.empty(size),
+    )
+    rivals = scratch("rivals", RIVAL, len(found.items))
+    decide(found, odds, entities, unequal, lookup.holders, reader.columns, reader.positions, rules, rivals, out)
+    used = out.offsets.item(size)
+    scores = out.similarity[:used], out.confidence[:used], out.column_similarity[:used]
+    return Matches(lookup.columns, out.decisions, out.offsets, out.rows[:used], *scores), out.totals
 
 
 def _rows_of(index: Index, items: Ints) -> Ints:

@@ -9,6 +9,7 @@ import hashlib
 import os
 import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -121,6 +122,21 @@ def kernel(function: Function) -> Function:
     compiled: Any = _compile(function)
     compiled._cache = _Cache(function)
     return cast(Function, compiled)
+
+
+def fixed_kernel(function: Function) -> Function:
+    """A kernel whose arguments always have the same types. Only the first call checks them, or all under `-X dev`.
+
+    Working out the types of all of an index's arrays takes longer than looking up a row.
+    """
+    compiled: Any = kernel(function)
+
+    def call(*arguments: object) -> Any:
+        for known in compiled.overloads.values():
+            return known.entry_point(*arguments)
+        return compiled(*arguments)
+
+    return cast(Function, compiled if sys.flags.dev_mode else call)
 
 
 def inner(function: Function) -> Function:

@@ -29,7 +29,7 @@ class Explanation(Struct, rename={"in_favour": "for"}):
     against: list[str]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Matches:
     """Input row `i` has `decisions[i]` and the candidates from `offsets[i]` to `offsets[i + 1]`, best first.
 

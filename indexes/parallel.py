@@ -19,6 +19,7 @@ Part = TypeVar("Part")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _WORTH_HALVING = 1 << 20
 _pool = ThreadPoolExecutor(CORES, "likewise-kernel")
+_callers: set[int] = set()
 _thread = threading.local()
 
 
@@ -45,14 +46,16 @@ def in_parts(
     running: deque[Future[Part]] = deque()
     starts = deque(range(0, size, step))
     try:
+        _callers.add(threading.get_ident())
         while starts or running:
-            while starts and len(running) < 2 * CORES:
+            while starts and len(running) < max(2 * CORES // len(_callers), 1):
                 start = starts.popleft()
                 running.append(_pool.submit(work, start, min(start + step, size)))
             results.append(running.popleft().result())
             if progress:
                 progress(min(len(results) * step, size), size)
     finally:
+        _callers.discard(threading.get_ident())
         for future in running:
             future.cancel()
     return results

@@ -4,8 +4,9 @@ Tier by tier, a shortlist is drawn and compared in full. Nothing depends on `lim
 nothing ever depends on the other input rows.
 """
 
+import threading
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from indexes.bits import ZERO, i64, prefetch
 from indexes.evidence import EVIDENCE, describe
 from indexes.forms import Forms, entity_of, load_form, load_in_turn
 from indexes.grams import clear_grams, mark_grams
-from indexes.jit import Bytes, Doubles, Floats, Ints, Record, Records, inlined, inner, kernel
+from indexes.jit import Bytes, Doubles, Floats, Ints, Record, Records, fixed_kernel, inlined, inner
 from indexes.lexicon import JOINED, SAME, Lexicon
 from indexes.parallel import scratch
 from indexes.plan import Plan
@@ -50,6 +51,7 @@ _ALL_COMPARED = 24
 """In an index of so few forms, all are rivals."""
 _BUFFER = 1 << 20
 _FLOAT, _DOUBLE, _INT = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
+_latest = threading.local()
 
 
 class Request(NamedTuple):
@@ -78,25 +80,33 @@ class Rivals(NamedTuple):
     evidence: Floats
 
 
+def _room(columns: int, further: int) -> tuple[Records, ...]:
+    """This thread's arrays for `Rivals`, and its working memory. Shaping them anew would slow a single lookup."""
+    if getattr(_latest, "shape", None) != (columns, further):
+        room = max(_BUFFER // (columns * EVIDENCE), 2 * (_MOST_RIVALS + min(2 * further, MOST_CHOSEN)))
+        items, cells = scratch("items", _INT, room)[:room], room * columns
+        similarities = scratch("similarities", _DOUBLE, cells)[:cells].reshape(room, columns)
+        evidence = scratch("evidence", _FLOAT, cells * EVIDENCE)[: cells * EVIDENCE].reshape(room, columns, EVIDENCE)
+        _latest.room, _latest.shape = (
+            (items, similarities, evidence, two_rows(), workspace(), ballots()),
+            (columns, further),
+        )
+    return cast(tuple[Records, ...], _latest.room)
+
+
 def search(
     plan: Plan, segments: tuple[Forms, ...], reader: Reader, request: Request, start: int, stop: int
 ) -> Iterator[tuple[int, Rivals]]:
     """Search runs of rows, giving each one's first row and its rivals. These last until the next run is asked for."""
-    columns = len(plan.names)
-    room = max(_BUFFER // (columns * EVIDENCE), 2 * (_MOST_RIVALS + min(2 * request.further, MOST_CHOSEN)))
-    items, cells = scratch("items", _INT, room)[:room], room * columns
-    evidence = scratch("evidence", _FLOAT, cells * EVIDENCE)[: cells * EVIDENCE].reshape(room, columns, EVIDENCE)
-    similarities = scratch("similarities", _DOUBLE, cells)[:cells].reshape(room, columns)
+    items, similarities, evidence, rows, works, votes = _room(len(plan.names), request.further)
     while True:
-        size = min(stop - start, room)
+        size = min(stop - start, len(items))
         offsets, scored = np.zeros(size + 1, np.int64), np.zeros(size, np.int64)
         found = Rivals(offsets, scored, items, similarities, evidence)
-        done, column = _search(
-            segments, reader, plan.lexicon, request, start, two_rows(), workspace(), ballots(), found
-        )
+        done, column = _search(segments, reader, plan.lexicon, request, start, rows, works, votes, found)
         if column >= 0:
             raise plan.too_long(start + done, column)
-        count = offsets[done]
+        count = offsets.item(done)
         yield start, Rivals(offsets[: done + 1], scored[:done], items[:count], similarities[:count], evidence[:count])
         start += done
         if start == stop:
@@ -235,7 +245,7 @@ def _search_row(
             _compare_chosen(segments, settings, lexicon, request, tier < FURTHER, rows, work, ballot, found, at)
 
 
-@kernel
+@fixed_kernel
 def _search(
     segments: tuple[Forms, ...],
     reader: Reader,

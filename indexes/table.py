@@ -159,6 +159,8 @@ class Table:
 
     def positions(self, names: Sequence[str]) -> Ints:
         """Where each column is, or -1."""
+        if names == self.names:
+            return np.arange(len(names))
         known = {name: at for at, name in enumerate(self.names)}
         return np.array([known.get(name, -1) for name in names], np.int64)
 

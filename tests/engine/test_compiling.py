@@ -55,7 +55,7 @@ def test_nothing_is_compiled_after_the_warm_up(tmp_path):
     assert is_compiled()
     tests = Path(__file__).parents[1]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (tests.parent, tests)))}
-    command = [sys.executable, "-c", EVERY_OPERATION, tmp_path / "index"]
+    command = [sys.executable, "-X", "dev", "-c", EVERY_OPERATION, tmp_path / "index"]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, ""), done.stderr
 
