@@ -255,6 +255,17 @@ def test_parquet_with_deltas_is_measured_by_what_it_holds(low, compression, vers
         assert answer.json().get("rows") == len(names), answer.text
 
 
+@pytest.mark.parametrize("write", [delta_parquet, lambda values: parquet({"name": values}, compression="none")])
+def test_no_damaged_byte_of_a_parquet_file_crashes_the_service(low, write):
+    """pyarrow aborts the process when asked about a chunk whose statistics do not fit the schema."""
+    whole, statuses = write([["Ada", None], [], None]), set()
+    with within(low, mebibytes=70, seconds=20):
+        for at in range(len(whole) - 8 - pq.read_metadata(io.BytesIO(whole)).serialized_size + 250):
+            body = whole[:at] + bytes([whole[at] ^ 2]) + whole[at + 1 :]
+            statuses.add(low.post("/v1/preview", content=body, headers={"Content-Type": PARQUET}).status_code)
+    assert {200, 422} <= statuses <= {200, 413, 422}
+
+
 def test_a_million_identical_rows(capped):
     rows = b"name\n" + b"John Smith\n" * 1_000_000
 

@@ -16,7 +16,7 @@ from app.formats import media
 from app.formats.arrow_messages import measure_messages
 from app.formats.compression import Buffer, expand
 from app.formats.header import refuse_repeated_names
-from app.formats.parquet_pages import expanded_size
+from app.formats.parquet_pages import expanded_size, read_chunks
 from app.formats.types import from_typed
 from app.formats.upload import File
 from app.frame import STRING, Frame
@@ -61,15 +61,15 @@ class ParquetFile(_TypedFile):
     def _read(self, expected: Sequence[str]) -> Frame:
         with _readable("Parquet"):
             data = self._buffer()
+            chunks = read_chunks(data, self._admit)
             described = pq.ParquetFile(data)
             about, schema = described.metadata, described.schema_arrow
             self.limits.check_shape(about.num_rows, len(schema))
-            groups = map(about.row_group, range(about.num_row_groups))
-            chunks = [group.column(at) for group in groups for at in range(about.num_columns)]
-            self._admit(expanded_size(data, about, self._admit))
+            columns = list(map(about.schema.column, range(about.num_columns)))
+            self._admit(expanded_size(data, chunks, columns, self._admit))
             # A repeated text stays one dictionary entry until it is counted. Delta encodings cannot be read so.
-            texts = {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}
-            deltas = {chunk.path_in_schema for chunk in chunks if "DELTA_" in "".join(chunk.encodings)} & texts
+            texts = {column.path for column in columns if column.physical_type == "BYTE_ARRAY"}
+            deltas = {columns[chunk.column].path for chunk in chunks if chunk.has_deltas}
             file = pq.ParquetFile(data, metadata=about, read_dictionary=list(texts - deltas))
             # A dictionary cannot span row groups inside a nested column.
             batches = (batch for group in range(about.num_row_groups) for batch in file.iter_batches(1 << 20, [group]))
@@ -95,7 +95,7 @@ class ArrowFile(_TypedFile):
 def _readable(name: str) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError, ValueError, OverflowError, EOFError) as error:
+    except (pa.ArrowException, OSError, ValueError, ArithmeticError, EOFError) as error:
         cause = str(error).strip().partition("\n")[0].removesuffix(".")
         raise InvalidInput(f"This is not a whole {name} file that can be read: {cause}. Write it again.") from None
 

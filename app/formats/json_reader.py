@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from app.admission import need, still_wanted
+from app.admission import need
 from app.errors import Malformed
 from app.estimates import OPTION_VALUE, PYTHON_VALUE
 from app.formats.compression import Buffer
@@ -114,7 +114,6 @@ class Parts:
         for at in range(0, len(rows), step):
             self._tables.append(Table.from_rows(rows[at : at + step], tuple(self._names)))
             self._text += len(self._tables[-1].cells.data)
-            still_wanted()
 
     def table(self) -> Table:
         if len(self._tables) == 1:

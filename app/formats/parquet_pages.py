@@ -1,12 +1,12 @@
-"""How large a Parquet file's pages are once expanded.
+"""How large a Parquet file is once expanded. Fields are known by their numbers in the format's `parquet.thrift`.
 
-The sizes in the footer may be false: pyarrow allocates what each page's own header says. The headers are in Thrift's
-compact protocol, and their fields are known by their numbers in the format's `parquet.thrift`.
+The sizes in the footer may be false: pyarrow allocates what each page's own header says. It shows no such header, and
+asking it about a damaged chunk of a column aborts the process, so both are read here.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,56 +14,93 @@ import pyarrow.parquet as pq
 
 from app.admission import still_wanted
 from app.estimates import CELL_OVERHEAD
+from app.formats.thrift import FALSE, I32, I64, LIST, STRUCT, Fields, Thrift
 
-_TRUE, _FALSE, _BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST, _SET, _MAP, _STRUCT = range(1, 13)
-_PAGE_TYPE, _EXPANDED_SIZE, _STORED_SIZE = (1, _I32), (2, _I32), (3, _I32)
+_ROW_GROUPS, _COLUMNS, _ABOUT = (4, LIST), (1, LIST), (3, STRUCT)
+_PAGE_TYPE, _EXPANDED_SIZE, _STORED_SIZE = (1, I32), (2, I32), (3, I32)
 _DATA, _DICTIONARY, _DATA_V2 = 0, 2, 3
-_DETAILS = {_DATA: (5, _STRUCT), _DICTIONARY: (7, _STRUCT), _DATA_V2: (8, _STRUCT)}
-_VALUES, _ENCODING, _LEVEL_ENCODINGS = (1, _I32), {_DATA: (2, _I32), _DATA_V2: (4, _I32)}, ((4, _I32), (3, _I32))
-_LEVEL_BYTES, _NOT_COMPRESSED = ((5, _I32), (6, _I32)), (7, _FALSE)
-_RLE, _DELTA_BYTE_ARRAY = 3, 7
-_CODECS = {"SNAPPY": "snappy", "GZIP": "gzip", "BROTLI": "brotli", "ZSTD": "zstd", "LZ4": "lz4_raw"}
+_DETAILS = {_DATA: (5, STRUCT), _DICTIONARY: (7, STRUCT), _DATA_V2: (8, STRUCT)}
+_VALUES, _ENCODING, _LEVEL_ENCODINGS = (1, I32), {_DATA: (2, I32), _DATA_V2: (4, I32)}, ((4, I32), (3, I32))
+_LEVEL_BYTES, _NOT_COMPRESSED = ((5, I32), (6, I32)), (7, FALSE)
+_RLE, _DELTA_LENGTH_BYTE_ARRAY, _DELTA_BYTE_ARRAY = 3, 6, 7
+_CODECS = {1: "snappy", 2: "gzip", 4: "brotli", 6: "zstd", 7: "lz4_raw"}
+
+_FOOTER_GROWTH = 50
 _LARGEST_BLOCK = 1 << 16
 _PADDING = 100
 """pyarrow reads so far past a chunk's stated end, for files whose writer left a header out of the size."""
 
 
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    """One column in one row group."""
+
+    column: int
+    has_deltas: bool
+    codec: int
+    values: int
+    start: int
+    size: int
+
+    @classmethod
+    def of(cls, column: int, about: Fields) -> "Chunk":
+        start, dictionary = about[9, I64], about.get((11, I64), 0)
+        has_deltas = _DELTA_BYTE_ARRAY in about[2, LIST] or _DELTA_LENGTH_BYTE_ARRAY in about[2, LIST]
+        start = dictionary if 0 < dictionary < start else start
+        return cls(column, has_deltas, about[4, I32], about[5, I64], start, about[7, I64])
+
+
 @dataclass(frozen=True)
 class _Page:
     kind: int
-    details: dict[tuple[int, int], Any]
+    details: Fields
     stored: memoryview
     size: int
 
 
-def expanded_size(data: pa.Buffer, about: pq.FileMetaData, admit: Callable[[int], None]) -> int:
-    """At most so many bytes are allocated to read the file. `admit` is told before any are for measuring it."""
-    groups, whole = map(about.row_group, range(about.num_row_groups)), memoryview(data).cast("B")
-    chunks = [(group.column(at), about.schema.column(at)) for group in groups for at in range(about.num_columns)]
-    if sum(max(chunk.total_compressed_size, 0) for chunk, _ in chunks) > len(data):
-        raise ValueError("its columns overlap, or it is cut off")
-    size = 0
+@contextmanager
+def _whole(part: str) -> Iterator[None]:
     try:
-        for chunk, column in chunks:
+        yield
+    except (LookupError, RecursionError, TypeError):
+        raise ValueError(f"{part} is damaged") from None
+
+
+def read_chunks(data: pa.Buffer, admit: Callable[[int], None]) -> list[Chunk]:
+    """`admit` is told of memory before it is spent."""
+    whole = memoryview(data).cast("B")
+    size = int.from_bytes(whole[-8:-4], "little")
+    if bytes(whole[-4:]) != b"PAR1" or size + 8 > len(whole):
+        raise ValueError("it is cut off, encrypted or of another format")
+    admit(_FOOTER_GROWTH * size)
+    with _whole("its footer"):
+        groups = Thrift(whole[-8 - size : -8]).struct()[_ROW_GROUPS]
+        chunks = [Chunk.of(at, chunk[_ABOUT]) for group in groups for at, chunk in enumerate(group[_COLUMNS])]
+    if sum(max(chunk.size, 0) for chunk in chunks) > len(data):
+        raise ValueError("its columns overlap")
+    return chunks
+
+
+def expanded_size(
+    data: pa.Buffer, chunks: Sequence[Chunk], columns: Sequence[pq.ColumnSchema], admit: Callable[[int], None]
+) -> int:
+    """About how many bytes are allocated to read the file, with its dictionaries left as they are."""
+    size, whole = 0, memoryview(data).cast("B")
+    with _whole("a page"):
+        for chunk in chunks:
             # A value of a fixed length is written out at once, even from a dictionary.
-            least = max(CELL_OVERHEAD, column.length or 0)
+            least = max(CELL_OVERHEAD, columns[chunk.column].length or 0)
             for page in _pages(whole, chunk):
                 size += max(page.size, least * page.details[_VALUES])
                 if page.kind in _ENCODING and page.details[_ENCODING[page.kind]] == _DELTA_BYTE_ARRAY:
                     admit(size)
-                    size += _repeated_bytes(page, chunk.compression, column)
-    except (IndexError, KeyError, RecursionError):
-        raise ValueError("a page is damaged") from None
+                    size += _repeated_bytes(page, chunk.codec, columns[chunk.column])
     return size
 
 
-def _pages(data: memoryview, chunk: pq.ColumnChunkMetaData) -> Iterator[_Page]:
-    start, values = chunk.data_page_offset, 0
-    if chunk.has_dictionary_page and 0 < chunk.dictionary_page_offset < start:
-        start = chunk.dictionary_page_offset
-    reader, end = _Thrift(data, start), start + chunk.total_compressed_size
-    while values < chunk.num_values and reader.at < end + _PADDING:
-        still_wanted()
+def _pages(data: memoryview, chunk: Chunk) -> Iterator[_Page]:
+    reader, values = Thrift(data, chunk.start), 0
+    while values < chunk.values and reader.at < chunk.start + chunk.size + _PADDING:
         header = reader.struct()
         kind, size, stored = header[_PAGE_TYPE], header[_EXPANDED_SIZE], header[_STORED_SIZE]
         details = header[_DETAILS[kind]] if kind in _DETAILS else {_VALUES: 0}
@@ -74,24 +111,26 @@ def _pages(data: memoryview, chunk: pq.ColumnChunkMetaData) -> Iterator[_Page]:
         reader.at += stored
 
 
-def _repeated_bytes(page: _Page, compression: str, column: pq.ColumnSchema) -> int:
+def _repeated_bytes(page: _Page, codec: int, column: pq.ColumnSchema) -> int:
     """In this encoding a value begins with some of the one before it, so each could be as long as the page."""
     most: int = page.details[_VALUES] * max(page.size, len(page.stored))
     levels = [at for at, level in enumerate((column.max_repetition_level, column.max_definition_level)) if level]
     start = 0 if page.kind == _DATA else sum(page.details[field] for field in _LEVEL_BYTES)
+    if not 0 <= start <= page.size:
+        raise ValueError("a page is damaged")
     body = page.stored[start:]
-    if compression != "UNCOMPRESSED" and _NOT_COMPRESSED not in page.details and len(body):
-        if compression not in _CODECS:
+    if codec and _NOT_COMPRESSED not in page.details and len(body):
+        if codec not in _CODECS:
             return most
-        body = memoryview(pa.decompress(body, page.size - start, _CODECS[compression])).cast("B")
+        body = memoryview(pa.decompress(body, page.size - start, _CODECS[codec])).cast("B")
     for level in levels if page.kind == _DATA else ():
         if page.details[_LEVEL_ENCODINGS[level]] != _RLE:
             return most
         body = body[4 + int.from_bytes(body[:4], "little") :]
-    return min(_sum_of_deltas(_Thrift(body, 0), page.details[_VALUES]), most) if len(body) else 0
+    return min(_sum_of_deltas(Thrift(body), page.details[_VALUES]), most) if len(body) else 0
 
 
-def _sum_of_deltas(reader: "_Thrift", most: int) -> int:
+def _sum_of_deltas(reader: Thrift, most: int) -> int:
     """Of the numbers in a DELTA_BINARY_PACKED run."""
     block, parts, count, last = reader.unsigned(), reader.unsigned(), reader.unsigned(), reader.signed()
     if count > most or not 0 < parts <= block // 32 or block > _LARGEST_BLOCK:
@@ -110,45 +149,3 @@ def _sum_of_deltas(reader: "_Thrift", most: int) -> int:
             total, last, left = total + int(numbers.sum(dtype=np.int64)), int(numbers[-1]), left - size
             reader.at += each * width // 8
     return total
-
-
-@dataclass
-class _Thrift:
-    data: memoryview
-    at: int
-
-    def byte(self) -> int:
-        self.at += 1
-        return self.data[self.at - 1]
-
-    def unsigned(self) -> int:
-        number = 0
-        for shift in range(0, 70, 7):
-            number |= ((byte := self.byte()) & 127) << shift
-            if byte < 128:
-                return number
-        raise ValueError("a number in the header of a page is too long")
-
-    def signed(self) -> int:
-        number = self.unsigned() & 0xFFFFFFFF
-        return number >> 1 ^ -(number & 1)
-
-    def struct(self) -> dict[tuple[int, int], Any]:
-        """Its fields by their number and type."""
-        fields, number = {}, 0
-        while (byte := self.byte()) & 15:
-            number = number + (byte >> 4) if byte >> 4 else self.signed()
-            if not 0 < number < 1 << 15:
-                raise KeyError(number)
-            fields[number, byte & 15] = self.value(byte & 15)
-        return fields
-
-    def value(self, kind: int) -> Any:
-        """No page header has a list or a map."""
-        if kind in (_I16, _I32, _I64):
-            return self.signed()
-        if kind == _STRUCT:
-            return self.struct()
-        skipped = self.unsigned() if kind == _BINARY else {_TRUE: 0, _FALSE: 0, _BYTE: 1, _DOUBLE: 8}[kind]
-        self.at += skipped
-        return None

@@ -82,7 +82,7 @@ async def lookup(request: Request, service: Service) -> Response:
     """
     call = await receive(request, service, ExactLookup, "rows", may_stay=True)
     entry, stale = await _entry(request, service, call.options.fresh)
-    join = (entry.record.snapshot, call.options.on)
+    join = (entry.built, call.options.on)
     response = await _answer(request, service, entry, stale, call, join in service.joined)
     if join not in service.joined:
         service.joined.append(join)

@@ -97,7 +97,10 @@ def follow(request: Request, service: Service, call: Call[Any]) -> None:
 
 def stated_body(request: Request, limits: Limits, tables: Sequence[str]) -> tuple[str, str | None, str]:
     """The body's media type and character set, and the name of the limit on its size."""
-    headers = dict(request.scope["headers"])
+    return _stated(dict(request.scope["headers"]), limits, tables)
+
+
+def _stated(headers: dict[bytes, bytes], limits: Limits, tables: Sequence[str]) -> tuple[str, str | None, str]:
     media_type, charset = _content_type(headers.get(b"content-type", b""))
     if media_type not in body_types(tables):
         if tables or b"transfer-encoding" in headers or headers.get(b"content-length", b"0") != b"0":
@@ -115,8 +118,8 @@ def stated_body(request: Request, limits: Limits, tables: Sequence[str]) -> tupl
 async def _receive(
     request: Request, service: Service, limits: Limits, model: type[Options], tables: Sequence[str]
 ) -> Call[Options]:
-    media_type, charset, limit = stated_body(request, limits, tables)
     headers = dict(request.scope["headers"])
+    media_type, charset, limit = _stated(headers, limits, tables)
     data = await _body(request, service, limit, headers)
     packed = is_gzip(data)
     if not packed and headers.get(b"content-encoding", b"identity").lower() != b"identity":

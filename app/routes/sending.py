@@ -1,6 +1,6 @@
 """An answer's format and encoding."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from itertools import chain
 
@@ -53,14 +53,6 @@ def wants_gzip(headers: Mapping[bytes, bytes], form: str) -> bool:
     return wanted and form not in (PARQUET, XLSX)
 
 
-def _claimed(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    size = 0
-    for piece in pieces:
-        size += len(piece)
-        need_for_answer("answer", size)
-        yield piece
-
-
 class Reply:
     """Made before the work, so that a format that cannot be had is refused at once.
 
@@ -83,8 +75,12 @@ class Reply:
             if (size := size + len(piece)) >= _WORTH_COMPRESSING:
                 break
         compressed = self._gzip and size >= _WORTH_COMPRESSING
-        pieces = list(_claimed(compress_pieces(chain(pieces, rest)) if compressed else chain(pieces, rest)))
-        if sum(map(len, pieces)) < _WORTH_PIECES:
+        if size >= _WORTH_COMPRESSING:
+            begun, pieces, size = chain(pieces, rest), [], 0
+            for piece in compress_pieces(begun) if compressed else begun:
+                pieces.append(piece)
+                need_for_answer("answer", size := size + len(piece))
+        if size < _WORTH_PIECES:
             response = Response(b"".join(pieces), media_type=self.form)
         else:
             response = Pieces(pieces, self.form)
