@@ -4,15 +4,20 @@ Work in a thread says so with `need`, which is also where it learns that it is r
 write calls `need` only before it commits. Outside a server's threads, as in a command, `need` does nothing.
 """
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from app.budget import Budget
 from app.errors import Gone, Overloaded, TooLarge
-from indexes.parallel import Progress
+
+if TYPE_CHECKING:
+    # The settings import this module, and must be read before the kernels look for their cache.
+    from app.budget import Budget
+    from indexes.parallel import Progress
 
 Stage = Literal[
     "body", "expanded", "options", "decoding", "reading", "rows", "build", "pairs", "work", "writing", "answer"

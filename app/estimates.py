@@ -1,11 +1,13 @@
 """About how many bytes each stage of a call takes at its peak. docs/limits.md has the measurements."""
 
 from collections.abc import Sequence
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from indexes.definition import Column
-from indexes.table import Table
+
+if TYPE_CHECKING:
+    # The settings import this module, and must be read before the kernels look for their cache.
+    from indexes.table import Table
 
 CELL_OVERHEAD = 9
 """What a table spends on a cell beside its text, even on a null one."""
@@ -19,10 +21,10 @@ GROUPED_FORM = 500
 """The pairs of one distinct row with its neighbours."""
 
 
-def for_build(rows: Table, columns: Sequence[Column]) -> int:
+def for_build(rows: "Table", columns: Sequence[Column]) -> int:
     offsets, width = rows.cells.offsets, len(rows.names)
     compared = rows.positions([column.name for column in columns])
-    text = sum(int(np.sum(offsets[at + 1 :: width] - offsets[at:-1:width])) for at in compared[compared >= 0])
+    text = sum(int((offsets[at + 1 :: width] - offsets[at:-1:width]).sum()) for at in compared[compared >= 0])
     return 100 * len(rows) + 12 * text
 
 

@@ -4,6 +4,8 @@ import gzip
 import io
 import json
 import re
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
@@ -12,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from capped import LOOKUP, MIB, begin, capped_server, within
-from servers import CSV, ROOT, lines, refusal
+from servers import CSV, ROOT, environment, lines, refusal
 
 from app.formats.media import ARROW_STREAM, JSON, JSON_LINES, PARQUET, XLSX
 from app.limits import Limits
@@ -342,3 +344,8 @@ def test_the_manual_has_every_limit():
     assert re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/limits.md").read_text(), re.MULTILINE) == list(
         Limits.model_fields
     )
+
+
+def test_the_settings_are_read_before_the_kernels_look_for_their_cache():
+    code = "import sys, app.settings; sys.exit('indexes.jit' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], env=environment()).returncode == 0

@@ -30,8 +30,9 @@ async def match(request: Request, service: Service) -> Response:
             index = index_reference(call.uploads[0], options, service.limits)
         with about("For `rows`"):
             found = look_up(index, call.uploads[1], options, call.uploads[1].limits, reply.flat, call.progress)
+        response = reply.of(lookup_answer(found, options, reply.form), stale=False)
         count_decisions("match", "", found.matches.decisions)
-        return reply.of(lookup_answer(found, options, reply.form), stale=False)
+        return response
 
     return await service.read(work, call.large)
 

@@ -45,13 +45,13 @@ async def _answer(
             entry.index, call.uploads[0], options, call.uploads[0].limits, reply.flat, call.progress, verdicts
         )
         found.stale = stale
-        count_decisions(
-            "fuzzy-lookup" if type(options) is FuzzyLookup else "lookup", entry.record.name, found.matches.decisions
-        )
         return found
 
     def write(found: Found) -> Response:
-        return reply.of(lookup_answer(found, options, reply.form), stale)
+        response = reply.of(lookup_answer(found, options, reply.form), stale)
+        operation = "fuzzy-lookup" if type(options) is FuzzyLookup else "lookup"
+        count_decisions(operation, entry.record.name, found.matches.decisions)
+        return response
 
     early = None
     if cheap and call.tiny and options.limit <= _FEW_CANDIDATES and not reply.flat:
