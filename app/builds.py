@@ -3,13 +3,16 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
+from app import coming
+from app.coming import Coming
 from app.directory import DataDirectory
 from app.entry import Entry
 from app.errors import trace
+from app.memory import release_memory
 from app.reference import building
 from app.store import Record, Store
 from indexes import files
@@ -19,6 +22,9 @@ from indexes.table import Table
 
 log = logging.getLogger("likewise")
 
+_WORTH_ANNOUNCING = 50_000
+"""Fewer rows are built before another server would hear of them."""
+
 
 class Builds:
     def __init__(self, store: Store, directory: DataDirectory) -> None:
@@ -26,20 +32,29 @@ class Builds:
         self._staging: set[str] = set()
 
     @contextmanager
-    def staged(self, old: Record, rows: Table) -> Iterator[tuple[Entry, int]]:
+    def staged(self, old: Record, rows: Table, binding: bool) -> Iterator[tuple[Entry, int]]:
         """A new snapshot's index, and the number of its parts.
 
+        It is `binding` if no process may answer without it once it is in use.
         Afterwards, whichever of the old and the new snapshot is not in use is removed.
         """
         record, began, used = replace(old, snapshot=self._store.new_snapshot()), time.monotonic(), False
         self._staging.add(record.snapshot)
         try:
-            with building(rows, record.definition.columns):
-                index = self._build(record, rows)
-                parts = self._store.stage(record.snapshot, rows)
-            log.info("Built the index %r of %d rows in %.1f s", record.name, len(rows), time.monotonic() - began)
-            del rows
-            yield Entry(record, index, record.snapshot), parts
+            with ExitStack() as announcement:
+                with building(rows, record.definition.columns):
+                    if binding and self._store.is_remote and len(rows) >= _WORTH_ANNOUNCING:
+                        parts = self._store.stage(record.snapshot, rows)
+                        with self._alone(record):
+                            announcement.enter_context(coming.taking_part(self._store, Coming(record, parts)))
+                            index = self._build(record, rows)
+                        coming.wait_for_others(self._store, record.snapshot, 2 * (time.monotonic() - began) + 1)
+                    else:
+                        index = self._build(record, rows)
+                        parts = self._store.stage(record.snapshot, rows)
+                log.info("Built the index %r of %d rows in %.1f s", record.name, len(rows), time.monotonic() - began)
+                del rows
+                yield Entry(record, index, record.snapshot), parts
         finally:
             self._staging.remove(record.snapshot)
             # The write has succeeded or failed by now, and `sweep` removes what is left here.
@@ -53,11 +68,23 @@ class Builds:
     def restore(self, record: Record) -> Index:
         """The index of a stored snapshot. Of the workers that share the directory, one builds it for all."""
         if (index := self._saved(record)) is None:
-            with self._directory.alone(f"build-{record.identity}"):
+            with self._alone(record):
                 if (index := self._saved(record)) is None:
                     log.info("Building the index %r again from its stored rows", record.name)
                     index = self._build(record, self._store.snapshot(record))
         return index
+
+    def prepare(self, build: Coming) -> None:
+        """Have the file ready for a snapshot that another process has announced."""
+        record = build.record
+        # Its maker reports what is wrong with the rows.
+        with suppress(LikewiseError), coming.taking_part(self._store, build), self._alone(record):
+            if not self._directory.index_file(record.snapshot).exists():
+                self._build(record, self._store.staged(record.snapshot, build.parts))
+        release_memory()
+
+    def _alone(self, record: Record) -> AbstractContextManager[None]:
+        return self._directory.alone(f"build-{record.identity}")
 
     def sweep(self) -> None:
         """Remove the snapshots and the files that a crash or an outage has left behind."""
@@ -69,6 +96,8 @@ class Builds:
 
         for snapshot in filter(is_abandoned, store.unused_snapshots()):
             store.discard(snapshot)
+        for snapshot in filter(is_abandoned, coming.snapshots(store)):
+            coming.forget(store, snapshot)
         self._directory.keep_only(store.used_snapshots, is_abandoned)
 
     def _saved(self, record: Record) -> Index | None:

@@ -214,7 +214,7 @@ class Catalog:
     def reset(self, record: Record, rows: Table) -> Entry:
         """Build an index with the record's definition and these rows, while the old one, if any, answers."""
         record = replace(record, position=record.position + 1, base=record.position + 1)
-        with self.builds.staged(record, rows) as (built, parts), self._publishing(record.name):
+        with self.builds.staged(record, rows, binding=True) as (built, parts), self._publishing(record.name):
             return self._publish(replace(built, record=self.store.rewrite(built.record, parts, Change())))
 
     def refresh(self, name: str) -> Entry:
@@ -230,7 +230,7 @@ class Catalog:
         processes answer from their old one until they have it too.
         """
         start = self.get(name)
-        with self.builds.staged(start.record, start.index.rows()) as (built, parts), self.writing(name):
+        with self.builds.staged(start.record, start.index.rows(), binding) as (built, parts), self.writing(name):
             now = self.get(name)
             if now.record.snapshot != start.record.snapshot:
                 return None

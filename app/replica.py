@@ -16,6 +16,7 @@ from functools import partial
 from typing import Generic, TypeVar
 from weakref import WeakValueDictionary
 
+from app import coming
 from app.catalog import Catalog
 from app.errors import trace
 from app.options import NAME_PATTERN
@@ -55,6 +56,7 @@ class Replica:
         self._wanted: set[str | None] = set()
         self._revisions = _Rounds(self._ask)
         self._rounds: WeakValueDictionary[str, _Rounds[None]] = WeakValueDictionary()
+        self._prepared: dict[str, Future[None]] = {}
         self._closed = threading.Event()
 
     def open(self) -> None:
@@ -115,6 +117,8 @@ class Replica:
                 with suppress(RuntimeError):
                     for name in set(behind) - running.keys():
                         running[name] = self._threads.submit(self._catch_up, name)
+                    if self._store.is_remote:
+                        self._prepare()
                 if time.monotonic() > swept + _SWEEP_SECONDS:
                     swept = time.monotonic()
                     self._sweep()
@@ -123,6 +127,17 @@ class Replica:
                     self._note(str(error))
             except Exception as error:
                 log.error("Keeping up with the other processes failed: %s", trace(error))
+
+    def _prepare(self) -> None:
+        """Build what is announced, and remove it again if its write has failed."""
+        announced = coming.announced(self._store)
+        for snapshot in announced.keys() - self._prepared.keys():
+            self._prepared[snapshot] = self._threads.submit(self._catalog.builds.prepare, announced[snapshot])
+        for snapshot in self._prepared.keys() - announced.keys():
+            if self._prepared[snapshot].done():
+                if snapshot not in self._store.used_snapshots():
+                    self._catalog.directory.remove_index_file(snapshot)
+                del self._prepared[snapshot]
 
     def _sweep(self) -> None:
         """Do what a process that has died left undone."""

@@ -77,6 +77,18 @@ changes = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
+coming = Table(
+    "coming",
+    metadata,
+    Column("snapshot", String(32), primary_key=True),
+    Column("process", String(32), primary_key=True),
+    Column("name", String(128), nullable=False),
+    Column("identity", String(32), nullable=False),
+    Column("definition", Text, nullable=False),
+    Column("parts", Integer, nullable=False),
+    comment="Staged snapshots, once for each process that is building one ahead of its use.",
+)
+
 decisions = Table(
     "decisions",
     metadata,
@@ -180,7 +192,13 @@ def _add_replicas(connection: Connection) -> None:
                 connection.execute(job_indexes.insert(), {"job": job, "name": name})
 
 
-MIGRATIONS: list[Callable[[Connection], None]] = [_add_progress, decisions.create, _add_pipelines, _add_replicas]
+MIGRATIONS: list[Callable[[Connection], None]] = [
+    _add_progress,
+    decisions.create,
+    _add_pipelines,
+    _add_replicas,
+    coming.create,
+]
 """The first takes version 1 to version 2, and so on. To change the tables, append one; never edit a released one."""
 
 

@@ -158,6 +158,15 @@ class Store:
             raise Unavailable("Its rows are missing from the service's database.")
         return decode_parts(parts)
 
+    def staged(self, snapshot: str, count: int) -> Table:
+        """A snapshot of so many parts that no index need use yet."""
+        query = select(snapshots.c.data).where(snapshots.c.snapshot == snapshot).order_by(snapshots.c.part)
+        with self.reading() as connection:
+            parts = connection.execute(query).scalars().all()
+        if len(parts) != count:
+            raise Overtaken
+        return decode_parts(parts)
+
     def new_snapshot(self) -> str:
         """Its name starts with this process's, so that others can tell when it has been abandoned."""
         return self.process + new_id()[_PROCESS_DIGITS:]

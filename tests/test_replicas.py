@@ -241,6 +241,18 @@ def test_writers_take_turns_and_one_process_rebuilds(pair, name):
     assert ([server.call("GET", path)["rows"] for server in pair], builds()) == ([2280, 2280], 3)
 
 
+def test_a_large_load_is_built_everywhere_before_it_is_committed(pair, name):
+    path = pair.a.load(name, [row(1)], key="id", columns=["name"])
+    assert found(pair.b, path, [1])
+    before, content = pair.files("index-files/*"), "id,name\n" + "".join(f"{n},Person {n}\n" for n in range(200_000))
+    refusal(pair.a.put(f"{path}/rows", content=content + "7,Again\n", headers=CSV), 422)
+    eventually(lambda: pair.files("index-files/*") <= before)
+    builds = pair.b.log.count("Building")
+    pair.a.call("PUT", f"{path}/rows", content=content, headers=CSV)
+    assert (pair.b.call("GET", path)["rows"], pair.b.log.count("Building")) == (200_000, builds)
+    pair.b.call("DELETE", path)
+
+
 def test_a_source_is_followed_fresh_and_stale_on_both(pair, name):
     with Session(pair.shop) as sql:
         first, second = followed(pair, name, sql)

@@ -25,7 +25,7 @@ from app.sources.errors import Emptied, Unreachable
 from app.sources.reader import Cursor, Reader, Reading
 from app.state.database import DatabaseDown
 from app.state.turns import Claim
-from app.store import Change, Record
+from app.store import Change, Overtaken, Record
 from indexes.errors import LikewiseError
 
 log = logging.getLogger("likewise")
@@ -76,10 +76,6 @@ class Request:
 
 class _Stopped(Exception):
     pass
-
-
-class _Passed(Exception):
-    """Another process has written a reading of its own meanwhile, which may be the later one."""
 
 
 def lead_of(record: Record) -> tuple[str, ...]:
@@ -279,7 +275,7 @@ class Follower:
         self._catalog.store.check()
         # A new build would be too much work to lose.
         if self._take_over or not (anew and self._catalog.store.shared):
-            with suppress(_Passed):
+            with suppress(Overtaken):
                 return await self._read_and_apply(anew, force)
         with self._catalog.writing(self._record.name):
             return await self._read_and_apply(anew, force)
@@ -316,7 +312,8 @@ class Follower:
                 raise _Stopped
             old = catalog.find(name)
             if old and not self._take_over and old.record.progress != self._stored:
-                raise _Passed
+                # Another process has written a reading of its own meanwhile, which may be the later one.
+                raise Overtaken
             record = replace(old.record if old else self._record, definition=self._record.definition)
             record = replace(record, progress=msgspec.json.encode(progress).decode(), fault=None)
             if old and len(old.index) and not old.record.definition.source:

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import asyncpg
-from sqlalchemy import Connection, CursorResult, Executable, func, make_url, select
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy import Connection, CursorResult, Executable, event, func, make_url, select
+from sqlalchemy.exc import ArgumentError, DisconnectionError
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from app.errors import CannotStart
@@ -66,6 +66,7 @@ class Postgres:
             pool_use_lifo=True,
             hide_parameters=True,
         )
+        event.listen(self._engine.sync_engine, "checkout", _refuse_closed)
         self._watching: Any = None
         self._session = _Session(self._connect, self._run, presence)
         self.locks: Locks = self._session
@@ -147,7 +148,7 @@ class Postgres:
         except DatabaseDown as error:
             if _NO_ANSWER in str(error):
                 raise
-            # The connection may have been closed while it lay in the pool.
+            # One lost connection is no outage.
             return self._run(soon())
 
     async def revisions(self, names: Collection[str] | None) -> dict[str, str]:
@@ -260,6 +261,12 @@ class _Session:
             self._connection.terminate()
         self._connection = None
         self.generation += 1
+
+
+def _refuse_closed(connection: Any, *_: object) -> None:
+    """The loop has seen it being closed while it lay in the pool, so no ping is needed."""
+    if connection.driver_connection.is_closed():
+        raise DisconnectionError
 
 
 def _wait_for(topic: str) -> Executable:
