@@ -141,6 +141,9 @@ class Records:
     def all(self, owner: str | None) -> list[Job]:
         return self._where(jobs.c.id.is_not(None) if owner is None else jobs.c.owner == owner)
 
+    def counts(self) -> dict[State, int]:
+        return dict(self._store.ask(select(jobs.c.state, func.count()).where(self._kept()).group_by(jobs.c.state)))
+
     def delete(self, job: str) -> None:
         with self._store.transaction("jobs") as connection:
             connection.execute(jobs.update().where(jobs.c.id == job), {"deleted": True, "retry_key": None})
@@ -184,8 +187,11 @@ class Records:
     def _expired(self) -> ColumnElement[bool]:
         return jobs.c.finished < time.time() - self._limits.job_days * _DAY
 
+    def _kept(self) -> ColumnElement[bool]:
+        return ~jobs.c.deleted & (_UNFINISHED | ~self._expired())
+
     def _where(self, condition: ColumnElement[bool]) -> list[Job]:
-        query = jobs.select().where(condition, ~jobs.c.deleted, _UNFINISHED | ~self._expired()).order_by(jobs.c.created)
+        query = jobs.select().where(condition, self._kept()).order_by(jobs.c.created)
         rows = self._store.ask(query)
         if any(row.finished is None and row.process != self._store.process for row in rows) and self.reap():
             rows = self._store.ask(query)

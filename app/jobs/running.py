@@ -130,7 +130,7 @@ class Jobs:
         """With its progress, from 0 to 1."""
         return self._current(await asyncio.to_thread(self.records.get, job))
 
-    async def all(self, owner: str | None = None) -> list[tuple[Job, float]]:
+    async def all(self, owner: str | None) -> list[tuple[Job, float]]:
         return list(map(self._current, await asyncio.to_thread(self.records.all, owner)))
 
     def _current(self, job: Job) -> tuple[Job, float]:

@@ -17,7 +17,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.types import Message
 
 from app.auth import Caller, caller
-from app.errors import Conflict, Malformed, NotFound, Unavailable
+from app.errors import Conflict, Malformed, NotFound, Overloaded, Unavailable
 from app.formats.compression import compress_pieces
 from app.formats.media import FILES, JSON
 from app.jobs.records import Job, State
@@ -90,7 +90,9 @@ async def defer(
 
     try:
         digest = await _spool(request, service, upload, limit)
-        await _refuse_early(request, service, upload, model, tables, media_type)
+        # A job is accepted even when there is no room now to look at its body.
+        with suppress(Overloaded):
+            await _refuse_early(request, service, upload, model, tables, media_type)
         new = Job(own, call, "queued", time.time(), None, retry_key, digest, owner=who.id)
         job = await jobs.start(new, await asyncio.to_thread(_indexes, request, service), work, queued)
     finally:

@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -61,7 +61,7 @@ async def metrics(request: Request, service: Service) -> Response:
                     await service.catch_up(None)
                 stored = await asyncio.to_thread(service.pipelines.store.all)
                 pipelines = [name for name, pipeline in stored.items() if sees_pipeline(who, pipeline)]
-                jobs = Counter(job.state for job, _ in await service.jobs.all())
+                jobs = await asyncio.to_thread(service.jobs.records.counts)
     indexes, totals = statuses(service, who), tally.totals()
     # Matching without an index is counted under no name.
     names = {index.name for index in indexes} | ({""} if who.indexes is None else set())
