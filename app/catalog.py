@@ -140,7 +140,9 @@ class Catalog:
                 self.decisions.catch_up(record, anew=name in self._doubted)
             self.decisions.verdicts(record, entry.index)
         except Exception as error:
-            if isinstance(error, Overtaken) or (isinstance(error, DatabaseDown) and self.store.is_remote):
+            # At a start, an error of SQLite is a damaged page, which must not stop the other indexes.
+            passing = isinstance(error, DatabaseDown) and (self.store.is_remote or name in self._entries)
+            if passing or isinstance(error, Overtaken):
                 raise
             log.error("The index %r cannot be opened: %s", name, trace(error))
             self.on_news(name, None)

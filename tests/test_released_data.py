@@ -59,3 +59,7 @@ def test_it_opens_whole_after_an_interrupted_upgrade_and_goes_on(tmp_path):
             shop.execute("INSERT INTO products VALUES (4, 'Wool rug')")
         found = server.call("POST", "/v1/indexes/products/lookup", {"rows": [{"name": "Wool rug"}], "fresh": True})
         assert found["results"][0]["key"] == 4
+
+        # Each of its jobs used this index, one through a pipeline.
+        server.call("DELETE", members)
+        assert (server.call("GET", "/v1/jobs")["jobs"], list(server.data_dir.glob("jobs/*"))) == ([], [])

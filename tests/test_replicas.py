@@ -301,7 +301,9 @@ def test_the_command_run_uses_the_database_beside_a_server(pair, name, tmp_path)
     (tmp_path / "steps.json").write_text(json.dumps(inserting(name)))
     path = pair.a.load(name, [{"name": "Ada"}], columns=["name"])
     arguments = "run", tmp_path / "steps.json", "-", "--data-dir", pair.a.data_dir
-    run = likewise(*arguments, env=pair.variables, input="name\nAda\nBo\n")
+    # As in deploy/compose.yaml, the password is not in the URL.
+    variables = {name: value.replace(f":{databases.PASSWORD}", "") for name, value in pair.variables.items()}
+    run = likewise(*arguments, env=variables | {"PGPASSWORD": databases.PASSWORD}, input="name\nAda\nBo\n")
     if "LIKEWISE_DATABASE" in pair.variables:
         assert [line["_Outcome"] for line in lines(run.stdout)] == ["match", "inserted"], run.stderr
         assert pair.b.call("GET", path)["rows"] == 2

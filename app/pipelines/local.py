@@ -1,4 +1,4 @@
-"""Running a pipeline without a server, on a data directory's indexes."""
+"""Running a pipeline without a server, on the indexes of a data directory or a shared database."""
 
 import os
 from collections.abc import Iterable, Iterator

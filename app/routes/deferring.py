@@ -103,7 +103,10 @@ async def defer(
     if queued:
         headers = {"Location": f"/v1/jobs/{job.id}", "Preference-Applied": "respond-async"}
         return Response(msgspec.json.encode(JobStatus.of(*await jobs.get(job.id))), 202, headers, JSON)
-    ended = await jobs.ended(job.id)
+    try:
+        ended = await jobs.ended(job.id)
+    except NotFound:
+        raise Unavailable("The first call with this Idempotency-Key has left no answer. Send it again.") from None
     if ended.state == "failed" and job.id == own and not ended.retry_key:
         with suppress(LikewiseError):
             await jobs.delete(own)
