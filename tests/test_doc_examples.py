@@ -29,7 +29,7 @@ def test_a_wrong_example_fails(tmp_path):
 
 
 def test_every_flag_setting_and_limit_is_documented():
-    page = (DOCS / "command-line.md").read_text("utf-8")
+    page = "".join((DOCS / name).read_text("utf-8") for name in ("command-line.md", "limits.md"))
     helps = "".join(likewise(command, "--help").stdout for command in ("serve", "match", "group", "run"))
     names = {*re.findall(r"--[a-z-]+", helps), *Settings.model_fields, *Limits.model_fields} - {"limits"}
     assert [name for name in names if f"`{name}" not in page] == []
