@@ -9,7 +9,7 @@ from typing import TypeVar, cast
 
 import numpy as np
 
-from app.admission import need
+from app.admission import need, still_wanted
 from app.columns import find_name, known_name, locate, pick
 from app.decisions.applying import apply
 from app.decisions.verdicts import Verdicts
@@ -182,7 +182,7 @@ def surviving(rows: Table, rules: Mapping[str, Survival], groups: Groups, limits
 def compare_pairs(upload: Upload, options: Compare, limits: Limits) -> Doubles:
     pairs = upload.read(("first", "second"))
     check_compared(pairs, [Column.model_validate({"name": name}) for name in pairs.names], limits)
-    return compare(pairs, options.scorer)
+    return compare(pairs, options.scorer, still_wanted)
 
 
 @contextmanager
