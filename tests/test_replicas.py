@@ -5,14 +5,17 @@ import json
 import random
 import re
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
 
 import psutil
 import pytest
 from databases import Followed, Session, eventually
 from servers import ASYNC, CSV, PATIENCE, Server, finished, likewise, lines, refusal, serve
 
+from app.options import IndexDefinition, parse_options
+from app.store import Change, Overtaken, Record, Store
+from indexes.table import Table
 from scripts import databases
 
 _numbers = itertools.count()
@@ -423,3 +426,23 @@ def test_a_manual_index_is_still_stale_after_a_restart(tmp_path):
             assert "empty" in server.call("GET", index.path)["stale_reason"]
             sql("INSERT INTO by_hand (name) VALUES ('Cy')")
             assert not server.call("POST", f"{index.path}/refresh")["stale"]
+
+
+def test_a_writer_that_has_lost_its_turn_unnoticed_writes_nothing(postgres):
+    url, rows = new_database(postgres), Table.from_rows([row(1)])
+    with closing(Store(url)) as late, closing(Store(url)) as other:
+        new = Record("a", "identity", parse_options(IndexDefinition, values={"columns": ["name"]}), "first", 1, 1)
+        seen = late.rewrite(new, late.stage("first", rows), Change())
+        stored = other.append(replace(seen, position=2), Change(rows))
+        parts = late.stage("cleared", rows)
+        other.discard("cleared")
+        for write in (
+            lambda: late.append(replace(seen, position=2), Change(deletes=rows)),
+            lambda: late.delete(seen),
+            lambda: late.rewrite(replace(new, identity="another"), 1, Change()),
+            lambda: late.rewrite(replace(stored, snapshot="cleared"), parts, Change()),
+        ):
+            with pytest.raises(Overtaken):
+                write()
+        log = late.log("a", None)
+        assert (log.record, log.changes()[2].upserts.to_arrow()) == (stored, rows.to_arrow())
