@@ -75,7 +75,6 @@ THOROUGH = _EVERY_PAIR._replace(
     thorough=True,
     sure=0.8,
     sure_weight=2.0,
-    enough=2.2,
     enough_as_typed=4.0,
     pair_budget=300,
     gram_budget=2500,
