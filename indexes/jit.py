@@ -145,7 +145,7 @@ def inner(function: Function) -> Function:
 
 
 def for_python(function: Function) -> Function:
-    return kernel(cast(Any, function).py_func)
+    return cast(Function, kernel(cast(Any, function).py_func))
 
 
 def inlined(function: Function) -> Function:

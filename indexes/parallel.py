@@ -4,8 +4,9 @@ import mmap
 import os
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from indexes.jit import Hashes, Records
 
 Progress = Callable[[int, int], None]
 """Told how many of how many rows are done. What it raises stops the work."""
+Item = TypeVar("Item")
 Part = TypeVar("Part")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -42,23 +44,30 @@ def in_parts(
             progress(size, size)
         return results
     results = []
-    # Only a few parts wait at a time, so that a huge batch does not stand in front of everyone else's.
-    running: deque[Future[Part]] = deque()
-    starts = deque(range(0, size, step))
-    try:
-        _callers.add(threading.get_ident())
-        while starts or running:
-            while starts and len(running) < max(2 * CORES // len(_callers), 1):
-                start = starts.popleft()
-                running.append(_pool.submit(work, start, min(start + step, size)))
-            results.append(running.popleft().result())
+    with closing(in_turn(lambda start: work(start, min(start + step, size)), range(0, size, step), 2 * CORES)) as parts:
+        for part in parts:
+            results.append(part)
             if progress:
                 progress(min(len(results) * step, size), size)
+    return results
+
+
+def in_turn(work: Callable[[Item], Part], items: Iterable[Item], ahead: int = 3) -> Generator[Part, None, None]:
+    """`map` on every core, working so many items ahead. `work` must not use the cores by itself."""
+    running: deque[Future[Part]] = deque()
+    try:
+        _callers.add(id(running))
+        for item in items:
+            running.append(_pool.submit(work, item))
+            # Only a few wait at a time, so that a huge batch does not stand in front of everyone else's.
+            if len(running) >= min(ahead, -(-2 * CORES // len(_callers))):
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
     finally:
-        _callers.discard(threading.get_ident())
+        _callers.discard(id(running))
         for future in running:
             future.cancel()
-    return results
 
 
 def sort(values: Hashes) -> None:

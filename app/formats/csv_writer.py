@@ -1,12 +1,14 @@
 """CSV and TSV in UTF-8, quoted only where needed. pyarrow's writer would quote every text."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.frame import STRING, Frame, all_bytes, buffers, joined
+from indexes.parallel import in_turn
 
 # Spreadsheets in some countries split at semicolons and tabs too, which would let a formula start inside a cell.
 _NEEDS_QUOTES = {",": '",\r\n;\t', "\t": '"\r\n\t'}
@@ -21,13 +23,16 @@ _HARMLESS = rf"^\s*(?:{_NUMBER}|{_PHONE}|{_HANDLE}|-+|\+)?\s*$"
 def write_csv(parts: Iterable[Frame], delimiter: str, raw: bool) -> Iterator[bytes]:
     """Unless `raw`, a cell that a spreadsheet would run as a formula gets an apostrophe."""
     special = _NEEDS_QUOTES[delimiter]
-    for at, part in enumerate(parts):
-        if not at:
-            yield delimiter.join(_escaped(pa.array(part.names, STRING), special, raw).to_pylist()).encode() + b"\n"
-        if len(part):
-            cells = [_escaped(column.text, special, raw) for column in part.columns]
-            cells[-1] = joined(cells[-1], "\n")
-            yield all_bytes(joined(*cells, separator=delimiter))
+    parts = iter(parts)
+    first = next(parts)
+
+    def lines(part: Frame) -> bytes:
+        cells = [_escaped(column.text, special, raw) for column in part.columns]
+        cells[-1] = joined(cells[-1], "\n")
+        return all_bytes(joined(*cells, separator=delimiter))
+
+    yield delimiter.join(_escaped(pa.array(first.names, STRING), special, raw).to_pylist()).encode() + b"\n"
+    yield from in_turn(lines, filter(len, chain([first], parts)))
 
 
 def _escaped(column: pa.Array, special: str, raw: bool) -> pa.Array:
@@ -37,19 +42,15 @@ def _escaped(column: pa.Array, special: str, raw: bool) -> pa.Array:
         return column
     data, starts = np.frombuffer(text, np.uint8), buffers(column)[1]
     starts = starts - starts[0]
-    suspect = np.zeros(len(column), np.bool_)
-    if not raw:
-        suspect = _MAY_START_FORMULA[data.take(starts[:-1], mode="clip")]
-    for byte in special.encode():
-        if byte in text:
-            suspect[np.searchsorted(starts, np.flatnonzero(data == byte), "right") - 1] = True
-    if not suspect.any():
-        return column
-    mask = pa.array(suspect)
-    cells = column.filter(mask)
-    if not raw:
+    if not raw and (suspect := _MAY_START_FORMULA[data.take(starts[:-1], mode="clip")]).any():
+        cells = column.filter(mask := pa.array(suspect))
         runs = pc.and_not(pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _HARMLESS))
-        cells = pc.if_else(runs, joined("'", cells), cells)
-    quoted = joined('"', pc.replace_substring(cells, '"', '""'), '"')
-    cells = pc.if_else(pc.match_substring_regex(cells, f"[{special}]"), quoted, cells)
-    return pc.replace_with_mask(column, mask, cells)
+        column = pc.replace_with_mask(column, mask, pc.if_else(runs, joined("'", cells), cells))
+    found = [np.flatnonzero(data == byte) for byte in special.encode() if byte in text]
+    if not found:
+        return column
+    rows = np.unique(np.searchsorted(starts, np.concatenate(found), "right") - 1)
+    cells, order = column.take(rows), np.arange(len(column))
+    order[rows] = len(column) + np.arange(len(rows))
+    quoted = joined('"', pc.replace_substring(cells, '"', '""') if b'"' in text else cells, '"')
+    return pa.concat_arrays([column, quoted]).take(order)

@@ -21,6 +21,7 @@ from indexes.errors import InvalidInput
 from indexes.index import Index
 from indexes.jit import Bytes, Doubles, Ints
 from indexes.matches import DECISIONS, MATCH, NO_MATCH
+from indexes.parallel import in_turn
 from indexes.table import JSON, NUMBER, Table
 
 _SCORE_STEPS = 10_000
@@ -72,7 +73,8 @@ def lookup_parts(found: Found, options: Lookup, typed: bool) -> Iterator[Frame]:
     ranks = np.arange(len(rows)) - (np.cumsum(lines) - lines)[rows]
     sizes, shown = row_sizes(given)[rows], candidates[rows] > 0
     sizes[shown] += stored_sizes(index, matches.rows[(matches.offsets[rows] + ranks)[shown]])
-    for span in spans(sizes, names):
+
+    def part(span: slice) -> Frame:
         row, rank = rows[span], ranks[span]
         decision, filled = matches.decisions[row], candidates[row] > 0
         candidate = (matches.offsets[row] + rank)[filled]
@@ -98,7 +100,9 @@ def lookup_parts(found: Found, options: Lookup, typed: bool) -> Iterator[Frame]:
             place = pa.array(np.cumsum(filled) - 1, mask=~filled)
             for sentences in ([each.in_favour for each in told], [each.against for each in told]):
                 columns.append(Series.of(pa.array(map(" ".join, sentences), STRING).take(place)))
-        yield Frame(names, columns, len(row))
+        return Frame(names, columns, len(row))
+
+    return in_turn(part, spans(sizes, names))
 
 
 def group_parts(grouped: Grouped, options: FileOutput, typed: bool) -> Iterator[Frame]:
@@ -145,5 +149,5 @@ def _score_texts(json: bool) -> pa.Array:
 
 def score_column(scores: Doubles, json: bool = False) -> Series:
     """NaN is null. With `json`, 1 is written as 1.0."""
-    steps, absent = np.rint(np.nan_to_num(scores) * _SCORE_STEPS).astype(np.int32), np.isnan(scores)
+    steps, absent = np.rint(np.fmax(scores, 0) * _SCORE_STEPS).astype(np.int32), np.isnan(scores)
     return Series.of(_score_texts(json).take(pa.array(steps, mask=absent)), NUMBER, pa.array(scores, mask=absent))
