@@ -72,6 +72,8 @@ class Builds:
                 if (index := self._saved(record)) is None:
                     log.info("Building the index %r again from its stored rows", record.name)
                     index = self._build(record, self._store.snapshot(record))
+                    # Each thread's allocator would otherwise keep the memory of the last build that it made.
+                    release_memory()
         return index
 
     def prepare(self, build: Coming) -> None:
