@@ -1,5 +1,6 @@
 """What each process sets up before it imports the engine."""
 
+import ctypes
 import gc
 import os
 import sys
@@ -7,6 +8,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from app.settings import Settings
+
+_M_ARENA_MAX = -8
 
 
 class _WithoutPandas:
@@ -25,6 +28,9 @@ def prepare() -> None:
     # Arrow's own allocator holds on to what other threads have freed, and BLAS threads would only start and idle.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # glibc gives threads heaps of their own, and never trims their ends: each would keep up to 64 MB after a build.
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_ARENA_MAX, 1)
 
 
 def configure(settings: "Settings") -> None:
