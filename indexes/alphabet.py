@@ -100,7 +100,7 @@ class Alphabets:
     def learn(self, table: Table) -> None:
         """Make the entries for every character of the table. Kernels count on it."""
         data, offsets = table.cells.data, table.cells.offsets
-        at, stop, found = int(offsets[0]), int(offsets[-1]), scratch("new_characters", _INT64, 4096)
+        at, stop, found = offsets.item(0), offsets.item(-1), scratch("new_characters", _INT64, 4096)
         while at < stop:
             at, count = _find_new(data, at, stop, self.entries, found)
             if count:

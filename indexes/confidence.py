@@ -15,7 +15,7 @@ from indexes.dense import WIDTH, layer
 from indexes.errors import InvalidInput
 from indexes.evidence import EVIDENCE
 from indexes.hedge import hedge
-from indexes.jit import Doubles, Floats, Hashes, Ints, Record, Records, kernel, vectorised
+from indexes.jit import Doubles, Floats, Hashes, Ints, Record, Records, fixed_kernel, vectorised
 from indexes.parallel import scratch, untouched
 from indexes.profile import CROWDING, Profile, Trait
 from indexes.search import Rivals
@@ -128,7 +128,7 @@ def _forward(weights: Record, biases: Floats, shares: Floats, evidence: Floats, 
     return float(odds)
 
 
-@kernel
+@fixed_kernel
 def _judge(
     judge: Judge,
     offsets: Ints,

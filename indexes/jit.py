@@ -130,11 +130,13 @@ def fixed_kernel(function: Function) -> Function:
     Working out the types of all of an index's arrays takes longer than looking up a row.
     """
     compiled: Any = kernel(function)
+    entry = None
 
     def call(*arguments: object) -> Any:
-        for known in compiled.overloads.values():
-            return known.entry_point(*arguments)
-        return compiled(*arguments)
+        nonlocal entry
+        if entry is None:
+            entry = compiled.compile(tuple(map(numba.typeof, arguments)))
+        return entry(*arguments)
 
     return cast(Function, compiled if sys.flags.dev_mode else call)
 

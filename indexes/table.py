@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from indexes.bits import prefetch
-from indexes.jit import Bytes, Ints, Smalls, inner, kernel
+from indexes.jit import Bytes, Ints, Smalls, fixed_kernel, inner, kernel
 
 NULL, TEXT, NUMBER, JSON = range(4)
 """A cell's kind. Every value is held as UTF-8 text; the kind says how to give it back. JSON is anything else."""
@@ -112,8 +112,8 @@ class Table:
 
     def values(self) -> list[Any]:
         """Every cell, row after row. What is neither text nor null comes as `msgspec.Raw`, to be written as it is."""
-        first = int(self.cells.offsets[0])
-        data = self.cells.data[first : self.cells.offsets[-1]].tobytes()
+        first = self.cells.offsets.item(0)
+        data = self.cells.data[first : self.cells.offsets.item(-1)].tobytes()
         bounds = pairwise((self.cells.offsets - first if first else self.cells.offsets).tolist())
         return [
             data[start:end].decode() if kind == TEXT else None if kind == NULL else msgspec.Raw(data[start:end])
@@ -153,7 +153,7 @@ class Table:
         rows, columns = np.ascontiguousarray(rows, np.int64), self.positions(names)
         offsets, kinds = np.empty(len(rows) * len(names) + 1, np.int64), np.empty(len(rows) * len(names), np.uint8)
         _measure(self.cells, rows, columns, offsets, kinds)
-        taken = Cells(np.empty(offsets[-1], np.uint8), offsets, kinds, len(names))
+        taken = Cells(np.empty(offsets.item(-1), np.uint8), offsets, kinds, len(names))
         _gather(self.cells, rows, columns, taken)
         return Table(names, taken, len(rows))
 
@@ -187,7 +187,7 @@ def _place_column(data: Bytes, starts: Ints, cells: Cells, column: int) -> None:
         _copy(data, starts[row], cells, row * cells.width + column)
 
 
-@kernel
+@fixed_kernel
 def _measure(cells: Cells, rows: Ints, columns: Ints, offsets: Ints, kinds: Bytes) -> None:
     offsets[0] = at = 0
     for place, row in enumerate(rows):
@@ -202,7 +202,7 @@ def _measure(cells: Cells, rows: Ints, columns: Ints, offsets: Ints, kinds: Byte
             at += 1
 
 
-@kernel
+@fixed_kernel
 def _gather(cells: Cells, rows: Ints, columns: Ints, taken: Cells) -> None:
     at = 0
     for place, row in enumerate(rows):

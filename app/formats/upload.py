@@ -47,7 +47,7 @@ class Upload(ABC):
         return rows
 
     def _check_cells(self, names: Sequence[str], offsets: Ints) -> None:
-        if offsets[-1] > self.limits.cell_bytes:
+        if offsets.item(-1) > self.limits.cell_bytes:
             sizes = np.diff(offsets)
             row, column = divmod(int(sizes.argmax()), len(names))
             self.limits.check("cell_bytes", sizes.max(), f"Row {row + 1}, column {names[column]!r} is too long. ")
