@@ -3,6 +3,7 @@
 import random
 from collections import defaultdict
 from decimal import Decimal
+from itertools import combinations
 
 import numba
 import numpy as np
@@ -11,10 +12,14 @@ from rapidfuzz import fuzz
 from rapidfuzz.distance import OSA, Jaro, JaroWinkler, Levenshtein
 
 from indexes.align import workspace
+from indexes.cluster import Graph
 from indexes.compare import compare
-from indexes.distance import distance
+from indexes.definition import Comparison
+from indexes.distance import distance, least_edits
 from indexes.errors import InvalidInput
+from indexes.indexing import index_rows
 from indexes.keys import check_keys, file_hashes, find_rows
+from indexes.plan import plan_for
 from indexes.postings import find, item
 from indexes.table import Table
 
@@ -24,6 +29,11 @@ from .samples import plain, slip, word
 @numba.njit
 def edits(left, right, works):
     return distance(left, 1, len(left), right, 1, len(right), works[0])
+
+
+@numba.njit
+def bound(letters, other):
+    return least_edits(letters, other)
 
 
 @numba.njit
@@ -47,6 +57,35 @@ def test_the_edit_distance_is_optimal_string_alignment(letters):
                 right[at : at + 2] = rng.choice([right[at : at + 2][::-1], right[at + 1 : at + 2], [letters[0]] * 3])
         arrays = (np.array([0, *map(ord, text)], np.int32) for text in (left, right))
         assert edits(*arrays, workspace()) == OSA.distance("".join(left), "".join(right))
+
+
+# The second lot has letters that share a bit, and one for the highest bit.
+@pytest.mark.parametrize("letters", ["abcdefgh", "aсбпяbт"])
+def test_the_letters_of_two_words_never_promise_more_edits_than_there_are(letters):
+    rng = random.Random(1)
+    rows = Table.from_rows([{"a": "".join(rng.choices(letters, k=rng.randint(1, 6)))} for _ in range(200)])
+    forms = index_rows(plan_for(Comparison(columns=["a"])), rows, ["a"], None, None).forms
+    words = [
+        ("".join(map(chr, forms.chars[start : start + size])), bits)
+        for start, size, bits in forms.words[["start", "size", "letters"]].tolist()
+    ]
+    slack = {OSA.distance(a, b) - bound(mine, theirs) for (a, mine), (b, theirs) in combinations(words, 2)}
+    assert min(slack) == 0
+
+
+@pytest.mark.parametrize(("size", "count"), [(1, 0), (2, 1), (2, 2), (30, 10), (30, 600)])
+def test_a_graph_has_the_edges_of_a_dictionary(size, count):
+    rng, twin = random.Random(count), defaultdict(list)
+    pairs = rng.sample([(a, b) for a in range(size) for b in range(size) if a != b], count)
+    strengths = np.array([rng.random() for _ in pairs])
+    for (a, b), strength in zip(pairs, strengths, strict=True):
+        twin[a, b].append(strength)
+        twin[b, a].append(strength)
+    graph = Graph.of(size, *np.array(pairs, np.int32).reshape(-1, 2).T.copy(), strengths)
+    edges = list(zip(graph.sources.tolist(), graph.targets.tolist(), strict=True))
+    assert sorted(edges) == sorted(twin)
+    assert graph.strengths.tolist() == pytest.approx([np.mean(twin[edge]) for edge in edges])
+    assert graph.sources.tolist() == np.repeat(np.arange(size), np.diff(graph.starts)).tolist()
 
 
 @pytest.mark.parametrize(("size", "distinct"), [(0, 1), (1, 1), (2, 2), (255, 9), (256, 256), (5000, 1), (5000, 3000)])
