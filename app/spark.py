@@ -19,7 +19,7 @@ from pyspark import SparkContext, SparkFiles, TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql.functions import monotonically_increasing_id
 from pyspark.sql.pandas.types import from_arrow_type
-from pyspark.sql.types import StructField, StructType
+from pyspark.sql.types import StructType
 
 from app.columns import locate
 from app.decisions.verdicts import Decision, Verdicts
@@ -66,10 +66,11 @@ def look_up(rows: DataFrame, saved: str | os.PathLike[str], *, exact: bool = Fal
     task = _Task(shipped, parsed, {name: given.index(found[name]) for name in compared})
 
     # Spark would read a dot in a name as a path, so the columns go by their positions until the end.
-    numbered = rows.toDF(*_positions(len(given))).withColumn("row", monotonically_increasing_id() + 1)
+    numbered = rows.toDF(*_positions(len(given))).withColumn(f"c{len(given)}", monotonically_increasing_id() + 1)
     ((_, added),) = task.added(index, None, Table.from_rows([], compared))
-    kinds = [field.dataType for field in numbered.schema] + [from_arrow_type(column.type) for column in added]
-    schema = StructType(list(map(StructField, _positions(len(kinds)), kinds)))
+    schema = StructType(list(numbered.schema))
+    for name, column in zip(_positions(len(header))[len(schema) :], added, strict=True):
+        schema.add(name, from_arrow_type(column.type))
     return numbered.mapInArrow(task.run, schema).toDF(*header)
 
 
