@@ -1,6 +1,8 @@
 """An index as a service of the Reconciliation API 0.2, which OpenRefine speaks."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 from html import escape
 from typing import Annotated, Any
 
@@ -9,18 +11,20 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from app import __version__
+from app.admission import need
 from app.catalog import Entry
 from app.columns import fold, known_name
-from app.counting import count_decisions
 from app.decisions.verdicts import Verdicts
 from app.errors import NotFound, TooLarge
+from app.estimates import PYTHON_VALUE, READING
 from app.formats.json_answers import encode, keys_of
 from app.formats.json_reader import read_key
 from app.limits import Limits
 from app.operations import find_matches
+from app.results import stored_sizes
 from indexes.definition import FuzzyOptions
 from indexes.errors import InvalidInput
-from indexes.jit import Ints
+from indexes.jit import Bytes, Ints
 from indexes.matches import MATCH, Matches
 from indexes.table import Table
 
@@ -83,7 +87,8 @@ class Reconciler:
             "extend": {"propose_properties": at("/properties"), "property_settings": []},
         }
 
-    def reconcile(self, queries: dict[str, Query]) -> Json:
+    def reconcile(self, queries: dict[str, Query]) -> tuple[Json, list[Bytes]]:
+        """The answer, and the decisions to count."""
         _check_batch(len(queries))
         batches: dict[tuple[tuple[str, ...], int], dict[str, Json]] = {}
         for name, query in queries.items():
@@ -94,9 +99,10 @@ class Reconciler:
             if on:
                 batches.setdefault((on, query.limit or _CANDIDATES), {})[name] = row
         answer: Json = {name: {"result": []} for name in queries}
+        decided = []
         for (on, limit), rows in batches.items():
             matches = self._look_up(list(rows.values()), FuzzyOptions(on=on, limit=limit))
-            count_decisions("reconcile", self._type["id"], matches.decisions)
+            decided.append(matches.decisions)
             entities = self._entities(matches.rows)
             for number, name in enumerate(rows):
                 first, stop = matches.offsets[number : number + 2].tolist()
@@ -104,7 +110,7 @@ class Reconciler:
                     entities[at] | _scores(matches, at, at == first and matches.decisions[number] == MATCH)
                     for at in range(first, stop)
                 ]
-        return answer
+        return answer, decided
 
     def suggest(self, kind: str, prefix: str, cursor: int) -> Json:
         if kind == "entity":
@@ -125,7 +131,7 @@ class Reconciler:
         _check_batch(len(wanted.ids))
         names = {each.id: known_name(each.id, self._index.names) for each in wanted.properties}
         self._limits.check_shape(len(wanted.ids), len(names))
-        rows = self._index.take(self._find(wanted.ids), list(dict.fromkeys(names.values()))).to_rows()
+        rows = self._values(self._find(wanted.ids), list(names.values()))
         return {
             "meta": [{"id": given, "name": name} for given, name in names.items()],
             "rows": {
@@ -173,6 +179,13 @@ class Reconciler:
                 rows.append(Table.from_rows([{}], key))
         return self._index.find(Table.concat(rows).select(key))
 
+    def _values(self, rows: Ints, names: Sequence[str]) -> list[Json]:
+        """An answer repeats a stored row each time that it is asked for."""
+        size = int(stored_sizes(self._index, rows[rows >= 0]).sum()) * max(Counter(names).values(), default=0)
+        self._limits.check("decoded_bytes", size, "The answer would be too large. ")
+        need("work", READING * (size + PYTHON_VALUE * len(rows) * len(names)), more=True)
+        return self._index.take(rows, list(dict.fromkeys(names))).to_rows()
+
     def _entities(self, rows: Ints) -> list[Json]:
         definition = self._index.definition
         others = [name for name in definition.names if name != self._label]
@@ -185,7 +198,7 @@ class Reconciler:
             }
             for key, row in zip(
                 keys_of(self._index.take(rows, definition.key)),
-                self._index.take(rows, definition.names).to_rows(),
+                self._values(rows, definition.names),
                 strict=True,
             )
         ]

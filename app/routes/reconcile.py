@@ -12,11 +12,14 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from app.auth import CALLER
+from app.counting import count_decisions
 from app.errors import Forbidden, Malformed, NotFound, TooLarge, UnsupportedFormat, status_of
+from app.formats.json_reader import check_at_once
+from app.limits import Limits
 from app.problems import problem
 from app.reconciliation import Extension, Query, Reconciler
 from app.routes.endpoint import Endpoint, Handler
-from app.routes.receiving import query
+from app.routes.receiving import body_pieces, query
 from app.routes.sending import Reply
 from app.service import Service
 from indexes.errors import InvalidInput, LikewiseError
@@ -57,12 +60,14 @@ def _reconciler(request: Request, service: Service) -> Reconciler:
     return Reconciler(entry, catalog.decisions.verdicts(entry.record, entry.index), service.limits)
 
 
-async def _fields(request: Request) -> dict[str, str]:
-    body = bytearray()
-    async for piece in request.stream():
+async def _fields(request: Request, service: Service) -> dict[str, str]:
+    body, claim = bytearray(), service.threads.claim()
+    async for piece in body_pieces(request, service.limits):
         body += piece
+        claim.need("body", len(body))
         if len(body) > _MOST_BYTES:
             raise TooLarge(f"A batch has at most {_MOST_BYTES:,} bytes. Send it in parts.")
+    service.threads.claim(request.receive)
     if body and not request.headers.get("content-type", "").lower().startswith(_FORM):
         raise UnsupportedFormat(f"Send `queries` or `extend` as a field of a form, with Content-Type {_FORM}.")
     try:
@@ -71,9 +76,11 @@ async def _fields(request: Request) -> dict[str, str]:
         raise Malformed("The form is not UTF-8, or has too many fields. Percent-encode each field's JSON.") from None
 
 
-def _decode(fields: dict[str, str], name: str, kind: type[Value]) -> Value:
+def _decode(fields: dict[str, str], name: str, kind: type[Value], limits: Limits) -> Value:
+    text = fields[name].encode()
+    check_at_once(memoryview(text), limits, f"The field `{name}` is too long. ")
     try:
-        return msgspec.json.Decoder(kind, float_hook=Decimal).decode(fields[name])
+        return msgspec.json.Decoder(kind, float_hook=Decimal).decode(text)
     except (msgspec.DecodeError, RecursionError, ArithmeticError) as error:
         raise InvalidInput(f"The field `{name}` is not as the Reconciliation API describes it: {error}.") from None
 
@@ -81,13 +88,20 @@ def _decode(fields: dict[str, str], name: str, kind: type[Value]) -> Value:
 @_with_token
 async def reconcile(request: Request, service: Service, reconciler: Reconciler) -> Response:
     """Answer `queries` or `extend`, or give the manifest"""
-    fields, reply = await _fields(request), Reply(request)
+    fields, reply, limits = await _fields(request, service), Reply(request), service.limits
+
+    def answer_queries() -> Response:
+        answer, decided = reconciler.reconcile(_decode(fields, "queries", dict[str, Query], limits))
+        response = reply.json(answer)
+        # Last, since a call that is refused will be sent again.
+        for decisions in decided:
+            count_decisions("reconcile", request.path_params["name"], decisions)
+        return response
+
     if "queries" in fields:
-        return await service.read(
-            lambda: reply.json(reconciler.reconcile(_decode(fields, "queries", dict[str, Query])))
-        )
+        return await service.read(answer_queries)
     if "extend" in fields:
-        return await service.read(lambda: reply.json(reconciler.extend(_decode(fields, "extend", Extension))))
+        return await service.read(lambda: reply.json(reconciler.extend(_decode(fields, "extend", Extension, limits))))
     if request.method == "POST":
         raise InvalidInput("The form needs the field `queries` or `extend`.")
     # Behind a proxy with TLS, the caller's own scheme is the one that its further calls need.
