@@ -55,7 +55,9 @@ class _Lines(logging.Formatter):
         if self._as_json:
             line = {"time": time, "level": record.levelname, "message": message, "pid": record.process}
             return json.dumps(line | fields)
-        return " ".join([time, record.levelname, message, *(f"{name}={value}" for name, value in fields.items())])
+        # A job is accepted before the name in its path is checked, and a line break there would forge a line.
+        pairs = (f"{name}={value if str(value).isprintable() else ascii(value)}" for name, value in fields.items())
+        return " ".join([time, record.levelname, message, *pairs])
 
 
 def _foreign(record: logging.LogRecord) -> str:
