@@ -11,7 +11,6 @@ from typing import Any
 import pyarrow.compute as pc
 import xlsxwriter
 
-from app.admission import still_wanted
 from app.frame import DATE, Frame
 from indexes.errors import InvalidInput
 from indexes.table import JSON, NUMBER
@@ -37,7 +36,6 @@ def write_xlsx(parts: Iterable[Frame]) -> Iterator[bytes]:
                     if text and not sheet.write_typed(line, place, text, kind):
                         sheet.write_text(line, place, text)
                 line += 1
-                still_wanted()
     yield file.getvalue()
 
 
