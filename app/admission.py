@@ -141,11 +141,11 @@ def count_against(budget: Budget) -> None:
 
 @contextmanager
 def building(size: int) -> Iterator[None]:
-    """A build that no call waits for is never refused, but leaves calls that much less."""
+    """A build that no call waits for is never refused. It leaves calls that much less, and small ones their reserve."""
     budget = None if current.get() else _budget
     need("build", size)
     if budget:
-        budget.change(size)
+        budget.change(size := min(size, budget.size))
     try:
         yield
     finally:

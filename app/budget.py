@@ -9,10 +9,11 @@ from pathlib import Path
 
 from app.memory import memory_limit
 
-_SHARE = 0.7
+_SHARE, _LEAST_SHARE = 0.7, 0.25
+_USABLE = 0.9
+"""For the work and the workers together, since claims are only estimates."""
 _IDLE_WORKER = 150 << 20
 """What a worker takes before any work, apart from mapped files."""
-_LEAST_SHARE = 0.25
 _SLOT = struct.Struct("q")
 _MOST_SLOTS = 256
 
@@ -20,7 +21,8 @@ _MOST_SLOTS = 256
 class Budget:
     def __init__(self, stated: int | None, workers: int, directory: Path | None) -> None:
         limit = memory_limit()
-        self.size = stated or int(max(_SHARE * limit - workers * _IDLE_WORKER, _LEAST_SHARE * limit))
+        left = _USABLE * limit - workers * _IDLE_WORKER
+        self.size = stated or int(max(min(_SHARE * limit, left), _LEAST_SHARE * limit))
         self._own, self._lock = 0, threading.Lock()
         self._ledger = _Ledger(directory / "memory-in-use") if directory and workers > 1 else None
 

@@ -4,6 +4,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from app.admission import need
+from app.responses import Pieces
 from app.routes.endpoint import Endpoint
 from app.routes.receiving import refuse_options
 from app.saved import MEDIA_TYPE, write_saved
@@ -25,7 +26,7 @@ async def export_index(request: Request, service: Service) -> Response:
         need("answer", 2 * sum(each.data.nbytes + each.offsets.nbytes for each in cells))
         decisions = service.catalog.decisions.listed(entry.record).values()
         weights = weights_for("lookup") if service.settings.lookup_weights else None
-        return Response(write_saved(entry.index, entry.record.definition, decisions, weights), media_type=MEDIA_TYPE)
+        return Pieces([write_saved(entry.index, entry.record.definition, decisions, weights)], MEDIA_TYPE)
 
     return await service.read(work, large=True)
 

@@ -108,7 +108,8 @@ async def run_pipeline(request: Request, service: Service) -> Response:
             count_decisions("run", request.path_params["pipeline"], state.outcomes)
         return response
 
-    return await (service.write if pipeline.steps[-1].insert else service.read)(work, call.large)
+    writes = pipeline.steps[-1].insert and not call.options.dry_run
+    return await (service.write if writes else service.read)(work, call.large)
 
 
 _PATH = "/v1/pipelines/{pipeline}"
