@@ -176,7 +176,9 @@ def test_typed_columns_and_odd_names(spark, server, name, tmp_path):
         "c0": [b"\xff", b"", None],
     }
     table, options = pa.table(queries), {"map": {"who `is`.it": "a.b"}}
-    found = look_up(spark.createDataFrame(table), export(server, index, tmp_path / "saved"), **options)
+    given = spark.createDataFrame(table).withMetadata("price", {"comment": "net"})
+    found = look_up(given, export(server, index, tmp_path / "saved"), **options)
+    assert found.schema[: len(queries)] == given.schema
     expected = served(server, f"{index}/fuzzy-lookup", table, **options)
     assert expected["_Key"].to_pylist() == [2**64 - 1, 7, None]
     assert_same(found, expected)
