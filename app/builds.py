@@ -38,7 +38,8 @@ class Builds:
         It is `binding` if no process may answer without it once it is in use.
         Afterwards, whichever of the old and the new snapshot is not in use is removed.
         """
-        record, began, used = replace(old, snapshot=self._store.new_snapshot()), time.monotonic(), False
+        record, began = replace(old, snapshot=self._store.new_snapshot()), time.monotonic()
+        parts, used = 0, False
         self._staging.add(record.snapshot)
         try:
             with ExitStack() as announcement:
@@ -62,6 +63,9 @@ class Builds:
                 used = record.snapshot in self._store.used_snapshots()
                 for snapshot in (old.snapshot, record.snapshot):
                     self._store.discard(snapshot)
+                if parts and not used:
+                    # The index may have been deleted during the build, before these rows were stored.
+                    self._store.database.scrub()
             if not used:
                 self._directory.remove_index_file(record.snapshot)
 
@@ -98,6 +102,7 @@ class Builds:
 
         for snapshot in filter(is_abandoned, store.unused_snapshots()):
             store.discard(snapshot)
+            store.database.scrub()
         for snapshot in filter(is_abandoned, coming.snapshots(store)):
             coming.forget(store, snapshot)
         self._directory.keep_only(store.used_snapshots, is_abandoned)

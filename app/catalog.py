@@ -43,14 +43,17 @@ class Catalog:
         """`database` is PostgreSQL's URL. Without it, the state is in the directory."""
         self.directory = directory
         self.store = Store(database or directory.own_database(), directory.locks)
+        if database:
+            directory.mark_as_cache()
         self.builds = Builds(self.store, directory)
         self.decisions = Book(self.store, self._deciding)
         self._entries: dict[str, Entry] = {}
         self.failed: dict[str, Record] = {}
         """The indexes that could not be opened. They can only be deleted."""
         self.on_news: Callable[[str, Record | None], None] = lambda name, record: None
-        """Told what `catch_up` has found, just before that is published."""
-        self._doubted: set[str] = set()
+        """Told what `catch_up` has found: of a record just before it is published, and of a delete just after."""
+        self._doubted: dict[str, str] = {}
+        """The indexes that have not caught up since an outage, with its cause."""
         self._lock = threading.Lock()
         self._rebuilding: set[str] = set()
         self._building: str | None = None
@@ -58,10 +61,9 @@ class Catalog:
         self._closed = threading.Event()
         self._background, self._adopting = ThreadPoolExecutor(1, "rebuild"), ThreadPoolExecutor(1, "adopt")
 
-    @property
-    def outage(self) -> str | None:
-        """Why it cannot be known whether another process has changed the indexes."""
-        return self.store.outage
+    def doubt_about(self, name: str) -> str | None:
+        """Why it is not known whether another process has changed the index."""
+        return self.store.outage or self._doubted.get(name)
 
     def open(self, names: Iterable[str] | None = None) -> None:
         # A full disk must not keep the lookups from starting.
@@ -84,7 +86,7 @@ class Catalog:
         if name in self.failed:
             raise Unavailable(
                 f"The index {name!r} could not be opened; the log says why. "
-                "Restore the service's data from a backup, or delete the index and load it again."
+                "Restart this server. If that does not help, restore a backup, or delete the index and load it again."
             )
         return self._entries.get(name)
 
@@ -106,32 +108,34 @@ class Catalog:
     def behind(self, revisions: dict[str, str]) -> list[str]:
         """The indexes that are not as in this list of all."""
         names = {*revisions, *self._entries.copy(), *self.failed.copy()}
-        return [name for name in names if revisions.get(name) != self.revision(name)]
+        return [name for name in names if revisions.get(name) != self.revision(name) or name in self._doubted]
 
     def _record(self, name: str) -> Record | None:
         entry = self._entries.get(name)
         return entry.record if entry else self.failed.get(name)
 
-    def doubt(self) -> None:
+    def doubt(self, outage: str) -> None:
         """A database that comes back may have lost commits, and given their positions to others."""
-        self._doubted = set(self._entries.copy())
+        self._doubted = dict.fromkeys(self._entries.copy(), outage)
 
     def catch_up(self, name: str) -> None:
         """Take in all that has been committed to an index by now, by any process."""
         with self._publishing(name):
+            # An outage that begins meanwhile makes new doubts, which this does not settle.
+            doubted = self._doubted
             while self.store.revision(name) != self.revision(name):
                 with suppress(Overtaken):
                     self._take_in(name)
                     break
-            self._doubted.discard(name)
+            doubted.pop(name, None)
 
     def _take_in(self, name: str, main: tuple[str, Index] | None = None) -> None:
         """`main` is a snapshot's name and its index, to start from."""
         old = None if main or name in self._doubted else self._entries.get(name)
         stored = self.store.log(name, old.record if old else None)
         if stored is None:
-            self.on_news(name, None)
             self._withdraw(name)
+            self.on_news(name, None)
             return
         record = stored.record
         try:
@@ -145,8 +149,8 @@ class Catalog:
             if passing or isinstance(error, Overtaken):
                 raise
             log.error("The index %r cannot be opened: %s", name, trace(error))
-            self.on_news(name, None)
             self._withdraw(name)
+            self.on_news(name, None)
             self.failed[name] = record
             return
         self.on_news(name, record)
@@ -288,7 +292,7 @@ class Catalog:
         except (NotFound, Overtaken):
             again = True
         except Exception as error:
-            if not self.outage:
+            if not self.store.outage:
                 log.error("The index %r could not be rebuilt, and answers as before: %s", name, trace(error))
         finally:
             with self._lock:

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from app.errors import CannotStart
 
 DATABASE = "likewise.db"
+_CACHE = "only-a-cache"
 _LONGEST_BUILD = 3600
 
 
@@ -31,11 +32,20 @@ class DataDirectory:
     def own_database(self) -> Path:
         path = self.path / DATABASE
         with _usable(self.path):
+            if (self.path / _CACHE).exists() and not path.exists():
+                raise CannotStart(
+                    f"The data directory {self.path} is the cache of a server with the setting `database`, and "
+                    "without it no index would be served. Set `database`, or use another --data-dir."
+                )
             # Closing the file would drop the locks that SQLite holds on it in this process.
             if not path.exists():
                 path.touch(mode=0o600)
             path.chmod(0o600)
         return path
+
+    def mark_as_cache(self) -> None:
+        with suppress(OSError):
+            (self.path / _CACHE).touch()
 
     def index_file(self, snapshot: str) -> Path:
         return self.path / "index-files" / f"{snapshot}.index"
@@ -49,14 +59,18 @@ class DataDirectory:
         """Remove the index files, whole or half written, that no index uses or is about to."""
         left = []
         for path in self.index_file("").parent.iterdir():
+            snapshot = path.name.partition(".")[0]
             with suppress(OSError):
                 is_old = path.stat().st_mtime < max(self.since, time.time() - _LONGEST_BUILD)
-                if is_old or (path.suffix == ".index" and is_abandoned(path.stem)):
-                    left.append(path)
+                if is_old or is_abandoned(snapshot):
+                    left.append((path, snapshot, is_old))
         # Asked last, so that a file whose snapshot has come into use meanwhile stays.
-        for path in set(left) - set(map(self.index_file, used())):
-            with suppress(OSError):
-                path.unlink()
+        in_use = used()
+        for path, snapshot, is_old in left:
+            # Another worker may be writing the file of a snapshot that is in use.
+            if snapshot not in in_use or (is_old and path != self.index_file(snapshot)):
+                with suppress(OSError):
+                    path.unlink()
 
     @contextmanager
     def alone(self, name: str) -> Iterator[None]:
@@ -70,9 +84,14 @@ class DataDirectory:
 
 
 @contextmanager
-def reserved(path: Path, workers: int = 1) -> Iterator[DataDirectory]:
+def reserved(path: Path, workers: int = 1, as_cache: bool = False) -> Iterator[DataDirectory]:
     lock, locks = FileLock(path / "likewise.lock", mode=0o600, thread_local=False), path / "locks"
     with _usable(path):
+        if as_cache and (path / DATABASE).exists():
+            raise InUse(
+                f"The data directory {path} has a database of its own, {DATABASE}, which would not be served with "
+                "the setting `database`. Use another --data-dir, or leave that setting out."
+            )
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         # A mounted volume may belong to someone else. What is put into it is private all the same.
         with suppress(PermissionError):

@@ -75,7 +75,7 @@ class Replica:
             return
         if name is None:
             await asyncio.gather(*map(self._take_in, self._catalog.behind(revisions)))
-        elif revisions.get(name) != self._catalog.revision(name):
+        elif revisions.get(name) != self._catalog.revision(name) or self._catalog.doubt_about(name):
             await self._take_in(name)
 
     async def _ask(self) -> dict[str, str] | None:
@@ -100,7 +100,7 @@ class Replica:
     def _note(self, outage: str | None) -> None:
         before, self._store.outage = self._store.outage, outage
         if outage and not before:
-            self._catalog.doubt()
+            self._catalog.doubt(outage)
             log.warning("Every index is stale, and nothing can be written. %s", outage)
         elif before and not outage:
             log.info("The service's database is back")

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from app.auth import is_loopback
-from app.directory import DATABASE, reserved
+from app.directory import reserved
 from app.errors import CannotStart
 from app.logs import start_logging
 from app.settings import Settings, unknown_variables
@@ -32,9 +32,7 @@ def serve(settings: Settings) -> None:
         if settings.demo:
             path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="likewise-demo-")))
             settings = settings.model_copy(update={"database": None})
-        directory = stack.enter_context(reserved(path, settings.workers))
-        if settings.database and (path / DATABASE).exists():
-            log.warning("The setting `database` is used, so what is stored in %s is not served", path / DATABASE)
+        directory = stack.enter_context(reserved(path, settings.workers, as_cache=bool(settings.database)))
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{listener.getsockname()[1]}"
         log.info("Listening on %s, with %s in %s", url, "a cache" if settings.database else "data", path)

@@ -5,6 +5,7 @@ metadata:
   name: likewise
 spec:
   replicas: 2
+  # For restarts and new settings. Before a new version, scale to 0: two versions must not share the database.
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
@@ -31,7 +32,7 @@ spec:
       containers:
         - name: likewise
           # Build it from the Dockerfile, and push it to your registry.
-          image: registry.example.com/likewise:0.1.0
+          image: registry.example.com/likewise:VERSION
           envFrom:
             - secretRef: {name: likewise}
           ports:

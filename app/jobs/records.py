@@ -169,20 +169,20 @@ class Records:
         return bool(dead)
 
     def sweep(self) -> None:
-        """Remove the jobs that have expired or were deleted."""
+        """Remove the jobs that have expired or were deleted, and the uploads of processes that have died."""
         self.reap()
+        for path in self._folder.glob("*.upload"):
+            if not self._store.turns.is_alive(path.stem.partition(".")[2]):
+                with suppress(OSError):
+                    path.unlink()
         for condition in (self._expired(), jobs.c.deleted & ~_UNFINISHED):
             for (job,) in self._store.ask(select(jobs.c.id).where(condition)):
                 self.remove(job)
 
     def tidy(self) -> None:
         """Remove what crashes have left."""
-        self.reap()
+        self.sweep()
         self.shelf.keep_only(select(jobs.c.id).where((jobs.c.state != "failed") | jobs.c.retry_key.is_not(None)))
-        for path in self._folder.glob("*.upload"):
-            if not self._store.turns.is_alive(path.stem.partition(".")[2]):
-                with suppress(OSError):
-                    path.unlink()
 
     def _expired(self) -> ColumnElement[bool]:
         return jobs.c.finished < time.time() - self._limits.job_days * _DAY

@@ -33,7 +33,7 @@ def opened(settings: Settings, names: Iterable[str] | None = None) -> Iterator[P
     database = settings.database.get_secret_value() if settings.database else None
     with ExitStack() as stack:
         try:
-            directory = stack.enter_context(reserved(settings.data_dir.expanduser()))
+            directory = stack.enter_context(reserved(settings.data_dir.expanduser(), as_cache=bool(database)))
         except InUse:
             if not database:
                 raise

@@ -208,7 +208,7 @@ class Follower:
     def _take_lead(self) -> bool:
         if self._lead and not self._lead.held:
             self._give_up_lead()
-        if not self._lead and not self._catalog.outage:
+        if not self._lead and not self._catalog.store.outage:
             with suppress(LikewiseError):
                 self._lead = self._catalog.store.turns.claim(*lead_of(self._record))
         return self._lead is not None
@@ -255,7 +255,7 @@ class Follower:
 
     def _note(self, before: str | None, fault: str | None) -> None:
         name = self._record.name
-        if fault != before and not self._take_over and not self._catalog.outage:
+        if fault != before and not self._take_over and not self._catalog.store.outage:
             if fault:
                 log.warning("The index %r is stale: %s", name, fault)
             else:

@@ -42,8 +42,9 @@ class Sources:
         return self._catalog
 
     def open(self) -> None:
-        first = [self._resume(entry.record, at_start=True) for entry in self._catalog.entries()]
+        # First, since a follower begins by taking in what other processes have done.
         self._catalog.on_news = self._keep_up
+        first = [self._resume(entry.record, at_start=True) for entry in self._catalog.entries()]
         wait(filter(None, first), _START_SECONDS)
 
     def _resume(self, record: Record, at_start: bool) -> Future[Entry] | None:
@@ -83,7 +84,7 @@ class Sources:
     def fault(self, name: str) -> str | None:
         """Why the index is stale; None if it is not."""
         follower = self._followers.get(name)
-        return self._catalog.store.outage or (follower.fault if follower else self._unfollowed.get(name))
+        return self._catalog.doubt_about(name) or (follower.fault if follower else self._unfollowed.get(name))
 
     def is_stale(self, name: str) -> bool:
         return self.fault(name) is not None
@@ -112,7 +113,8 @@ class Sources:
         return self._fresh_entry(name, done)
 
     def _fresh_entry(self, name: str, done: Future[Entry]) -> Entry:
-        self._catalog.store.check()
+        if doubt := self._catalog.doubt_about(name):
+            raise Unavailable(doubt)
         self._catalog.get(name)
         if error := done.exception():
             raise Unavailable(f"The index {name!r} cannot catch up with its source. {error}")
@@ -124,7 +126,7 @@ class Sources:
         return self._submit(name, Request(anew=True, force=force)).result()
 
     def _submit(self, name: str, request: Request) -> Future[Entry]:
-        if (follower := self._followers.get(name)) and not self._catalog.outage:
+        if (follower := self._followers.get(name)) and not self._catalog.store.outage:
             follower.submit(request)
             return request.done
         try:

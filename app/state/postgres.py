@@ -35,6 +35,8 @@ _RETURN_SECONDS = 3
 _TOPICS = 7236838
 _SETTINGS = {
     "search_path": SCHEMA,
+    # A database that is tuned for loading may acknowledge commits that a crash then undoes.
+    "synchronous_commit": "on",
     "default_transaction_isolation": "read committed",
     "idle_in_transaction_session_timeout": f"{_SILENT_SECONDS}s",
     "tcp_keepalives_idle": str(_SILENT_SECONDS // 2),
@@ -74,8 +76,15 @@ class Postgres:
     async def _connect(self) -> Any:
         try:
             return await asyncpg.connect(
-                self._dsn, timeout=_QUICK_SECONDS, command_timeout=_SLOW_SECONDS, server_settings=_SETTINGS
+                self._dsn,
+                timeout=_QUICK_SECONDS,
+                command_timeout=_SLOW_SECONDS,
+                server_settings=_SETTINGS,
+                # A standby lags, and its locks keep out nobody on the primary.
+                target_session_attrs="primary",
             )
+        except asyncpg.TargetServerAttributeNotMatched:
+            raise DatabaseDown("The service's database is a standby. Name the primary in `database`.") from None
         except Exception as error:
             # Also what is wrong with the URL, which the error may quote.
             raise _down(error) from None
