@@ -102,7 +102,6 @@ def build_parser() -> argparse.ArgumentParser:
     run.add_argument("input", type=Path, metavar="INPUT", help=_INPUT)
     run.add_argument("-o", "--output", type=Path, metavar="OUT", help="its ending is its format (default: print)")
     run.add_argument("--data-dir", type=Path, metavar="DIR", help="where the indexes are, or their cache")
-    run.add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings")
     _add_flags(run, (*_RUN, *_FILES))
     triggers = command("triggers", "print the SQL that installs a source table's triggers, or remove them")
     triggers.add_argument("action", choices=("sql", "remove"))
@@ -110,7 +109,7 @@ def build_parser() -> argparse.ArgumentParser:
     triggers.add_argument("table", metavar="TABLE", help="name or schema.name")
     triggers.add_argument("--key", metavar="NAMES", help="for sql: the index's key (default: the primary key)")
     triggers.add_argument("--no-notify", action="store_true", help="for sql: leave out NOTIFY, for a busy table")
-    for each in (serve, match, group, evaluate, triggers):
+    for each in (serve, match, group, evaluate, run, triggers):
         each.add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings")
     return parser
 

@@ -1,4 +1,4 @@
-"""`likewise match`, `group` and `evaluate`: the service's operations on local files."""
+"""`likewise match`, `group`, `evaluate` and `run`: the service's operations on local files."""
 
 import gc
 import os
