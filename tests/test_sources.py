@@ -173,7 +173,7 @@ def test_a_definition_that_cannot_work_leaves_nothing(table, following):
         (422, "postgresql, mysql", {"connection": "nowhere"}),
         (422, "no primary key", {}),
         (422, "repeated key", {"key": "id"}),
-        (422, "Put it back, or use one of: id, name", {"key": "id", "columns": ["nmae"]}),
+        (422, "use one of: id, name", {"key": "id", "columns": ["nmae"]}),
         (422, "'source.sync'", {"sync": None}),
         (422, "'source.url'", {"url": "sqlite://"}),
         (422, "cannot have triggers", {"query": "active"}),

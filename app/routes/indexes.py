@@ -15,6 +15,7 @@ from app.routes.endpoint import Endpoint
 from app.routes.receiving import receive, refuse_options
 from app.routes.sending import Reply
 from app.service import Service
+from app.sources.errors import Unusable
 from app.store import Record
 
 
@@ -83,7 +84,12 @@ async def put_index(request: Request, service: Service) -> Response:
     name, call = request.path_params["name"], await receive(request, service, IndexDefinition)
     old = service.catalog.find(name)
     check_definition(caller(request), call.options, old.record.definition if old else None)
-    entry = await service.write(lambda: service.sources.define(name, call.options), large=True)
+    try:
+        entry = await service.write(lambda: service.sources.define(name, call.options), large=True)
+    except Unusable as error:
+        if error.choices and caller(request).is_operator:
+            raise Unusable(f"{error} Otherwise use one of: {', '.join(error.choices)}.") from None
+        raise
     return _answer(request, service, entry)
 
 

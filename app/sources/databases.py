@@ -128,6 +128,5 @@ class Databases:
 
     def __getitem__(self, name: str) -> Database:
         if name not in self._databases:
-            known = f"Use one of: {', '.join(self._databases)}." if self._databases else "Add it under [connections]."
-            raise Unusable(f"The settings have no connection {name!r}. {known}")
+            raise Unusable(f"The settings have no connection {name!r}. Add it under [connections].", self._databases)
         return self._databases[name]

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
@@ -21,6 +21,11 @@ class Locked(Unreachable):
 
 class Unusable(InvalidInput):
     """The source is not as the definition needs it."""
+
+    def __init__(self, message: str, choices: Iterable[str] = ()) -> None:
+        """Every key of a stale index sees the message. Only an admin of all indexes is told what else there is."""
+        super().__init__(message)
+        self.choices = tuple(choices)
 
 
 class Forbidden(Unusable):

@@ -52,9 +52,9 @@ class Reader:
         self.installed = False
         """Whether it was this reader that made the log."""
         if source.query and source.query not in database.settings.queries:
-            known = ", ".join(database.settings.queries) or "none"
             raise Unusable(
-                f"The connection {database.name!r} has no query {source.query!r}. Its settings have: {known}."
+                f"The connection {database.name!r} has no query {source.query!r}. Add it to its `queries`.",
+                database.settings.queries,
             )
 
     @property

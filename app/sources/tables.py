@@ -141,7 +141,7 @@ def locate_columns(wanted: Sequence[str], columns: Sequence[str]) -> list[str]:
     for name in wanted:
         spelt = find_name(name, columns)
         if spelt is None:
-            raise Unusable(f"The source has no column {name!r}. Put it back, or use one of: {', '.join(columns)}.")
+            raise Unusable(f"The source has no column {name!r}. Put it back, or change the definition.", columns)
         if columns.count(spelt) > 1:
             raise Unusable(f"The query has two columns {spelt!r}. Rename one.")
         found.append(spelt)
