@@ -17,6 +17,7 @@ from typing import Any
 from scripts.packages import IS_ROOT, apt_install
 
 PASSWORD = "the-database-password"
+_PATIENCE = 120
 _PACKAGES = {"postgres": "postgresql", "pgbouncer": "pgbouncer", "mariadbd": "mariadb-server-core mariadb-client-core"}
 # PostgreSQL refuses to run as root.
 _USER: dict[str, Any] = {"user": "nobody", "group": 65534, "extra_groups": []} if IS_ROOT else {}
@@ -70,7 +71,7 @@ class DatabaseServer:
         log, command = self.folder / "log", [_find(self.program) or self.program, *self.arguments(), *self.options]
         with log.open("wb") as file:
             self._process = subprocess.Popen(command, cwd=self.folder, stdout=file, stderr=file, **_USER)
-        deadline = time.monotonic() + 120
+        deadline = time.monotonic() + _PATIENCE
         while self.ready not in (said := log.read_text("utf-8", "replace")):
             if self._process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"{self.program} did not start:\n{said}")
@@ -79,7 +80,10 @@ class DatabaseServer:
     def stop(self) -> None:
         if self._process:
             self._process.send_signal(self.stop_signal)
-            self._process.wait()
+            try:
+                self._process.wait(_PATIENCE)
+            finally:
+                self._process.kill()
 
 
 class Postgres(DatabaseServer):
@@ -101,7 +105,8 @@ class Postgres(DatabaseServer):
 class PgBouncer(Postgres):
     """Pools the transactions of the PostgreSQL server at the port `behind`."""
 
-    program, ready, stop_signal = "pgbouncer", "process up", signal.SIGQUIT
+    # It has nothing to save. A shell's background job ignores SIGQUIT, and newer versions wait after SIGTERM.
+    program, ready, stop_signal = "pgbouncer", "process up", signal.SIGKILL
     behind: int
 
     def create(self) -> None:
