@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cached_property
@@ -75,8 +76,13 @@ class Sqlite:
             return dict(self._watching.execute(f"SELECT name, revision FROM indexes{among}", list(names or ())))
 
     def scrub(self) -> None:
+        deadline = time.monotonic() + self._patience
         with _translated(), self._lock, self._engine.connect() as connection:
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+            # It waits for readers, but gives up at once while another worker makes a checkpoint.
+            while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                if time.monotonic() > deadline:
+                    return
+                time.sleep(0.01)
 
     def close(self) -> None:
         with self._lock:
