@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from indexes.parallel import Progress
 
 Stage = Literal[
-    "body", "expanded", "options", "decoding", "reading", "rows", "build", "pairs", "work", "writing", "answer"
+    "body", "expanded", "options", "decoding", "reading", "rows", "build", "search", "work", "writing", "answer"
 ]
 
 _UNCOUNTED = 1 << 16
@@ -126,6 +126,12 @@ def need_for_answer(stage: Stage, size: int) -> None:
     """The answer to a write may follow its commit, and is then past refusing."""
     if claim := current.get():
         (claim.note if claim.writes else claim.need)(stage, size)
+
+
+def expect_answer(size: int) -> None:
+    """So a write claims its answer beforehand. A read's is claimed as it is made, and may prove far smaller."""
+    if (claim := current.get()) and claim.writes:
+        claim.need("answer", size)
 
 
 def still_wanted(done: int = 0, total: int = 1) -> None:

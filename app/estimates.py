@@ -28,5 +28,5 @@ def for_build(rows: "Table", columns: Sequence[Column]) -> int:
     return 100 * len(rows) + 10 * text
 
 
-def for_candidates(count: int, columns: int, explained: bool) -> int:
-    return count * (80 + 16 * columns + 500 * columns * explained)
+def for_candidate(columns: int, explained: bool) -> int:
+    return 80 + 16 * columns + 500 * columns * explained

@@ -9,12 +9,12 @@ from typing import TypeVar, cast
 
 import numpy as np
 
-from app.admission import need, still_wanted
+from app.admission import expect_answer, need, still_wanted
 from app.columns import find_name, known_name, locate, pick
 from app.decisions.applying import apply
 from app.decisions.verdicts import Verdicts
 from app.errors import ServiceError
-from app.estimates import CELL_OVERHEAD, GROUPED_FORM, READING, for_candidates
+from app.estimates import CELL_OVERHEAD, GROUPED_FORM, READING, for_candidate
 from app.formats.flat_answers import group_header, lookup_header
 from app.formats.upload import Upload
 from app.limits import Limits
@@ -37,7 +37,7 @@ from indexes.table import Table
 
 Asked = TypeVar("Asked", bound=ExactOptions | FuzzyOptions)
 
-_JOINED_AT_ONCE = 1 << 19
+_BYTES_AT_ONCE = 64 << 20
 _LARGE_ANSWER = "The answer would be too large. "
 
 
@@ -87,34 +87,48 @@ def find_matches(
     """For a stored index, `verdicts` are `catalog.decisions.verdicts(entry.record, entry.index)`."""
     most, on = len(queries) * min(options.limit, len(index)), options.on or index.plan.names
     limits.check("answer_candidates", most)
-    if isinstance(options, ExactOptions):
-        matches = _joined(index, queries, options, progress)
-    else:
+    if isinstance(options, FuzzyOptions):
         check_compared(queries, [column for column in index.definition.columns if column.name in on], limits)
         if options.exhaustive:
             limits.check("exhaustive_pairs", len(queries) * len(index))
-        need("work", for_candidates(most, len(on), options.explain), more=True)
-        matches = fuzzy_lookup(index, queries, options, progress)
+    matches = (_search if most <= FEW_CANDIDATES else _search_in_parts)(index, queries, options, progress)
     if verdicts:
         matches = apply(verdicts, index, queries, options, matches)
     if len(matches.rows) > FEW_CANDIDATES:
         # An answer repeats a stored row each time that it is found.
         size = int(stored_sizes(index, matches.rows).sum())
         limits.check("decoded_bytes", size, _LARGE_ANSWER)
-        need("answer", size)
+        expect_answer(size)
     return matches
 
 
-def _joined(index: Index, queries: Table, options: ExactOptions, progress: Progress | None) -> Matches:
-    """In parts, since only the join shows how many rows are equal, and that is mostly far fewer than `limit`."""
-    step, parts = max(_JOINED_AT_ONCE // options.limit, 1), []
-    for start in range(0, max(len(queries), 1), step):
-        parts.append(
-            exact_lookup(index, queries if len(queries) <= step else queries.slice(start, start + step), options)
-        )
-        need("work", for_candidates(len(parts[-1].rows), len(parts[-1].columns), explained=False), more=True)
+def _search(index: Index, queries: Table, options: ExactOptions | FuzzyOptions, progress: Progress | None) -> Matches:
+    if isinstance(options, FuzzyOptions):
+        return fuzzy_lookup(index, queries, options, progress)
+    if progress:
+        progress(0, 1)
+    return exact_lookup(index, queries, options)
+
+
+def _search_in_parts(
+    index: Index, queries: Table, options: ExactOptions | FuzzyOptions, progress: Progress | None
+) -> Matches:
+    """Rows often have far fewer candidates than `limit`, so the parts that are done say what all will need."""
+    each = for_candidate(len(options.on or index.plan.names), isinstance(options, FuzzyOptions) and options.explain)
+    size, limit, found, parts = len(queries), min(options.limit, len(index)), 0, list[Matches]()
+    step = max(_BYTES_AT_ONCE // (each * limit), 1)
+
+    def told(done: int, total: int) -> None:
         if progress:
-            progress(min(start + step, len(queries)), len(queries))
+            progress(len(parts) * step + len(part) * done // max(total, 1), size)
+
+    for start in range(0, size, step):
+        part = queries.slice(start, start + step)
+        need("search", each * max(found * size // max(start, 1), found + len(part) * limit))
+        parts.append(_search(index, part, options, told))
+        found += len(parts[-1].rows)
+    need("search", 0)
+    need("work", each * found, more=True)
     return Matches.concat(parts)
 
 
@@ -154,14 +168,14 @@ def group_rows(
 def find_groups(rows: Table, comparison: Comparison, min_similarity: float | None, progress: Progress | None) -> Groups:
     def told(done: int, forms: int) -> None:
         # Copies of a row cost nothing here, and only the engine knows how many there are.
-        need("pairs", GROUPED_FORM * forms)
+        need("search", GROUPED_FORM * forms)
         if progress:
             progress(done, forms)
 
     with building(rows, comparison.columns):
         groups = group(rows, comparison, min_similarity, told)
     need("build", 0)
-    need("pairs", 0)
+    need("search", 0)
     return groups
 
 

@@ -130,7 +130,7 @@ PAST_A_LIMIT = {
     ),
     "candidates past the memory": (
         *("memory_bytes", 413, f"{MANY}?limit=1000", TEXT),
-        lambda: b"name\n" + b"Ada\n" * 19_000,
+        lambda: b"name\n" + b"John Smith\n" * 19_000,
     ),
     "JSON rows": ("request_rows", 422, LOOKUP, JSON, lambda: bomb(b'{"rows": [', b"{},", 30, b"{}]}")),
     "pairs": ("request_rows", 422, "/v1/compare", JSON, lambda: bomb(b'{"pairs": [', b"[],", 30, b"[]]}")),

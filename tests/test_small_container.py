@@ -4,12 +4,13 @@ import json
 
 import pytest
 from capped import MIB, begin, until
-from servers import CSV, refusal, serve
+from servers import CSV, lines, refusal, serve
 from test_monitoring import scrape
 
 from app import admission, budget
 
 ROWS = [{"id": at, "name": f"Person {at}", "note": "x" * (MIB if at == 1 else 1)} for at in range(2000)]
+HEAVY = b"name\n" + b"Person 1\n" * 150
 
 
 @pytest.fixture(scope="module")
@@ -18,6 +19,19 @@ def small(tmp_path_factory):
     with serve(tmp_path_factory.mktemp("small"), LIKEWISE_LOG_FORMAT="text", **limits) as server:
         server.load("a", ROWS, key="id", columns=["name"], reconcile_token="t")
         yield server
+
+
+def test_only_the_candidates_that_are_found_count(small):
+    rows = "name\n" + "".join(f"Person {at}\n" for at in range(2, 1302))
+    found = lines(small.post("/v1/indexes/a/fuzzy-lookup?limit=1000&min_similarity=1", content=rows, headers=CSV))
+    assert [line["_Key"] for line in found] == list(map(str, range(2, 1302)))
+
+
+def test_only_the_answer_that_is_sent_counts(small):
+    path, plain = "/v1/indexes/a/lookup", CSV | {"Accept-Encoding": "identity"}
+    assert len(lines(small.post(f"{path}?only=no_match", content=HEAVY + b"Nobody\n", headers=plain))) == 1
+    assert small.post(path, content=HEAVY, headers=CSV | {"Accept-Encoding": "gzip"}).is_success
+    assert "limits.memory_bytes" in refusal(small.post(path, content=HEAVY, headers=plain), 413)
 
 
 def test_a_run_whose_answer_does_not_fit_is_refused_before_it_inserts(small):
