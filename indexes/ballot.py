@@ -22,6 +22,7 @@ _BALLOT = np.dtype(
         ("varied", "i8"),  # the latest tier whose terms have been added
         ("best_similarity", "f8"),
         ("sure", "?"),
+        ("singled_out", "?"),  # whether that is so because of the best rival's own words
         ("listed", "?"),  # whether the input's readings and grams are in the workspace
         ("unread", "i8"),  # how many lists of pairs were too long to read
         ("picked", "i8"),

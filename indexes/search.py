@@ -36,6 +36,7 @@ from indexes.tiers import (
     choose_alike,
     choose_by_votes,
     choose_of_all,
+    choose_siblings,
     leave_to_others,
     pairs_suffice,
 )
@@ -45,6 +46,8 @@ SEEDED_RIVALS = 12
 NO_SEEDS: Ints = np.empty((0, 0), np.int64)
 _MOST_EQUAL = 6
 _MOST_TWINS = 24
+_LIKELY = 0.8
+"""A best rival that is less similar is seldom a match."""
 _MOST_RIVALS = 192
 """More than all tiers together choose at any effort."""
 _ALL_COMPARED = 24
@@ -178,6 +181,7 @@ def _compare_chosen(
                 if similarity > ballot.best_similarity:
                     ballot.best_similarity = similarity
                     ballot.sure = not request.prefix and _is_sure(row, columns, similarity, top, request.effort[0])
+                    ballot.singled_out = ballot.sure
 
 
 @inlined
@@ -189,14 +193,19 @@ def _choose_twins(
     possible = len(segments[0].entities) + len(segments[1].alive) + len(segments[2].alive) > 0
     for column in range(columns):
         possible |= query.first[column] == query.first[column + 1]
-    for rival in range(found.offsets[at], found.offsets[at + 1] if possible else 0):
+    # Among common words many forms have equal votes, and a shortlist may have ended between two that tie.
+    crowded = ballot.unread > 0 and not ballot.singled_out and _LIKELY <= ballot.best_similarity < 1
+    for rival in range(found.offsets[at], found.offsets[at + 1] if possible or crowded else 0):
         similarity = row_similarity(settings, found.similarities[rival])
-        if similarity == ballot.best_similarity or (
-            similarity > ballot.best_similarity - 0.3 and ballot.chosen < _MOST_TWINS
-        ):
+        best = similarity == ballot.best_similarity
+        if best or (possible and similarity > ballot.best_similarity - 0.3 and ballot.chosen < _MOST_TWINS):
             forms, form = segments[found.items[rival] & LEVEL_MASK], found.items[rival] >> LEVEL_BITS
             load_form(forms.starts, forms.tokens, forms.words, forms.chars, form, columns, row)
-            choose_alike(segments, query, row, columns, 1, entity_of(forms.entities, form), ballot)
+            entity = entity_of(forms.entities, form)
+            choose_alike(segments, query, row, columns, 1, entity, ballot)
+            if best and crowded:
+                choose_siblings(segments, query, row, columns, 2 * _MOST_TWINS, entity, ballot)
+                crowded = False
     ballot.chosen = min(ballot.chosen, 2 * _MOST_TWINS)
 
 
@@ -225,8 +234,10 @@ def _search_row(
             for seed in range(request.seeds.shape[1]):
                 if request.seeds[at, seed] >= 0 and (seed < SEEDED_RIVALS) == (tier == GIVEN):
                     choose(ballot, request.seeds[at, seed], np.inf, MOST_CHOSEN)
-        elif tier == TYPED and not len(request.familiar):
-            choose_alike(segments, query, query, columns, _MOST_EQUAL, ZERO, ballot)
+        elif tier == (TIED if len(request.familiar) else TYPED):
+            # In a large batch the pairs have found the equal rows, unless some of their lists were left out.
+            if tier == TYPED or (ballot.unread and ballot.best_similarity < 1):
+                choose_alike(segments, query, query, columns, _MOST_EQUAL, ZERO, ballot)
         elif tier == TIED and not request.own:
             _choose_twins(segments, settings, rows, ballot, found, at)
         elif tier in (CORRECTED, LOOSE) and not request.prefix and not ballot.sure:

@@ -2,7 +2,7 @@
 
 from indexes.align import align_rows, row_similarity
 from indexes.ballot import MOST_CHOSEN, MOST_VOTED, choose_alias, is_taken, place
-from indexes.bits import ZERO, join, lowest_bit, prefetch
+from indexes.bits import ONE, ZERO, join, lowest_bit, prefetch, u64
 from indexes.complete import gather_completions, vote_completed
 from indexes.forms import Forms, entity_of, load_form
 from indexes.jit import Bytes, Doubles, Hash, Ids, Record, Records, inlined, inner
@@ -60,6 +60,23 @@ def choose_alike(
     """Choose forms of other entities that have a row's cells in all columns that the input fills."""
     keys = _cell_keys(query, row, columns, ballot)
     for level in range(len(segments)):
+        if len(segments[level].alive):
+            vote_all(segments[level], level, keys, most, True, entity, ballot)
+
+
+@inlined
+def choose_siblings(
+    segments: tuple[Forms, ...], query: Record, row: Record, columns: int, most: int, entity: Hash, ballot: Record
+) -> None:
+    """Choose forms of other entities that have all the words that a row shares with the input, if those are several."""
+    keys = 0
+    for bit in range(min(ballot.originals, _SHORT)):
+        text, word = query.hash[ballot.word[bit]], 0
+        while word < row.first[columns] and row.hash[word] != text:
+            word += 1
+        if word < row.first[columns]:
+            keys = add_key(ballot, keys, text, ONE << u64(bit), 1.0)
+    for level in range(len(segments) if keys >= 3 else 0):
         if len(segments[level].alive):
             vote_all(segments[level], level, keys, most, True, entity, ballot)
 

@@ -2,12 +2,13 @@
 
 import random
 from collections import defaultdict
+from itertools import product
 
 import pytest
 
 from indexes.effort import SMALL
 
-from .samples import build, dirty, fuzzy, grouped, one, people, slip
+from .samples import build, dirty, fuzzy, grouped, one, people, slip, word
 
 COLUMNS = ("name", "street", "city")
 SIZE, EACH = SMALL + 1000, 100
@@ -71,3 +72,41 @@ def test_an_answer_depends_neither_on_the_limit_nor_on_the_other_rows(batch):
     assert {answer.decision for answer in answers} >= {"match", "review"}
     assert [(answer.decision, answer.candidates[:1]) for answer in fuzzy(index, asked, limit=30)] == answers
     assert [one(index, row) for row in asked] == answers
+
+
+@pytest.fixture(scope="module")
+def commonplace():
+    """Every word is common, so that many rows get as many votes as the right one."""
+    rng = random.Random(5)
+    words = [[word(rng) for _ in range(count)] for count in (12, 12, 14, 14, 10)]
+    picks = rng.sample(list(product(*words)), SIZE + 4000)
+    return [{"id": at, "name": f"{a} {b}", "street": f"{c} {d}", "city": e} for at, (a, b, c, d, e) in enumerate(picks)]
+
+
+def test_a_tie_among_common_words_is_never_a_match(commonplace):
+    rng, rows, asked = random.Random(6), list(commonplace), []
+    for row in commonplace[:300]:
+        if row["id"] % 2:
+            names, typed = (row["name"], row["name"].replace(" ", ", ")), slip(rng, row["name"])
+        else:
+            names, typed = (row["name"][:-1] + "x", row["name"][:-1] + "y"), row["name"]
+        rows[row["id"]] = row | {"name": names[0]}
+        rows.append(row | {"id": -1 - row["id"], "name": names[1]})
+        asked.append(row | {"name": typed})
+    answers = fuzzy(build(rows), asked)
+    assert [row for row, answer in zip(asked, answers, strict=True) if answer.decision == "match"] == []
+
+
+def test_equal_rows_of_common_words_are_grouped():
+    rng = random.Random(7)
+    picks = rng.sample(list(product(*([word(rng) for _ in range(6)] for _ in range(7)))), SIZE)
+    rows = [
+        {"id": at, "name": " ".join(p[:2]), "street": " ".join(p[2:5]), "city": " ".join(p[5:])}
+        for at, p in enumerate(picks)
+    ]
+    for row in rows[:100]:
+        rows.append(row | {"id": -1 - row["id"], "name": row["name"].replace(" ", ", ")})
+        # A close neighbour ends the search before the loose tier.
+        rows.append(row | {"id": SIZE + row["id"], "name": row["name"].replace(" ", "")})
+    groups = grouped(rows, min_similarity=1.0)
+    assert [key for key in range(100) if groups[key][0] != groups[-1 - key][0]] == []
