@@ -9,6 +9,7 @@ Sets up .venv when that is needed, then runs a task and passes it the arguments.
   benchmark  Likewise beside its peers
   following  the benchmark of an index that follows a PostgreSQL table
   pipelines  the benchmark of pipelines and file formats
+  replicas   the benchmark of several workers and servers
   soak       20 minutes of mixed work on two replicas, with random kills
 """
 
@@ -34,6 +35,7 @@ TASKS = {
     "benchmark": [["benchmarks"]],
     "following": [["benchmarks.following"]],
     "pipelines": [["benchmarks.pipelines"]],
+    "replicas": [["benchmarks.replicas"]],
     "soak": [["benchmarks.soak"]],
 }
 
