@@ -1,3 +1,3 @@
 """The service and the command line around the matching engine."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
