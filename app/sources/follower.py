@@ -16,7 +16,7 @@ from dataclasses import dataclass, field, replace
 import msgspec
 
 from app.catalog import Catalog, Entry
-from app.errors import Conflict, Unavailable, trace
+from app.errors import Conflict, NotFound, Unavailable, trace
 from app.limits import Limits
 from app.memory import release_memory
 from app.pushed import DISCARDED_BY_SOURCE
@@ -247,7 +247,8 @@ class Follower:
                 raise _Stopped
             del self._requests[: len(requests)]
         # An outage says nothing of the source, and for a manual index no later round would take that back.
-        if not (isinstance(outcome, DatabaseDown) and self.reader.source.sync == "manual"):
+        passing = isinstance(outcome, DatabaseDown) and self.reader.source.sync == "manual"
+        if not (passing or isinstance(outcome, NotFound)):
             self._note(before, None if isinstance(outcome, Entry) else str(outcome))
         for request in requests:
             request.settle(outcome)
