@@ -25,6 +25,8 @@ _NO_ENTITIES = np.empty(0, np.uint64)
 _TINY = 200
 """So few rows cannot show whether first names are unreliable here, or tell twins apart."""
 _MOST_FOR_TWINS = 0.01
+_MANY_COLUMNS, _UNLIKE = 8, 0.2
+"""The network sums over the columns, and in many long ones mere chance adds up to a match."""
 
 
 def _other_person(evidence: Floats, profile: Profile) -> Flags:
@@ -99,6 +101,8 @@ class Batch:
                 rescore(self.plan, queries, inputs, others, found.similarities)
             similarity, held = np.empty(len(right)), np.empty(len(right), np.bool_)
             pass_all(self.plan.columns, found.similarities, least, similarity, held)
+            if len(self.plan.names) > _MANY_COLUMNS:
+                chance[similarity < _UNLIKE] = 0
             compared = (found.evidence[:, :, Cell.COMPARED] * judge.shares).mean(axis=1)
             left = (start + inputs).astype(np.int32)
             return Pairs(left, right.astype(np.int32), chance.astype(np.float32), similarity, held, compared)

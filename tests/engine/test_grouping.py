@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from .samples import grouped, named, people, slip
+from .samples import grouped, named, people, slip, word
 
 THRESHOLDS = [None, 0.6, 0.8, 0.95]
 
@@ -71,3 +71,13 @@ def test_blank_rows_stay_alone(least):
     assert [groups[key][0] for key in range(6)] == list(range(6))
     assert groups[6] == groups[7]
     assert grouped([], ["name"], least) == {}
+
+
+@pytest.mark.parametrize("width", [16, 60])
+def test_rows_of_many_long_columns_are_not_grouped_by_chance(width):
+    rng, columns = random.Random(1), [f"c{at}" for at in range(width)]
+    rows = [{"id": at} | {name: " ".join(word(rng) for _ in range(50)) for name in columns} for at in range(10)]
+    rows.append(rows[0] | {"id": 10, "c0": slip(rng, rows[0]["c0"])})
+    groups = grouped(rows, columns)
+    assert groups[0][0] == groups[10][0]
+    assert len({leader for leader, _ in groups.values()}) == 10
