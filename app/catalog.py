@@ -28,8 +28,6 @@ from indexes.index import Index
 from indexes.keys import check_keys
 from indexes.table import Table
 
-__all__ = ["Catalog", "Entry"]
-
 log = logging.getLogger("likewise")
 
 _MOST_CHANGES = 64

@@ -11,13 +11,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app.access import RULES
 from app.auth import CALLER, LOCAL, callers, refuse_foreign
 from app.counting import count_request
+from app.errors import Gone
 from app.logs import REQUEST_ID
 from app.settings import ApiKey
 
 ROUTE = "likewise.route"
 """In the scope, the method and the pattern of the path. The path itself may hold a row's key."""
 HEADERS = "likewise.headers"
-"""In the scope, the last value of each header as the client sent it."""
+"""In the scope, the last value of each header."""
 
 log = logging.getLogger("likewise")
 
@@ -25,7 +26,6 @@ _SAFE_ID = re.compile(rb"[A-Za-z0-9._:/+=@|-]{1,128}")
 _SLOW_NANOSECONDS = 10**9
 _CHANGES = {route for route, rule in RULES.items() if rule in ("write", "admin") or route.endswith("/run")}
 _PROBES = ("GET /healthz", "GET /readyz")
-_UNANSWERED = 499
 
 
 class Front:
@@ -34,7 +34,7 @@ class Front:
         self._logs_all = log.isEnabledFor(logging.DEBUG)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        began, status, headers = perf_counter_ns(), _UNANSWERED, dict(scope["headers"])
+        began, status, headers = perf_counter_ns(), Gone.status, dict(scope["headers"])
         scope[HEADERS], request_id = headers, headers.get(b"x-request-id")
         if request_id is None or not _SAFE_ID.fullmatch(request_id):
             request_id = b"%016x" % getrandbits(64)

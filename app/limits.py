@@ -43,6 +43,9 @@ class Limits(Model):
             what = Limits.model_fields[name].description
             raise error(f"{place}The limit is {most:,} {what}. Stay within it, or change the setting limits.{name}.")
 
+    def check_answer(self, size: int) -> None:
+        self.check("decoded_bytes", size, "The answer would be too large. ")
+
     def check_shape(self, rows: int, columns: int, text: int = 0) -> None:
         """Call this before making a table: a few wide rows among many narrow ones would fill the memory with nulls.
 

@@ -38,7 +38,6 @@ from indexes.table import Table
 Asked = TypeVar("Asked", bound=ExactOptions | FuzzyOptions)
 
 _BYTES_AT_ONCE = 64 << 20
-_LARGE_ANSWER = "The answer would be too large. "
 
 
 def look_up(
@@ -97,7 +96,7 @@ def find_matches(
     if len(matches.rows) > FEW_CANDIDATES:
         # An answer repeats a stored row each time that it is found.
         size = int(stored_sizes(index, matches.rows).sum())
-        limits.check("decoded_bytes", size, _LARGE_ANSWER)
+        limits.check_answer(size)
         expect_answer(size)
     return matches
 
@@ -188,7 +187,7 @@ def surviving(rows: Table, rules: Mapping[str, Survival], groups: Groups, limits
         if rule != "representative":
             np.maximum.at(longest, groups.representative, longest.copy())
         size += int(longest[groups.representative].sum())
-    limits.check("decoded_bytes", size, _LARGE_ANSWER)
+    limits.check_answer(size)
     need("work", READING * size, more=True)
     return clean_values(rows, rules, groups)
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow.compute as pc
 
-from app.catalog import Catalog, Entry
+from app.catalog import Catalog
 from app.columns import adopt, locate
+from app.entry import Entry
 from app.errors import Conflict, NotFound
 from app.formats.json_reader import read_key
 from app.formats.upload import Upload

@@ -12,9 +12,9 @@ from msgspec import Meta, Struct
 
 from app import __version__
 from app.admission import need
-from app.catalog import Entry
 from app.columns import fold, known_name
 from app.decisions.verdicts import Verdicts
+from app.entry import Entry
 from app.errors import NotFound, TooLarge
 from app.estimates import PYTHON_VALUE, READING
 from app.formats.json_answers import encode, keys_of
@@ -182,7 +182,7 @@ class Reconciler:
     def _values(self, rows: Ints, names: Sequence[str]) -> list[Json]:
         """An answer repeats a stored row each time that it is asked for."""
         size = int(stored_sizes(self._index, rows[rows >= 0]).sum()) * max(Counter(names).values(), default=0)
-        self._limits.check("decoded_bytes", size, "The answer would be too large. ")
+        self._limits.check_answer(size)
         need("work", READING * (size + PYTHON_VALUE * len(rows) * len(names)), more=True)
         return self._index.take(rows, list(dict.fromkeys(names))).to_rows()
 

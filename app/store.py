@@ -149,20 +149,18 @@ class Store:
 
     def snapshot(self, record: Record) -> Table:
         in_use = select(indexes.c.name).where(indexes.c.snapshot == record.snapshot)
-        query = select(snapshots.c.data).where(snapshots.c.snapshot == record.snapshot).order_by(snapshots.c.part)
         with self.reading() as connection:
             if not connection.execute(in_use).first():
                 raise Overtaken
-            parts = connection.execute(query).scalars().all()
+            parts = _snapshot_parts(connection, record.snapshot)
         if not parts:
             raise Unavailable("Its rows are missing from the service's database.")
         return decode_parts(parts)
 
     def staged(self, snapshot: str, count: int) -> Table:
         """A snapshot of so many parts that no index need use yet."""
-        query = select(snapshots.c.data).where(snapshots.c.snapshot == snapshot).order_by(snapshots.c.part)
         with self.reading() as connection:
-            parts = connection.execute(query).scalars().all()
+            parts = _snapshot_parts(connection, snapshot)
         if len(parts) != count:
             raise Overtaken
         return decode_parts(parts)
@@ -246,6 +244,11 @@ class Store:
             connection.execute(snapshots.delete().where(snapshots.c.snapshot == record.snapshot))
             using = select(job_indexes.c.job).where(job_indexes.c.name == record.name)
             connection.execute(jobs.update().where(jobs.c.id.in_(using)), {"deleted": True, "retry_key": None})
+
+
+def _snapshot_parts(connection: Sql, snapshot: str) -> Sequence[bytes]:
+    query = select(snapshots.c.data).where(snapshots.c.snapshot == snapshot).order_by(snapshots.c.part)
+    return connection.execute(query).scalars().all()
 
 
 def _record(row: Any) -> Record:

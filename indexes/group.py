@@ -33,7 +33,7 @@ def group(
         return Groups(np.empty(0, np.int64), np.empty(0))
     batch, least = Batch(rows, comparison), float(min_similarity or 0)
     outline, copies = batch.outline, batch.forms.alive
-    free = _telling(batch, outline, min_similarity is not None)
+    free = _telling(batch, min_similarity is not None)
     leaders, scores = np.arange(batch.size), np.ones(batch.size)
     joinable, pairs = free.copy(), batch.pairs(least, progress=progress)
     usable = outline.numerals[pairs.left] == outline.numerals[pairs.right]
@@ -83,9 +83,9 @@ def _close_enough(pairs: Pairs) -> Flags:
     return pairs.held & ((pairs.compared > 0.5) | (pairs.chance >= _LIKELY))
 
 
-def _telling(batch: Batch, outline: Outline, by_threshold: bool) -> Flags:
+def _telling(batch: Batch, by_threshold: bool) -> Flags:
     """The forms that can be grouped. Copies of a row that is mostly blank need not be one thing."""
-    complete, repeated = outline.filled == len(batch.plan.names), batch.forms.alive > 1
+    complete, repeated = batch.outline.filled == len(batch.plan.names), batch.forms.alive > 1
     same = batch.pairs(0.0, np.where(repeated & ~complete, np.arange(batch.size), -1))
     telling: Flags = complete | ~repeated
     telling[same.left] = _close_enough(same) if by_threshold else same.chance >= _LIKELY

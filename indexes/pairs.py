@@ -66,9 +66,9 @@ class Batch:
         self.outline = outline(self.forms, self.plan.columns)
         fuzzy = int(np.count_nonzero(~self.plan.columns["exact"]))
         self._rows, self._effort = rows, grouping_effort(self.size, fuzzy)
-        self._familiar = (
-            self.outline.familiar[: self.size * is_easy_batch(self.size, fuzzy)].clip(0, 255).astype(np.uint8)
-        )
+        self._familiar = np.empty(0, np.uint8)
+        if is_easy_batch(self.size, fuzzy):
+            self._familiar = self.outline.familiar.clip(0, 255).astype(np.uint8)
 
     def rivals(self, start: int, stop: int, partners: Ints | None = None) -> Iterator[tuple[int, Rivals]]:
         """Search for some forms' neighbours, or compare each only with its partner, where that is not -1."""

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app import pushed
-from app.catalog import Entry
 from app.columns import fold
 from app.decisions.applying import apply
 from app.decisions.inputs import Normaliser
+from app.entry import Entry
 from app.errors import Conflict
 from app.formats.upload import Held
 from app.frame import STRING, Frame, Series

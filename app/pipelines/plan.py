@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from app.catalog import Entry
 from app.columns import find_name, fold, known_name
 from app.decisions.verdicts import Verdicts
+from app.entry import Entry
 from app.errors import NotFound
 from app.limits import Limits
 from app.operations import about, resolve_on

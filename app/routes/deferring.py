@@ -20,6 +20,7 @@ from app.auth import Caller, caller
 from app.errors import Conflict, Malformed, NotFound, Overloaded, Unavailable
 from app.formats.compression import compress_pieces
 from app.formats.media import FILES, JSON
+from app.front import HEADERS
 from app.jobs.records import Job, State
 from app.jobs.running import Running
 from app.options import FileOutput, parse_options
@@ -181,7 +182,8 @@ def _replayed(request: Request, body: BinaryIO, running: Running | None) -> Requ
     headers = [header for header in request.scope["headers"] if header[0] != b"accept-encoding"]
     in_background = running if prefers_async(request) else None
     save_ahead = running.save_ahead if running and running.job.retry_key else None
-    return Request({**request.scope, "headers": headers, JOB: in_background, SAVE_AHEAD: save_ahead}, read)
+    own = {"headers": headers, HEADERS: dict(headers), JOB: in_background, SAVE_AHEAD: save_ahead}
+    return Request({**request.scope, **own}, read)
 
 
 async def result_of(job: Job, request: Request, service: Service) -> Response:
@@ -192,6 +194,6 @@ async def result_of(job: Job, request: Request, service: Service) -> Response:
         raise Conflict(f"The job is {job.state}. Ask again when GET /v1/jobs/{job.id} says that it is done.")
     headers = msgspec.json.decode(job.headers or "{}", type=dict[str, str])
     size, pieces = await asyncio.to_thread(service.jobs.records.shelf.read, job.id, "result")
-    if wants_gzip(dict(request.scope["headers"]), headers["content-type"]) and size >= _PIECE:
+    if wants_gzip(request.scope[HEADERS], headers["content-type"]) and size >= _PIECE:
         return StreamingResponse(compress_pieces(pieces), headers=headers | {"content-encoding": "gzip"})
     return StreamingResponse(pieces, headers=headers | {"content-length": str(size)})

@@ -17,7 +17,7 @@ from starlette.types import Receive, Scope, Send
 
 from app.access import RULES, Rule, refusal, sees_pipeline
 from app.auth import caller
-from app.errors import NotFound, status_of, trace
+from app.errors import Gone, NotFound, status_of, trace
 from app.front import HEADERS, ROUTE
 from app.options import NoOptions
 from app.pipelines.steps import Pipeline
@@ -107,7 +107,7 @@ class Resource:
                 log.error("%s: %s", endpoint.route, error)
             return problem(status_of(error), str(error))
         except ClientDisconnect:
-            return problem(499, "The body was cut off. Send it again.")
+            return problem(Gone.status, "The body was cut off. Send it again.")
         except Exception as error:
             # The route's pattern and not the request's path, which may hold a key.
             log.error("%s failed: %s", endpoint.route, trace(error))

@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from app.access import check_definition
 from app.auth import Caller, caller
-from app.catalog import Entry
+from app.entry import Entry
 from app.options import IndexDefinition, Refresh
 from app.routes.endpoint import Endpoint
 from app.routes.receiving import receive, refuse_options

@@ -3,8 +3,8 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
-from app.catalog import Entry
 from app.counting import count_decisions
+from app.entry import Entry
 from app.formats.answers import lookup_answer
 from app.formats.json_answers import LookupAnswer
 from app.operations import look_up

@@ -19,6 +19,7 @@ from app.formats.files import open_file
 from app.formats.json_reader import JsonPairs, JsonRows, check_options, split_body
 from app.formats.media import CSV, FILES, JSON
 from app.formats.upload import Upload
+from app.front import HEADERS
 from app.jobs.receipts import SaveAhead
 from app.jobs.running import Running
 from app.limits import Limits
@@ -97,10 +98,7 @@ def follow(request: Request, service: Service, call: Call[Any]) -> None:
 
 def stated_body(request: Request, limits: Limits, tables: Sequence[str]) -> tuple[str, str | None, str]:
     """The body's media type and character set, and the name of the limit on its size."""
-    return _stated(dict(request.scope["headers"]), limits, tables)
-
-
-def _stated(headers: dict[bytes, bytes], limits: Limits, tables: Sequence[str]) -> tuple[str, str | None, str]:
+    headers = request.scope[HEADERS]
     media_type, charset = _content_type(headers.get(b"content-type", b""))
     if media_type not in body_types(tables):
         if tables or b"transfer-encoding" in headers or headers.get(b"content-length", b"0") != b"0":
@@ -118,8 +116,8 @@ def _stated(headers: dict[bytes, bytes], limits: Limits, tables: Sequence[str]) 
 async def _receive(
     request: Request, service: Service, limits: Limits, model: type[Options], tables: Sequence[str]
 ) -> Call[Options]:
-    headers = dict(request.scope["headers"])
-    media_type, charset, limit = _stated(headers, limits, tables)
+    headers = request.scope[HEADERS]
+    media_type, charset, limit = stated_body(request, limits, tables)
     data = await _body(request, service, limit, headers)
     packed = is_gzip(data)
     if not packed and headers.get(b"content-encoding", b"identity").lower() != b"identity":

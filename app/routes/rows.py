@@ -10,7 +10,7 @@ from starlette.responses import Response
 
 from app import pushed
 from app.auth import caller
-from app.catalog import Entry
+from app.entry import Entry
 from app.formats.json_answers import Row
 from app.jobs.receipts import Receipt
 from app.options import Replace, Upsert

@@ -12,6 +12,7 @@ from app.errors import NotAcceptable
 from app.formats.compression import compress_pieces
 from app.formats.json_answers import encode
 from app.formats.media import FILES, JSON, PARQUET, XLSX
+from app.front import HEADERS
 from app.options import FileOutput, refuse_file_options
 from app.responses import Pieces
 
@@ -61,7 +62,7 @@ class Reply:
     """
 
     def __init__(self, request: Request, options: FileOutput | None = None, sent: str = JSON) -> None:
-        headers = dict(request.scope["headers"])
+        headers = request.scope[HEADERS]
         self.form = JSON if options is None else _choose(headers.get(b"accept", b"").decode("latin-1"), sent)
         self.flat = self.form != JSON
         self._gzip = wants_gzip(headers, self.form)

@@ -15,7 +15,8 @@ from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from app.catalog import Catalog, Entry
+from app.catalog import Catalog
+from app.entry import Entry
 from app.errors import Conflict, NotFound, Unavailable, trace
 from app.limits import Limits
 from app.memory import release_memory
@@ -205,13 +206,12 @@ class Follower:
         """No other process knows of this fault, and so none would clear it."""
         return interval is not None and self._own_fault is not None
 
-    def _take_lead(self) -> bool:
+    def _take_lead(self) -> None:
         if self._lead and not self._lead.held:
             self._give_up_lead()
         if not self._lead and not self._catalog.store.outage:
             with suppress(LikewiseError):
                 self._lead = self._catalog.store.turns.claim(*lead_of(self._record))
-        return self._lead is not None
 
     def _give_up_lead(self) -> None:
         lead, self._lead = self._lead, None

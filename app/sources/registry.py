@@ -9,7 +9,8 @@ from dataclasses import replace
 from functools import partial
 
 from app import pushed
-from app.catalog import Catalog, Entry
+from app.catalog import Catalog
+from app.entry import Entry
 from app.errors import Conflict, Unavailable
 from app.options import IndexDefinition, Source
 from app.settings import Settings
