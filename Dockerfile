@@ -5,7 +5,7 @@ FROM ${BASE} AS build
 RUN python3 -m venv /opt/likewise
 COPY . /source
 RUN /opt/likewise/bin/pip install --no-cache-dir --disable-pip-version-check /source
-RUN LIKEWISE_CACHE_DIR=/opt/likewise/kernels /opt/likewise/bin/python -c "from indexes.warm import warm_up; warm_up()" \
+RUN LIKEWISE_CACHE_DIR=/opt/likewise/kernels /opt/likewise/bin/python -c "from likewise_engine.warm_up import warm_up; warm_up()" \
     && /opt/likewise/bin/python -c "import uuid; print(uuid.uuid4())" > /opt/likewise/build-id \
     && cp /source/scripts/entrypoint.py /opt/likewise/ \
     && chmod -R a+rX /opt/likewise

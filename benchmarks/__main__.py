@@ -67,7 +67,7 @@ def _peer(name: str, workload: Workload, seconds: float, scratch: Path) -> Measu
 
 def _compile(scratch: Path) -> None:
     """The first start on a machine compiles the kernels, and would be measured with the compiler's time and memory."""
-    with serve("app", "serve", "--data-dir", str(scratch)):
+    with serve("likewise", "serve", "--data-dir", str(scratch)):
         pass
 
 

@@ -32,7 +32,7 @@ def measure(workload: Workload, scratch: Path) -> Figures:
 
 def _run(*arguments: str | Path) -> tuple[bytes, float]:
     def once() -> bytes:
-        command = [sys.executable, "-m", "app", *map(str, arguments)]
+        command = [sys.executable, "-m", "likewise", *map(str, arguments)]
         done = subprocess.run(command, cwd=ROOT, env=default_settings(), capture_output=True)
         if done.returncode:
             raise RuntimeError(f"likewise {arguments[0]} failed:\n{done.stderr.decode(errors='replace')}")

@@ -105,7 +105,7 @@ def measure(workload: Workload, seconds: float, scratch: Path) -> dict[str, str]
         config.write_text(f'data_dir = "data"\nconnections.shop.url = "{url}"')
         source = {"connection": "shop", "table": "customers", "sync": "triggers"}
         definition = json.dumps({"columns": workload.columns, "source": source}).encode()
-        with serve("app", "serve", "--config", str(config)) as server, ThreadPoolExecutor(1) as beside:
+        with serve("likewise", "serve", "--config", str(config)) as server, ThreadPoolExecutor(1) as beside:
             _, loading = timed(lambda: server.call("PUT", _INDEX, definition))
             _look_up(server, workload, seconds / 30)
             at_rest, _ = _look_up(server, workload, seconds / 4)
@@ -141,7 +141,7 @@ def measure_writers(seconds: float, scratch: Path) -> dict[str, str]:
             _output("psql", url, "-c", "DROP TABLE IF EXISTS customers; CREATE TABLE customers (id serial, name text)")
             if flags is not None:
                 command = ["triggers", "sql", "--config", config, "shop", "customers", "--key", "id", *flags]
-                _output("psql", url, "-v", "ON_ERROR_STOP=1", text=_output(sys.executable, "-m", "app", *command))
+                _output("psql", url, "-v", "ON_ERROR_STOP=1", text=_output(sys.executable, "-m", "likewise", *command))
             for clients in (1, 8):
                 report = _output("pgbench", url, "-n", "-f", insert, "-c", clients, "-T", math.ceil(seconds / 20))
                 rates[clients, way].append(float(report.partition("tps = ")[2].split()[0]))

@@ -24,7 +24,7 @@ def load_records(folder: Path) -> pa.Table:
 def measure(records: pa.Table, scratch: Path) -> Figures:
     rows = records.drop_columns("entity")
     path = "/v1/group?" + urlencode({"key": "id", "columns": ",".join(rows.column_names[1:])})
-    with serve("app", "serve", "--data-dir", str(scratch)) as server:
+    with serve("likewise", "serve", "--data-dir", str(scratch)) as server:
         answer, seconds = send(server, "POST", path, rows)
     return {
         figures.GROUPING: seconds,

@@ -17,7 +17,7 @@ PARTS = ("lookups", "latency", "exact", "restart")
 
 def measure(workload: Workload, scratch: Path, parts: Collection[str], seconds: float) -> tuple[Measured, Figures]:
     """Likewise's figures, and the empty route's."""
-    command, queries = ("app", "serve", "--data-dir", str(scratch)), workload.as_table(workload.queries)
+    command, queries = ("likewise", "serve", "--data-dir", str(scratch)), workload.as_table(workload.queries)
     ours, empty = Measured(), Figures()
     with serve(*command) as server:
         ours.figures[figures.BUILD] = client.build(server, workload, workload.table)

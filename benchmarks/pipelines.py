@@ -19,19 +19,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from app.formats import media
-from app.formats.files import open_file, write_file
-from app.formats.upload import Upload
-from app.frame import Frame
-from app.limits import Limits
-from app.options import parse_options
-from app.pipelines.local import opened
-from app.pipelines.steps import Pipeline, Run
-from app.settings import Settings
 from benchmarks.customers import write_customers
 from benchmarks.figures import timed
 from benchmarks.server import Server, serve
-from indexes.warm import warm_up
+from likewise.cli.local_run import opened
+from likewise.config.settings import Settings
+from likewise.formats import media
+from likewise.formats.files import open_file, write_file
+from likewise.formats.upload import Upload
+from likewise.limits.caps import Limits
+from likewise.options import parse_options
+from likewise.pipelines.steps import Pipeline, Run
+from likewise.tables.frame import Frame
+from likewise_engine.warm_up import warm_up
 
 Line = tuple[str, str]
 
@@ -128,7 +128,7 @@ def _lookups(reference: int, rows: int, scratch: Path) -> Iterator[Line]:
         {"lookup": {"index": "benchmark", "on_review": "continue"}},
         {"fuzzy_lookup": {"index": "benchmark"}},
     ]
-    with serve("app", "serve", "--data-dir", str(scratch / "data")) as server:
+    with serve("likewise", "serve", "--data-dir", str(scratch / "data")) as server:
         server.call("PUT", _INDEX, json.dumps({"key": "id", "columns": columns}).encode())
         server.call("PUT", f"{_INDEX}/rows", (scratch / "reference.csv.gz").read_bytes(), media.CSV)
         server.call("PUT", "/v1/pipelines/benchmark", json.dumps({"steps": steps}).encode())

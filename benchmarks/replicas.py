@@ -53,7 +53,7 @@ def _measure(folder: Path, workload: Workload, requests: int) -> list[list[str]]
         (folder / "shared.toml").write_text(f'database = "{stack.enter_context(postgres()).url()}"')
 
         def start(name: str, *arguments: str) -> Server:
-            return stack.enter_context(serve("app", "serve", "--data-dir", str(folder / name), *arguments))
+            return stack.enter_context(serve("likewise", "serve", "--data-dir", str(folder / name), *arguments))
 
         shared = "--config", str(folder / "shared.toml")
         servers = [start("one"), start("workers", "--workers", "2"), start("first", *shared)]

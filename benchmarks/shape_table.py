@@ -24,7 +24,7 @@ _NOTE = (
 def measure(shapes: Sequence[Shape], sizes: Sequence[int], peers: Sequence[str], cache: Path, seconds: float) -> str:
     systems = [cell for name in ("Likewise", *peers) for cell in (f"{name}, lookups/s", "Top 1")]
     lines = [["", "Rows", *systems, "Times the fastest", "Times the fastest as accurate"]]
-    with tempfile.TemporaryDirectory() as data, serve("app", "serve", "--data-dir", data) as server:
+    with tempfile.TemporaryDirectory() as data, serve("likewise", "serve", "--data-dir", data) as server:
         for shape in shapes:
             for rows in sizes:
                 workload = shape.workload(cache, rows)

@@ -53,7 +53,16 @@ class Replica:
         self.kills, self.up = 0, False
 
     def start(self) -> None:
-        command = [sys.executable, "-m", "app", "serve", "--port", str(self._port), "--data-dir", str(self.data_dir)]
+        command = [
+            sys.executable,
+            "-m",
+            "likewise",
+            "serve",
+            "--port",
+            str(self._port),
+            "--data-dir",
+            str(self.data_dir),
+        ]
         settings = default_settings() | {"LIKEWISE_DATABASE": self._database}
         with self.log.open("ab") as log:
             self._process = subprocess.Popen(command, cwd=ROOT, env=settings, stdout=log, stderr=log)

@@ -29,7 +29,7 @@ PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 # Each holds all that the earlier ones do.
 TARGETS = [".", ".[dev]", ".[dev,benchmarks]"]
 TASKS = {
-    "demo": [["app", "serve", "--demo"]],
+    "demo": [["likewise", "serve", "--demo"]],
     "test": [["scripts.databases"], ["scripts.browser"], ["scripts.java"], ["pytest"]],
     "check": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]],
     "benchmark": [["benchmarks"]],

@@ -13,7 +13,8 @@ from pathlib import Path
 import httpx
 
 ROOT = Path(__file__).parent.parent
-COMMAND = [sys.executable, "-P", "-m", "app"]
+SOURCES = os.pathsep.join(str(ROOT / folder) for folder in ("app", "indexes", ""))
+COMMAND = [sys.executable, "-P", "-m", "likewise"]
 CSV = {"Content-Type": "text/csv"}
 ASYNC = {"Prefer": "respond-async"}
 PATIENCE = 600
@@ -23,7 +24,7 @@ PATIENCE = 600
 def environment(**variables):
     """The checkout's code, and none of the settings of whoever runs the tests."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith("LIKEWISE_") or k == "LIKEWISE_CACHE_DIR"}
-    return kept | {"PYTHONPATH": str(ROOT)} | variables
+    return kept | {"PYTHONPATH": SOURCES} | variables
 
 
 def likewise(*arguments, env=None, **options):

@@ -10,10 +10,10 @@ import httpx
 import pytest
 from servers import ASYNC, CSV, finished, likewise, refusal, serve
 
-from app.access import RULES
-from app.api import ENDPOINTS, UNDESCRIBED, routed
-from app.front import Front
-from app.routes.endpoint import Endpoint, Resource, resources
+from likewise.http.access import RULES
+from likewise.http.application import ENDPOINTS, UNDESCRIBED, routed
+from likewise.http.endpoint import Endpoint, Resource, resources
+from likewise.http.middleware import Front
 
 ROLES = ("read", "write", "admin")
 ROWS = [{"id": 1, "name": "Ada Byron"}, {"id": 2, "name": "Grace Hopper"}]
@@ -64,7 +64,7 @@ def test_every_route_has_a_rule():
             routes |= {endpoint.route for endpoint in route.app.endpoints.values()}
         else:
             routes |= {f"{method} {route.path}" for method in getattr(route, "methods", {"GET"}) - {"HEAD"}}
-    assert routes == set(RULES), "Each route needs a line in app/access.py, and each line a route."
+    assert routes == set(RULES), "Each route needs a line in app/likewise/http/access.py, and each line a route."
 
 
 def test_a_route_without_a_rule_is_refused_even_to_an_admin():

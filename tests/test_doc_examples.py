@@ -6,9 +6,9 @@ import pytest
 from doc_examples import fits, has_examples, run_examples
 from servers import ROOT, likewise
 
-from app.api import ENDPOINTS
-from app.limits import Limits
-from app.settings import Settings
+from likewise.config.settings import Settings
+from likewise.http.application import ENDPOINTS
+from likewise.limits.caps import Limits
 
 DOCS = ROOT / "docs"
 PAGES = [page for page in [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))] if has_examples(page)]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from servers import likewise
 
-from indexes.confidence import WEIGHTS
+from likewise_engine.model.network import WEIGHTS
 
 REFERENCE = "id,name\na,John Sward\nb,Priya Natarajan\nc,Olga Petrenko\nd,Hugo Marchetti\ne,Hugo Marchetti\n"
 SAMPLE = "id,name\n1,JOHN SWARD\n2,Priya Natarajan\n3,Olga Petrenko\n4,Hugo Marchetti\n5,Xu Qwfp\n6,Zed Vwxy\n"

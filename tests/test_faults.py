@@ -17,7 +17,7 @@ from http.client import HTTPResponse
 import httpx
 import pytest
 from databases import eventually
-from servers import ASYNC, ROOT, finished, serve
+from servers import ASYNC, ROOT, SOURCES, finished, serve
 
 INDEX = "/v1/indexes/rows"
 KEYS = 700
@@ -26,7 +26,7 @@ _versions = itertools.count(1)
 
 def killing(folder):
     """The variables for a server that `folder / "kill-after"` kills."""
-    path = os.pathsep.join(map(str, [ROOT / "tests" / "killer", ROOT]))
+    path = os.pathsep.join(map(str, [ROOT / "tests" / "killer", SOURCES]))
     return {"PYTHONPATH": path, "KILL_AFTER": str(folder / "kill-after")}
 
 

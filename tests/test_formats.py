@@ -17,8 +17,8 @@ import pytest
 import xlsxwriter
 from servers import likewise, lines, refusal, serve
 
-from app.formats.media import ARROW_FILE, ARROW_STREAM, CSV, FILES, JSON_LINES, PARQUET, TSV, XLSX
-from indexes.splitting import split_list
+from likewise.formats.media import ARROW_FILE, ARROW_STREAM, CSV, FILES, JSON_LINES, PARQUET, TSV, XLSX
+from likewise_engine.tables.json_list import split_list
 
 ROWS = [
     {"no": "007", "name": "Zoë Müller", "city": "Köln"},

@@ -13,9 +13,9 @@ import httpx
 import pytest
 from servers import CSV, likewise, refusal, serve
 
-from app.front import Front
-from app.routes.endpoint import Endpoint, Resource
-from indexes.words import MOST_CHARACTERS
+from likewise.http.endpoint import Endpoint, Resource
+from likewise.http.middleware import Front
+from likewise_engine.text.tokenise import MOST_CHARACTERS
 
 KEY = "correct-horse"
 SETTINGS = """

@@ -71,9 +71,9 @@ def test_it_installs_and_runs_beside_another_app_package(source, programs, tmp_p
     pip = [programs / "python", "-m", "pip"]
     run(*pip, "uninstall", "--yes", "likewise")
     run(*pip, "install", "--no-compile", source(tmp_path / "source"))
-    for name in ("app", "indexes"):
-        (installed,) = programs.parent.glob(f"[Ll]ib/**/site-packages/{name}")
-        assert files(installed) == files(ROOT / name)
+    for name, package in (("app", "likewise"), ("indexes", "likewise_engine")):
+        (installed,) = programs.parent.glob(f"[Ll]ib/**/site-packages/{package}")
+        assert files(installed) == files(ROOT / name / package)
         (tmp_path / name).mkdir()
         (tmp_path / name / "__init__.py").write_text("raise SystemExit('This is not Likewise')")
     (tmp_path / "known.csv").write_text("id,name\n1,Ada Byron\n2,Grace Hopper\n")

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 from databases import Session, eventually
-from servers import ASYNC, CSV, ROOT, finished, lines, refusal, serve
+from servers import ASYNC, CSV, SOURCES, finished, lines, refusal, serve
 
 ROWS = "name,city\n" + "John Sward,Redmond\nXu Qwfp,\n" * 30_000
 
@@ -120,7 +120,7 @@ def test_a_retry_gets_the_first_answer_until_it_expires(tmp_path):
 
 CRASH = """
 import os
-from app.jobs.running import Running
+from likewise.jobs.running import Running
 
 def save(self, response, save=Running.save):
     if self.saved:
@@ -147,7 +147,7 @@ def test_a_retry_after_a_crash_around_the_commit_writes_once_and_says_so(tmp_pat
     source = {"source": {"connection": "shop", "table": "members", "sync": "manual"}} if way == "table" else {}
     path = f"{index}/rows" if way == "rows" else "/v1/pipelines/members/run"
     request = {"json": {"rows": [{"name": "Ada Byron"}, {"name": "Bo"}]}, "headers": {"Idempotency-Key": "night-1"}}
-    with serve(tmp_path, PYTHONPATH=os.pathsep.join(map(str, [tmp_path, ROOT])), **variables) as server:
+    with serve(tmp_path, PYTHONPATH=os.pathsep.join(map(str, [tmp_path, SOURCES])), **variables) as server:
         server.call("PUT", index, {"columns": ["name"], **source})
         steps = [{"lookup": {"index": "members"}}, {"insert": {"index": "members"}}]
         server.call("PUT", "/v1/pipelines/members", {"steps": steps})

@@ -16,8 +16,8 @@ import pytest
 from capped import LOOKUP, MIB, begin, capped_server, within
 from servers import CSV, ROOT, environment, lines, refusal
 
-from app.formats.media import ARROW_STREAM, JSON, JSON_LINES, PARQUET, XLSX
-from app.limits import Limits
+from likewise.formats.media import ARROW_STREAM, JSON, JSON_LINES, PARQUET, XLSX
+from likewise.limits.caps import Limits
 
 TEXT = "text/csv"
 
@@ -347,5 +347,5 @@ def test_the_manual_has_every_limit():
 
 
 def test_the_settings_are_read_before_the_kernels_look_for_their_cache():
-    code = "import sys, app.settings; sys.exit('indexes.jit' in sys.modules)"
+    code = "import sys, app.settings; sys.exit('likewise_engine.runtime.jit' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], env=environment()).returncode == 0

@@ -11,7 +11,7 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 from servers import ASYNC, CSV, ROOT, finished, refusal, serve
 
-from app.tally import Tally
+from likewise.service.shared_counters import Tally
 
 ROWS = [{"id": 1, "name": "Ada Byron"}, {"id": 2, "name": "Omar Haddad"}, {"id": 3, "name": "Omar Haddad"}]
 ONE = {"rows": [{"name": "Ada Byron"}]}

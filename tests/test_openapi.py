@@ -8,7 +8,9 @@ DOCUMENT = json.loads((ROOT / "openapi" / "openapi.json").read_text("utf-8"))
 
 
 def test_the_stored_document_is_the_served_one(server):
-    assert server.call("GET", "/openapi.json") == DOCUMENT, "Run: python -m app.api > openapi/openapi.json"
+    assert server.call("GET", "/openapi.json") == DOCUMENT, (
+        "Run: python -m likewise.http.application > openapi/openapi.json"
+    )
 
 
 def test_the_document_is_valid_and_complete():

@@ -12,8 +12,8 @@ import pytest
 from capped import LOOKUP, MIB, PERSON, begin, capped_server, processor_seconds, until, within
 from servers import ASYNC, CSV, environment, finished, lines, refusal, serve
 
-from app.budget import Budget
-from app.memory import memory_limit
+from likewise.limits.budget import Budget
+from likewise.limits.system_memory import memory_limit
 
 BATCH = b"name\n" + b"Ada Lovelace\n" * 100_000
 LONG = "/v1/indexes/many/fuzzy-lookup?exhaustive=true"
@@ -164,7 +164,7 @@ def test_workers_share_one_budget(tmp_path):
 def test_a_killed_workers_memory_is_free_again(tmp_path):
     code = """if True:
         import pathlib, sys
-        from app.budget import Budget
+        from likewise.limits.budget import Budget
         Budget(100, 2, pathlib.Path(sys.argv[1])).change(70)
         input("held")"""
     with Popen([sys.executable, "-c", code, tmp_path], env=environment(), stdin=PIPE, stdout=PIPE) as other:

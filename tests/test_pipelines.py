@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 from servers import CSV, ROOT, likewise, lines, refusal, serve
 
-from app.formats.media import PARQUET, XLSX
+from likewise.formats.media import PARQUET, XLSX
 
 
 @pytest.fixture

@@ -13,9 +13,9 @@ import pytest
 from databases import Followed, Session, eventually
 from servers import ASYNC, CSV, PATIENCE, Server, finished, likewise, lines, refusal, serve
 
-from app.options import IndexDefinition, parse_options
-from app.store import Change, Overtaken, Record, Store
-from indexes.table import Table
+from likewise.options import IndexDefinition, parse_options
+from likewise.state.store import Change, Overtaken, Record, Store
+from likewise_engine.tables.table import Table
 from scripts import databases
 
 _numbers = itertools.count()

@@ -13,7 +13,7 @@ import pytest
 from databases import Session
 from servers import ASYNC, CSV, environment, finished, likewise, serve
 
-from app.formats.media import PARQUET, XLSX
+from likewise.formats.media import PARQUET, XLSX
 
 ROW = {"id": "canary-1", "name": "Canary Person", "born": "canary-day"}
 INDEX = "/v1/indexes/people"
@@ -185,8 +185,8 @@ def test_bad_settings(tmp_path, postgres, settings):
 def test_what_python_and_libraries_report_is_logged_without_its_values():
     program = """if True:
         import asyncio, logging, threading, warnings
-        from app.logs import start_logging
-        from app.settings import Settings
+        from likewise.config.logs import start_logging
+        from likewise.config.settings import Settings
 
         start_logging(Settings())
         value = "can" + "ary"

@@ -7,7 +7,7 @@ from capped import MIB, begin, until
 from servers import CSV, lines, refusal, serve
 from test_monitoring import scrape
 
-from app import admission, budget
+from likewise.limits import budget, claims
 
 ROWS = [{"id": at, "name": f"Person {at}", "note": "x" * (MIB if at == 1 else 1)} for at in range(2000)]
 HEAVY = b"name\n" + b"Person 1\n" * 150
@@ -66,7 +66,7 @@ def test_work_gets_the_stated_share(monkeypatch, container, workers, work):
 
 def test_a_huge_build_in_the_background_leaves_room_for_small_calls(monkeypatch):
     shared = budget.Budget(100 * MIB, 1, None)
-    monkeypatch.setattr(admission, "_budget", shared)
-    with admission.building(500 * MIB):
-        admission.Claim(shared).need("rows", MIB)
+    monkeypatch.setattr(claims, "_budget", shared)
+    with claims.building(500 * MIB):
+        claims.Claim(shared).need("rows", MIB)
     assert shared.taken == MIB

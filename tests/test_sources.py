@@ -9,8 +9,8 @@ from databases import Followed, Session, eventually
 from servers import likewise, refusal, serve
 from sqlalchemy.dialects import mssql
 
-from app.sources.reader import select_all
-from app.sources.tables import TableName
+from likewise.databases.describe import TableName
+from likewise.sources.reader import select_all
 from scripts.databases import PASSWORD
 
 DIALECTS = ["postgresql", "sqlite", "mysql"]

@@ -21,12 +21,12 @@ from conftest import PEOPLE
 from engine import samples
 from pyspark.errors import PythonException
 from pyspark.sql import SparkSession
-from servers import ROOT, refusal, serve
+from servers import ROOT, SOURCES, refusal, serve
 
-from app.saved import read_saved
-from app.spark import look_up
-from indexes import files
-from indexes.errors import InvalidInput
+from likewise.matching.saved_index import read_saved
+from likewise.spark import look_up
+from likewise_engine import index_file
+from likewise_engine.errors import InvalidInput
 from scripts.java import java_home
 
 ARROW = "application/vnd.apache.arrow.stream"
@@ -47,7 +47,7 @@ def spark(server, tmp_path_factory):
         "spark.scheduler.minRegisteredResourcesRatio": 1,
         "spark.scheduler.maxRegisteredResourcesWaitingTime": "300s",
         "spark.cores.max": 2,
-        "spark.executorEnv.PYTHONPATH": ROOT,
+        "spark.executorEnv.PYTHONPATH": SOURCES,
         # Optimising costs these short lives more than it saves.
         "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
         "spark.executor.extraJavaOptions": "-XX:TieredStopAtLevel=1",
@@ -185,7 +185,7 @@ def test_typed_columns_and_odd_names(spark, server, name, tmp_path):
 
 
 def test_an_empty_index_and_the_services_own_weights(spark, server, customers, tmp_path):
-    weights = np.load(ROOT / "indexes" / "models" / "lookup.npy")
+    weights = np.load(ROOT / "indexes" / "likewise_engine" / "model" / "weights" / "lookup.npy")
     weights["out_bias"] -= 4
     np.save(tmp_path / "weights.npy", weights)
     table, answers = pa.table({"name": ["Jonh Sward", "Priya N"]}), []
@@ -241,7 +241,7 @@ def test_a_damaged_foreign_or_newer_file_is_refused(spark, customers, tmp_path):
 
 
 def test_executors_with_another_version_say_so(spark, server, people, tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "_writer", lambda: ["another version"])
+    monkeypatch.setattr(index_file, "_writer", lambda: ["another version"])
     found = look_up(spark.createDataFrame(PEOPLE), export(server, people, tmp_path / "saved"))
     with pytest.raises(PythonException, match="same versions"):
         found.collect()

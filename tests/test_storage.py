@@ -11,8 +11,8 @@ import httpx
 import pytest
 from servers import likewise, refusal, serve
 
-from app import schema
-from app.store import Store
+from likewise.state import schema
+from likewise.state.store import Store
 
 INDEX = "/v1/indexes/rows"
 KEYS = 1500

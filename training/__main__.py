@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from indexes.jit import Records
+from likewise_engine.runtime.arrays import Records
 from training.examples import Examples, group_examples, lookup_examples
 from training.network import batches, fit
 

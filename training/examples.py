@@ -11,16 +11,17 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from indexes.confidence import settings_of
-from indexes.definition import Comparison, Definition
-from indexes.effort import effort_for
-from indexes.index import Index
-from indexes.jit import Flags, Floats, Ints, Records, for_python
-from indexes.pairs import Batch
-from indexes.retrieve import LEVEL_BITS
-from indexes.search import Request, Rivals, search
-from indexes.standing import STANDING, Standing, fill_standing
-from indexes.table import Table
+from likewise_engine.definition import Comparison, Definition
+from likewise_engine.grouping.self_join import Batch
+from likewise_engine.index import Index
+from likewise_engine.model.candidate_features import STANDING, Standing, fill_standing
+from likewise_engine.model.network import settings_of
+from likewise_engine.retrieval.budgets import effort_for
+from likewise_engine.retrieval.search import Request, Rivals, search
+from likewise_engine.runtime.arrays import Flags, Floats, Ints, Records
+from likewise_engine.runtime.jit import for_python
+from likewise_engine.segments.items import LEVEL_BITS
+from likewise_engine.tables.table import Table
 
 _fill_standing = for_python(fill_standing)
 _KEPT_RIVALS = 7

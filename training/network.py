@@ -1,4 +1,4 @@
-"""The network of `indexes.confidence` on whole batches, with its gradients and the loop that fits it."""
+"""The network of `likewise_engine.model.network` on whole batches, with its gradients and the loop that fits it."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from indexes.confidence import WEIGHTS
-from indexes.dense import WIDTH
-from indexes.jit import Floats, Ints, Records
-from indexes.profile import CROWDING
-from indexes.standing import STANDING
+from likewise_engine.model.candidate_features import STANDING
+from likewise_engine.model.network import WEIGHTS
+from likewise_engine.model.simd_layer import WIDTH
+from likewise_engine.model.table_profile import CROWDING
+from likewise_engine.runtime.arrays import Floats, Ints, Records
 from training.examples import Examples
 
 Parameters = dict[str, Floats]

@@ -4,13 +4,13 @@ import json
 import math
 from typing import NamedTuple
 
-from indexes.definition import Comparison, Definition, ExactOptions, FuzzyOptions
-from indexes.exact import exact_lookup
-from indexes.fuzzy import fuzzy_lookup
-from indexes.group import group
-from indexes.index import Index
-from indexes.matches import DECISIONS
-from indexes.table import Table
+from likewise_engine.definition import Comparison, Definition, ExactOptions, FuzzyOptions
+from likewise_engine.grouping.group import group
+from likewise_engine.index import Index
+from likewise_engine.lookup.exact import exact_lookup
+from likewise_engine.lookup.fuzzy import fuzzy_lookup
+from likewise_engine.lookup.matches import DECISIONS
+from likewise_engine.tables.table import Table
 
 LETTERS = "abcdefghiklmnoprstuvz"
 CITIES = ["Leeds", "Porto", "Graz", "Turku", "Ghent", "Malmö", "Kraków", "Nantes"]

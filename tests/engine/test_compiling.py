@@ -7,21 +7,21 @@ from pathlib import Path
 
 import pytest
 
-from indexes import jit
-from indexes.warm import is_compiled, warm_up
+from likewise_engine.runtime import jit
+from likewise_engine.warm_up import is_compiled, warm_up
 
 EVERY_OPERATION = """
 import pathlib, random, sys
 import numpy as np, pyarrow as pa
 from numba.core.dispatcher import Dispatcher
-from indexes import files
-from indexes.compare import compare
-from indexes.table import Table
-from indexes.warm import warm_up
+from likewise_engine import index_file
+from likewise_engine.lookup.compare_pairs import compare
+from likewise_engine.tables.table import Table
+from likewise_engine.warm_up import warm_up
 from engine.samples import *
 
 def signatures():
-    modules = [module for name, module in sys.modules.items() if name.startswith("indexes.")]
+    modules = [module for name, module in sys.modules.items() if name.startswith("likewise_engine.")]
     kernels = {k for module in modules for k in vars(module).values() if isinstance(k, Dispatcher)}
     return {f"{kernel.__name__}{signature}" for kernel in kernels for signature in kernel.signatures}
 
@@ -32,8 +32,8 @@ for size in (0, 1, 400):
     rows += [dirty(rng, row) | {"id": -1 - row["id"]} for row in rows]
     for columns in (["name"], [{"name": "name", "scorer": "token_set"}, "street", {"name": "city", "match": "exact"}]):
         for entity in (None, "street"):
-            files.save(build(rows, columns, entity=entity), path, {})
-            loaded = files.load(path)[0]
+            index_file.save(build(rows, columns, entity=entity), path, {})
+            loaded = index_file.load(path)[0]
             changed = loaded.changed(Table.from_rows(people(rng, 9)), Table.from_rows([{"id": 20}]))
             for index in (loaded, changed, build(rows, columns)):
                 for asked in ([], rows[:9]):
@@ -54,7 +54,7 @@ def test_nothing_is_compiled_after_the_warm_up(tmp_path):
     warm_up()
     assert is_compiled()
     tests = Path(__file__).parents[1]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (tests.parent, tests)))}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (tests.parent / "indexes", tests)))}
     command = [sys.executable, "-X", "dev", "-c", EVERY_OPERATION, tmp_path / "index"]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, ""), done.stderr

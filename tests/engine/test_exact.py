@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from indexes.errors import UnknownColumn
+from likewise_engine.errors import UnknownColumn
 
 from .samples import build, exact, named
 

@@ -8,10 +8,10 @@ from functools import cache
 import pytest
 from rapidfuzz.distance import JaroWinkler, Levenshtein
 
-from indexes.definition import FuzzyOptions
-from indexes.errors import InvalidInput, UnknownColumn
-from indexes.fuzzy import fuzzy_lookup
-from indexes.table import Table
+from likewise_engine.definition import FuzzyOptions
+from likewise_engine.errors import InvalidInput, UnknownColumn
+from likewise_engine.lookup.fuzzy import fuzzy_lookup
+from likewise_engine.tables.table import Table
 
 from .samples import CITIES, build, dirty, fuzzy, named, one, people, slip, word
 

@@ -11,17 +11,17 @@ import pytest
 from rapidfuzz import fuzz
 from rapidfuzz.distance import OSA, Jaro, JaroWinkler, Levenshtein
 
-from indexes.align import workspace
-from indexes.cluster import Graph
-from indexes.compare import compare
-from indexes.definition import Comparison
-from indexes.distance import distance, least_edits
-from indexes.errors import InvalidInput
-from indexes.indexing import index_rows
-from indexes.keys import check_keys, file_hashes, find_rows
-from indexes.plan import plan_for
-from indexes.postings import find, item
-from indexes.table import Table
+from likewise_engine.definition import Comparison
+from likewise_engine.errors import InvalidInput
+from likewise_engine.grouping.cluster import Graph
+from likewise_engine.lookup.compare_pairs import compare
+from likewise_engine.segments.build import index_rows
+from likewise_engine.similarity.align import workspace
+from likewise_engine.tables.keys import check_keys, file_hashes, find_rows
+from likewise_engine.tables.postings import find, item
+from likewise_engine.tables.table import Table
+from likewise_engine.text.column_plan import plan_for
+from likewise_engine.text.edit_distance import distance, least_edits
 
 from .samples import plain, slip, word
 

@@ -6,7 +6,7 @@ from itertools import product
 
 import pytest
 
-from indexes.effort import SMALL
+from likewise_engine.retrieval.budgets import SMALL
 
 from .samples import build, dirty, fuzzy, grouped, one, people, slip, word
 

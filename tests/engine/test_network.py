@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from indexes.confidence import WEIGHTS, Judge, settings_of
-from indexes.evidence import EVIDENCE
-from indexes.jit import for_python
-from indexes.profile import CROWDING, Profile, Trait
-from indexes.search import Rivals
-from indexes.standing import STANDING, fill_standing
+from likewise_engine.model.candidate_features import STANDING, fill_standing
+from likewise_engine.model.network import WEIGHTS, Judge, settings_of
+from likewise_engine.model.table_profile import CROWDING, Profile, Trait
+from likewise_engine.retrieval.search import Rivals
+from likewise_engine.runtime.jit import for_python
+from likewise_engine.similarity.pair_features import EVIDENCE
 from training.network import Batch, forward, loss_and_slope
 
 

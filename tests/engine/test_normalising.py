@@ -7,10 +7,10 @@ from typing import get_args
 
 import pytest
 
-from indexes.compare import compare
-from indexes.definition import Column, Comparison, Ignorable
-from indexes.plan import plan_for
-from indexes.table import Table
+from likewise_engine.definition import Column, Comparison, Ignorable
+from likewise_engine.lookup.compare_pairs import compare
+from likewise_engine.tables.table import Table
+from likewise_engine.text.column_plan import plan_for
 
 ALL = get_args(Ignorable)
 PIECES = [

@@ -7,8 +7,8 @@ from itertools import count, islice
 import numpy as np
 import pytest
 
-from indexes import parallel
-from indexes.parallel import in_parts, in_turn, sort, use_cores
+from likewise_engine.runtime import parallel
+from likewise_engine.runtime.parallel import in_parts, in_turn, sort, use_cores
 
 PATIENCE = 60
 

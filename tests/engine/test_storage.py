@@ -8,11 +8,11 @@ import zlib
 import numpy as np
 import pytest
 
-from indexes import files
-from indexes import index as index_module
-from indexes.errors import InvalidInput, UnusableIndexFile
-from indexes.index import Index
-from indexes.table import Table
+from likewise_engine import index as index_module
+from likewise_engine import index_file
+from likewise_engine.errors import InvalidInput, UnusableIndexFile
+from likewise_engine.index import Index
+from likewise_engine.tables.table import Table
 
 from .samples import build, dirty, exact, fuzzy, people, plain
 
@@ -28,8 +28,8 @@ def test_changes_leave_what_they_leave_in_a_dictionary(key, size, monkeypatch, t
     pool = people(rng, 600)
     keys = [{"shop": "ab"[at % 2], "id": at // len(key)} for at in range(600)]
     twin = {at: pool[at] | keys[at] for at in range(size)}
-    files.save(build(list(twin.values()), key=key), tmp_path / "index", {})
-    index, snapshots = files.load(tmp_path / "index")[0], []
+    index_file.save(build(list(twin.values()), key=key), tmp_path / "index", {})
+    index, snapshots = index_file.load(tmp_path / "index")[0], []
     for step in range(25):
         deleted, written = (rng.sample(range(600), rng.choice([0, 1, 5, 40])) for _ in range(2))
         upserts = {at: rng.choice(pool) | keys[at] | ({f"new{step % 3}": step} if at % 5 else {}) for at in written}
@@ -65,8 +65,8 @@ def test_an_index_answers_the_same_whatever_the_order_of_its_rows(entity, tmp_pa
     missing = np.flatnonzero(changed.find(Table.from_rows(rows)) < 0)
     changed = changed.changed(Table.from_rows([rows[at] for at in missing]))
     assert changed.wants_rebuild
-    files.save(Index.build(new.definition, changed.rows()), tmp_path / "index", {"position": 7})
-    rebuilt, stamp = files.load(tmp_path / "index")
+    index_file.save(Index.build(new.definition, changed.rows()), tmp_path / "index", {"position": 7})
+    rebuilt, stamp = index_file.load(tmp_path / "index")
     assert (stamp, rebuilt.definition, rebuilt.wants_rebuild) == ({"position": 7}, new.definition, False)
     asked = [dirty(rng, row) for row in rng.sample(rows, 200)] + rng.sample(rows, 200)
     assert fuzzy(rebuilt, asked, limit=5) == fuzzy(new, asked, limit=5)
@@ -91,8 +91,8 @@ def test_a_bad_change_names_its_own_row(bad, message, size):
 
 
 def test_an_empty_index_is_saved_and_filled(tmp_path):
-    files.save(build([]), tmp_path / "index", {})
-    index, rows = files.load(tmp_path / "index")[0], people(random.Random(1), 3)
+    index_file.save(build([]), tmp_path / "index", {})
+    index, rows = index_file.load(tmp_path / "index")[0], people(random.Random(1), 3)
     assert [answer.decision for answer in fuzzy(index, rows) + exact(index, rows)] == ["no_match"] * 6
     assert [answer.keys for answer in fuzzy(index.changed(Table.from_rows(rows)), rows)] == [[0], [1], [2]]
 
@@ -106,8 +106,8 @@ def sealed(directory):
 def test_damaged_and_foreign_files_are_refused(tmp_path):
     rng, path = random.Random(1), tmp_path / "index"
     with pytest.raises(UnusableIndexFile):
-        files.load(path)
-    files.save(build(people(rng, 20)), path, {})
+        index_file.load(path)
+    index_file.save(build(people(rng, 20)), path, {})
     good = path.read_bytes()
     places = [0, len(good) - 1, len(good) - 5, *rng.sample(range(len(good)), 30)]
     flipped = [good[:at] + bytes([good[at] ^ 1]) + good[at + 1 :] for at in places]
@@ -115,20 +115,22 @@ def test_damaged_and_foreign_files_are_refused(tmp_path):
     for content in [*flipped, *(good[:at] for at in places), *map(bytes, range(12)), good + b"\0", *foreign]:
         path.write_bytes(content)
         with pytest.raises(UnusableIndexFile):
-            files.load(path)
+            index_file.load(path)
 
 
 def test_a_failed_save_leaves_the_old_file(tmp_path):
     path, rows = tmp_path / "index", people(random.Random(1), 20)
-    files.save(build(rows), path, {})
+    index_file.save(build(rows), path, {})
     with pytest.raises(TypeError):
-        files.save(build(rows[:5]), path, {"unwritable": object()})
+        index_file.save(build(rows[:5]), path, {"unwritable": object()})
     assert list(tmp_path.iterdir()) == [path]
-    assert plain(files.load(path)[0].rows()) == rows
+    assert plain(index_file.load(path)[0].rows()) == rows
 
 
 def test_a_file_holds_only_its_own_rows(tmp_path):
     rows = [{"id": 1, "name": "left out"}, {"id": 2, "name": "kept"}]
-    files.save(Index.build(build([], ["name"]).definition, Table.from_rows(rows).slice(1, 2)), tmp_path / "index", {})
+    index_file.save(
+        Index.build(build([], ["name"]).definition, Table.from_rows(rows).slice(1, 2)), tmp_path / "index", {}
+    )
     assert b"left out" not in (tmp_path / "index").read_bytes()
-    assert plain(files.load(tmp_path / "index")[0].rows()) == rows[1:]
+    assert plain(index_file.load(tmp_path / "index")[0].rows()) == rows[1:]

@@ -1,1 +1,0 @@
-"""Remembered decisions: what people said an input is, or is not."""

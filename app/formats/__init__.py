@@ -1,1 +1,0 @@
-"""Bytes to tables and back, for HTTP and the command line alike."""

@@ -1,0 +1,1 @@
+"""Exact lookups, fuzzy lookups and grouping."""

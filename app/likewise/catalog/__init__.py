@@ -1,0 +1,1 @@
+"""Named indexes: building, changing and swapping them."""

@@ -1,0 +1,169 @@
+"""The rules for indexes whose rows are pushed: definitions, writes and generated keys."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow.compute as pc
+
+from likewise.catalog.catalog import Catalog
+from likewise.catalog.entry import Entry
+from likewise.errors import Conflict, NotFound
+from likewise.formats.json_reader import read_key
+from likewise.formats.upload import Upload
+from likewise.limits.caps import Limits
+from likewise.matching.reference import check_compared, expected_names, stored_rows, with_keys
+from likewise.options import GENERATED_KEY, NAME_PATTERN, IndexDefinition, Mapped, Replace
+from likewise.state.store import Change, Record, new_id
+from likewise.tables.column_names import adopt, locate
+from likewise_engine.errors import InvalidInput
+from likewise_engine.index import Index
+from likewise_engine.runtime.arrays import Ints
+from likewise_engine.tables.keys import check_keys
+from likewise_engine.tables.table import NULL, Table
+
+DISCARDED_BY_SOURCE = "A source would discard the index's pushed rows. Delete the index first, or use another name."
+
+
+@dataclass(frozen=True)
+class Written:
+    entry: Entry
+    count: int
+    keys: Ints | None
+    """Each written row's key, if keys are generated."""
+
+
+def check_name(name: str, owner: str) -> None:
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise InvalidInput(
+            f"{owner}'s name has up to 128 letters, digits, '_', '-' and '.', and starts with neither of the last two."
+        )
+
+
+def check_definition(name: str, definition: IndexDefinition, limits: Limits) -> None:
+    check_name(name, "An index")
+    limits.check("compared_columns", len(definition.columns))
+    limits.check("stored_columns", len(definition.named))
+
+
+def define(catalog: Catalog, name: str, definition: IndexDefinition, limits: Limits) -> Entry:
+    definition = definition.model_copy(update={"key": definition.key_names})
+    with catalog.writing(name):
+        old = catalog.find(name)
+        if old and old.record.definition.model_dump() == definition.model_dump():
+            return old
+        record = (
+            replace(old.record, definition=definition, progress=None, fault=None)
+            if old
+            else Record(name, new_id(), definition, "", 0, 1)
+        )
+        if not old or not len(old.index):
+            return catalog.reset(record, Table.from_rows([], definition.named))
+        rows = _carried_over(old.index.rows(), definition)
+        if definition.generates_keys and not old.record.definition.generates_keys:
+            if GENERATED_KEY in rows.names:
+                raise Conflict(f"Generated keys would overwrite the rows' column {GENERATED_KEY!r}. Name a `key`.")
+            rows = with_keys(rows, record.next_key + np.arange(len(rows)))
+            record = replace(record, next_key=record.next_key + len(rows))
+        try:
+            check_keys(rows, definition.key_names)
+        except InvalidInput as error:
+            raise Conflict(f"The new key would discard stored rows. {error}") from None
+        limits.check("stored_columns", len(rows.names))
+        check_compared(rows, definition.columns, limits)
+        return catalog.reset(record, rows)
+
+
+def _carried_over(rows: Table, definition: IndexDefinition) -> Table:
+    """The stored rows under a new definition. `include` may name a column that only later rows will have."""
+    used = expected_names(definition.model_copy(update={"include": None}))
+    try:
+        rows = adopt(rows, locate(rows, used, definition.named, None, has_header=True))
+    except InvalidInput as error:
+        stored = str(error).replace("The header lacks", "The stored rows lack").removesuffix(".")
+        raise InvalidInput(f"{stored}, or first push rows that have it.") from None
+    kept = [name for name in rows.names if definition.include is None or name in definition.named]
+    filled = (rows.kinds != NULL).any(axis=0)
+    if lost := [name for name, has_values in zip(rows.names, filled, strict=True) if has_values and name not in kept]:
+        raise Conflict(
+            f"This definition would discard the pushed values of {', '.join(map(repr, lost))}. "
+            "List them in `include`, or delete the index first."
+        )
+    return rows.select(list(dict.fromkeys([*kept, *expected_names(definition)])))
+
+
+def writable(catalog: Catalog, name: str) -> Entry:
+    entry = catalog.get(name)
+    if entry.record.definition.source:
+        raise Conflict(f"The index {name!r} follows a source, so rows cannot be pushed. Change them in the database.")
+    return entry
+
+
+def write(
+    catalog: Catalog,
+    name: str,
+    upload: Upload,
+    options: Mapped,
+    limits: Limits,
+    before_commit: Callable[[Entry, Table, Ints | None], None] | None = None,
+) -> Written:
+    """Replace all rows if the options are `Replace`; otherwise insert or replace the given ones.
+
+    Before an insert, `before_commit` gets the index as it is, the rows as they will be stored, and any generated keys.
+    """
+    table = upload.read([*expected_names(catalog.get(name).record.definition), *(options.map or ())])
+    with catalog.writing(name):
+        entry = writable(catalog, name)
+        record, index, count = entry.record, entry.index, len(table)
+        rows = stored_rows(table, upload.has_header, record.definition, limits, index.names, options.map)
+        del table
+        keys = None
+        if record.definition.generates_keys:
+            keys = _keys_for(rows, index, record.next_key)
+            rows = with_keys(rows, keys)
+            record = replace(record, next_key=max(record.next_key, int(keys.max(initial=0)) + 1))
+        if isinstance(options, Replace):
+            if not count and len(index) and not options.force:
+                raise Conflict(f"This would replace {len(index):,} rows by none. If that is meant, set `force`.")
+            limits.check("index_rows", count)
+            entry = catalog.reset(record, rows)
+        elif count:
+            if before_commit:
+                check_keys(rows, index.definition.key)
+                before_commit(entry, rows, keys)
+            entry = catalog.change(record, Change(upserts=rows), limits)
+        return Written(entry, count, keys)
+
+
+def _find(index: Index, rows: Table) -> Ints:
+    return index.find(rows.select(index.definition.key))
+
+
+def _keys_for(rows: Table, index: Index, next_key: int) -> Ints:
+    """A row that gives its `_key` replaces that row. Every other row gets a number that was never used."""
+    keys = np.zeros(len(rows), np.int64)
+    if GENERATED_KEY in rows.names:
+        texts = rows.select([GENERATED_KEY]).to_arrow().column(0).fill_null("")
+        given = pc.not_equal(pc.utf8_trim_whitespace(texts), "").to_numpy()
+        found = _find(index, rows)
+        for row in np.flatnonzero(given & (found < 0))[:1]:
+            raise InvalidInput(f"Row {row + 1} has a {GENERATED_KEY} that no stored row has. Leave it out of new rows.")
+        keys[given] = index.take(found[given], [GENERATED_KEY]).to_arrow().column(0).cast("int64").to_numpy()
+    new = keys == 0
+    keys[new] = next_key + np.arange(np.count_nonzero(new))
+    return keys
+
+
+def get_row(catalog: Catalog, name: str, key: str) -> Table:
+    index = catalog.get(name).index
+    rows = index.find(read_key(key, index.definition.key))
+    if rows[0] < 0:
+        raise NotFound(f"The index {name!r} has no row with this key.")
+    return index.take(rows)
+
+
+def delete_row(catalog: Catalog, name: str, key: str, limits: Limits) -> None:
+    with catalog.writing(name):
+        record, row = writable(catalog, name).record, get_row(catalog, name, key)
+        catalog.change(record, Change(deletes=row.select(record.definition.key_names)), limits)

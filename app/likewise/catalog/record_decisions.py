@@ -1,0 +1,129 @@
+"""Checking what people have decided, and remembering it."""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+from pydantic import Field, model_validator
+
+from likewise.catalog.catalog import Catalog
+from likewise.limits.caps import Limits
+from likewise.matching.apply_decisions import find_keys, look
+from likewise.matching.decisions import Decision, Key, Verdicts
+from likewise.matching.operations import about
+from likewise.tables.column_names import known_name, locate
+from likewise_engine.definition import ExactOptions, FuzzyOptions, Model, Name
+from likewise_engine.errors import InvalidInput
+from likewise_engine.index import Index
+from likewise_engine.runtime.arrays import Ints
+from likewise_engine.tables.table import Table
+
+_DRIFT = 0.1
+"""Similarities move a little with each build, so the rows this close below the best are rejected by their keys."""
+_FEW, _MOST_REJECTED = 20, 1000
+
+
+class NewDecision(Model):
+    """What one input is, or is not. A key of several columns is a list."""
+
+    row: dict[str, Any] = Field(description="The input, as a lookup takes it.")
+    chosen: Any = Field(None, alias="is", description="The key of the row that it is.")
+    is_not: tuple[Any, ...] = Field((), max_length=_MOST_REJECTED, description="The keys of rows that it is not.")
+    none: bool = Field(False, description="It is none of the rows that the index has now.")
+    by: str | None = Field(None, max_length=200, description="Who decided.")
+
+    @model_validator(mode="after")
+    def _says_one_thing(self) -> Self:
+        if self.chosen is None and not self.is_not and not self.none:
+            raise ValueError("give `is`, `is_not` or `none`")
+        if self.chosen is not None and self.none:
+            raise ValueError("give either `is` or `none`")
+        return self
+
+
+class Decide(Model):
+    """Decisions to remember."""
+
+    decisions: tuple[NewDecision, ...] = Field(max_length=100_000)
+    on: tuple[Name, ...] | None = Field(
+        None, min_length=1, description="As in the lookups that they are for. Default: the index's `columns`."
+    )
+    map: dict[str, Name] | None = Field(None, description="Input column name to reference column name.")
+
+
+def remember(catalog: Catalog, name: str, options: Decide, limits: Limits) -> dict[int, Decision]:
+    """All or nothing."""
+    with catalog.writing(name):
+        entry = catalog.get(name)
+        index, now, decisions = entry.index, datetime.now(UTC).replace(microsecond=0), []
+        on = tuple(dict.fromkeys(known_name(column, index.names) for column in options.on or index.definition.names))
+        limits.check("compared_columns", len(on))
+        reader = Verdicts(index.definition)
+        for number, new in enumerate(options.decisions, 1):
+            with about(f"Decision {number}"):
+                found = locate(Table.from_rows([new.row]), on, index.names, options.map, has_header=False)
+                row = {name: _exact(new.row[found[name]]) for name in on if name in found}
+                if not reader.inputs([row])[0]:
+                    raise InvalidInput(
+                        f"The row is blank in {', '.join(map(repr, on))}. Give a value, or name other columns in `on`."
+                    )
+                decisions.append(_decision(index, on, row, new, now))
+        return catalog.decisions.add(entry.record, decisions)
+
+
+def _exact(value: object) -> object:
+    """A number as it will come back from the store."""
+    return Decimal(str(value)) if isinstance(value, float) else value
+
+
+def _decision(index: Index, on: tuple[str, ...], row: dict[str, Any], new: NewDecision, now: datetime) -> Decision:
+    chosen, floor = None, None
+    # A rejected row may have been deleted meanwhile, and may come back.
+    rejected = [_key(index, value) for value in new.is_not]
+    rows = find_keys(index, rejected)
+    rejected = [key for key, at in zip(rejected, rows, strict=True) if at < 0]
+    if new.chosen is not None:
+        found = find_keys(index, [_key(index, new.chosen)])
+        if found[0] < 0:
+            raise InvalidInput("The index has no row with the key in `is`. Use a candidate's `key`.")
+        if found[0] in rows:
+            raise InvalidInput("The key in `is` is also in `is_not`. Keep one.")
+        (chosen,) = _stored_keys(index, found)
+    if new.none:
+        closest, floor = _closest(index, Table.from_rows([row]), on)
+        rows = np.concatenate([rows, closest])
+    rejected = [*_stored_keys(index, np.unique(rows[rows >= 0])), *rejected]
+    return Decision(row, chosen, rejected, floor, new.by, now)
+
+
+def _key(index: Index, value: object) -> Key:
+    names = index.definition.key
+    values = value if isinstance(value, list) else [value]
+    if len(values) != len(names) or any(part is None or isinstance(part, list | dict) for part in values):
+        shape = "a text or a number" if len(names) == 1 else f"a list of {len(names)} values"
+        raise InvalidInput(f"A key of this index ({', '.join(names)}) is {shape}. Use a candidate's `key`.")
+    return dict(zip(names, map(_exact, values), strict=True))
+
+
+def _stored_keys(index: Index, rows: Ints) -> list[Key]:
+    """As the index has them, so that 7 and "7" are one key."""
+    keys = msgspec.json.encode(index.take(rows, index.definition.key).to_rows())
+    return msgspec.json.Decoder(list[Key], float_hook=Decimal).decode(keys)
+
+
+def _closest(index: Index, query: Table, on: tuple[str, ...]) -> tuple[Ints, float]:
+    """The rows that are most like the input, and a similarity that only a later, closer row can have.
+
+    Rejecting only the candidates that a person saw would bring up the next ones, and perhaps as a `match`.
+    """
+    kind = FuzzyOptions if set(on) <= set(index.definition.names) else ExactOptions
+    for limit in (_FEW, _MOST_REJECTED):
+        more: dict[str, Any] = {"ignore_case": True} if kind is ExactOptions else {}
+        found = look(index, query, kind(on=on, limit=limit, **more))
+        best = float(found.similarity.max(initial=0))
+        close = found.rows[found.similarity >= best - _DRIFT]
+        if len(close) < limit:
+            break
+    return close, min(round(best + 0.0001, 4), 1.0)

@@ -1,0 +1,200 @@
+"""`likewise match`, `group`, `evaluate` and `run`: the service's operations on local files."""
+
+import gc
+import os
+import shutil
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+import numpy as np
+
+from likewise.answers.render import group_answer, lookup_answer
+from likewise.config.settings import Settings
+from likewise.formats import media
+from likewise.formats.compression import compress_pieces
+from likewise.formats.files import open_file
+from likewise.formats.upload import Upload
+from likewise.limits.caps import Limits
+from likewise.matching.evaluation import measure_quality, report
+from likewise.matching.operations import about, group_rows, index_reference, look_up
+from likewise.options import Evaluation, FileInput, FileOutput, Grouping, Match, parse_options, refuse_file_options
+from likewise_engine.errors import InvalidInput
+from likewise_engine.lookup.matches import DECISIONS
+from likewise_engine.runtime.parallel import Progress
+from likewise_engine.warm_up import is_compiled, warm_up
+
+Texts = Sequence[tuple[str, str]]
+
+_STANDARD = Path("-")
+_OTHER_FORMATS = (".ods", ".xls", ".xlsb", ".xlsm", ".xml", ".zip")
+
+
+def match(reference: Path, rows: Path, output: Path | None, texts: Texts, limits: Limits) -> None:
+    options = parse_options(Match, texts)
+    form = _format(output, options)
+    with _writing(output, [reference, rows]) as write:
+        uploads = [_open(path, options, limits) for path in (reference, rows)]
+        _compile()
+        with _progress("Indexing"), about(_label(reference)):
+            index = index_reference(uploads[0], options, limits)
+        with _progress("Matching") as progress, about(_label(rows)):
+            found = look_up(index, uploads[1], options, limits, form != media.JSON, progress)
+        write(lookup_answer(found, options, form))
+    counts = np.bincount(found.matches.decisions, minlength=len(DECISIONS))
+    decisions = ", ".join(f"{count:,} {name}" for name, count in zip(DECISIONS, counts, strict=True))
+    print(f"{_counted(len(found.rows), 'row')}: {decisions}", file=sys.stderr)
+
+
+def group(rows: Path, output: Path | None, texts: Texts, limits: Limits) -> None:
+    options = parse_options(Grouping, texts)
+    form = _format(output, options)
+    with _writing(output, [rows]) as write:
+        upload = _open(rows, options, limits)
+        _compile()
+        with _progress("Grouping") as progress, about(_label(rows)):
+            grouped = group_rows(upload, options, limits, form != media.JSON, progress)
+        write(group_answer(grouped, options, form))
+    print(f"{_counted(len(grouped.rows), 'row')} in {_counted(grouped.count, 'group')}", file=sys.stderr)
+
+
+def evaluate(reference: Path, rows: Path, truth: Path, as_json: bool, texts: Texts, limits: Limits) -> None:
+    options = parse_options(Evaluation, texts)
+    uploads = [(_label(path), _open(path, options, limits)) for path in (reference, rows, truth)]
+    _compile()
+    with _progress("Matching") as progress:
+        quality = measure_quality(uploads, options, limits, progress)
+    print(msgspec.json.encode(quality).decode() if as_json else report(quality))
+
+
+def run(definition: Path, rows: Path, output: Path | None, texts: Texts, settings: Settings) -> None:
+    # Only this command needs the service's database, whose library is slow to import.
+    from likewise.cli.local_run import opened_for, read_pipeline
+    from likewise.pipelines.answers import pipeline_answer
+    from likewise.pipelines.run_state import OUTCOMES
+    from likewise.pipelines.steps import Run
+
+    options = parse_options(Run, texts)
+    form = _format(output, options)
+    with about(str(definition)):
+        pipeline = read_pipeline(definition)
+    with _writing(output, [definition, rows]) as write:
+        upload = _open(rows, options, settings.limits)
+        _compile()
+        with opened_for(pipeline, settings) as pipelines:
+            with _progress("Running") as progress:
+                state = pipelines.run(pipeline, upload, options, form, progress)
+            write(pipeline_answer(state, options, form))
+    for at, count in enumerate(state.counts()):
+        print(f"Step {at} ({count.step}): {count.entered:,} in, {count.out:,} out", file=sys.stderr)
+    counts = np.bincount(state.outcomes, minlength=len(OUTCOMES))
+    outcomes = ", ".join(f"{count:,} {name}" for name, count in zip(OUTCOMES, counts, strict=True))
+    remarks = " (a dry run)" * options.dry_run + " (an index is stale)" * state.stale
+    print(f"{_counted(len(state.rows), 'row')}: {outcomes}{remarks}", file=sys.stderr)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _label(path: Path) -> str:
+    return "standard input" if path == _STANDARD else str(path)
+
+
+def _compile() -> None:
+    gc.freeze()
+    gc.enable()
+    if not is_compiled():
+        print("Compiling the matching kernels. This happens once, and takes a minute or two.", file=sys.stderr)
+        warm_up()
+
+
+def _open(path: Path, options: FileInput, limits: Limits) -> Upload:
+    with about(_label(path)):
+        try:
+            with sys.stdin.buffer if path == _STANDARD else path.open("rb") as file:
+                limits.check("file_bytes", os.fstat(file.fileno()).st_size)
+                data = bytearray()
+                while piece := file.read(1 << 24):
+                    limits.check("file_bytes", len(data) + len(piece))
+                    data += piece
+        except (OSError, ValueError) as error:
+            raise InvalidInput(f"It cannot be read: {getattr(error, 'strerror', 'it is used twice')}.") from None
+    return open_file(data, media.format_of(path.name), options, limits)
+
+
+def _format(output: Path | None, options: FileOutput) -> str:
+    name = output.name if output else ""
+    if (suffix := media.suffix_of(name)) in _OTHER_FORMATS:
+        raise InvalidInput(f"Likewise does not write {suffix} files. Use one of: {', '.join(media.SUFFIXES)}.")
+    if media.format_of(name) == media.JSON:
+        refuse_file_options(options, "Name the output .csv")
+    return media.format_of(name)
+
+
+@contextmanager
+def _writing(output: Path | None, inputs: Sequence[Path]) -> Iterator[Callable[[Iterable[bytes]], None]]:
+    """The output is opened before the work, so that a wrong path does not waste it."""
+    if output is None or output == _STANDARD:
+        output = None
+    elif output.is_file() and any(path.exists() and path.samefile(output) for path in inputs):
+        raise InvalidInput(f"The output {output} is also an input. Give it another name.")
+    gzipped = output is not None and output.suffix.lower() == ".gz"
+    try:
+        with _whole_file(output) as file:
+            yield lambda pieces: file.writelines(compress_pieces(pieces) if gzipped else pieces)
+            file.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InvalidInput(f"{output or 'Standard output'} cannot be written: {error.strerror}.") from None
+
+
+@contextmanager
+def _whole_file(output: Path | None) -> Iterator[BinaryIO]:
+    """A file appears by a rename, whole or not at all. A pipe or a device is written as it is."""
+    if output is None:
+        yield sys.stdout.buffer
+    elif output.exists() and not output.is_file():
+        with output.open("wb") as file:
+            yield file
+    else:
+        target = output.resolve()
+        partial = target.with_name(f".likewise-{os.urandom(6).hex()}.partial")
+        try:
+            with partial.open("xb") as file:
+                if target.exists():
+                    shutil.copymode(target, partial)
+                yield file
+                os.fsync(file.fileno())
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def _progress(activity: str) -> Iterator[Progress | None]:
+    """One line on a terminal, which is rewritten in place and then cleared."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    shown = 0.0
+
+    def show(text: str) -> None:
+        print(f"\r{text:<40}\r", end="", file=sys.stderr, flush=True)
+
+    def report(done: int, total: int) -> None:
+        nonlocal shown
+        if total and time.monotonic() - shown > 0.1:
+            shown = time.monotonic()
+            show(f"{activity} {'#' * (20 * done // total):.<20} {done / total:4.0%}")
+
+    show(activity)
+    try:
+        yield report
+    finally:
+        show("")

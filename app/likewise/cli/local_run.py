@@ -1,0 +1,64 @@
+"""Running a pipeline without a server, on the indexes of a data directory or a shared database."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from likewise.catalog.catalog import Catalog
+from likewise.config.settings import Settings
+from likewise.formats.json_reader import split_body
+from likewise.options import parse_options
+from likewise.pipelines.runner import Pipelines
+from likewise.pipelines.steps import Pipeline
+from likewise.sources.registry import Sources
+from likewise.state.data_directory import DATABASE, InUse, reserved
+from likewise_engine.errors import InvalidInput
+
+
+def read_pipeline(path: Path) -> Pipeline:
+    """The file is the body of a PUT, or the answer to a GET."""
+    try:
+        values, _ = split_body(path.read_bytes(), ["name"])
+    except OSError as error:
+        raise InvalidInput(f"It cannot be read: {error.strerror}.") from None
+    return parse_options(Pipeline, values=values)
+
+
+@contextmanager
+def opened(settings: Settings, names: Iterable[str] | None = None) -> Iterator[Pipelines]:
+    """With the named indexes, or all."""
+    os.umask(0o077)
+    database = settings.database.get_secret_value() if settings.database else None
+    with ExitStack() as stack:
+        try:
+            directory = stack.enter_context(reserved(settings.data_dir.expanduser(), as_cache=bool(database)))
+        except InUse:
+            if not database:
+                raise
+            # It is only a cache, so a run beside a server can do without.
+            folder = stack.enter_context(TemporaryDirectory(prefix="likewise-"))
+            directory = stack.enter_context(reserved(Path(folder)))
+        catalog = stack.enter_context(closing(Catalog(directory, database)))
+        sources = stack.enter_context(closing(Sources(settings, catalog)))
+        catalog.open(names)
+        sources.open()
+        yield Pipelines(sources)
+
+
+@contextmanager
+def opened_for(pipeline: Pipeline, settings: Settings) -> Iterator[Pipelines]:
+    """A pipeline that names no index leaves the data directory alone, and so runs beside a server."""
+    if pipeline.indexes:
+        # Unlike Path.exists, this does not raise for a folder that cannot be read.
+        if not settings.database and not os.path.exists(settings.data_dir.expanduser() / DATABASE):  # noqa: PTH110
+            raise InvalidInput(f"There are no indexes in {settings.data_dir}. Set --data-dir to where they are.")
+        with opened(settings, pipeline.indexes) as pipelines:
+            yield pipelines
+    else:
+        with (
+            TemporaryDirectory(prefix="likewise-") as folder,
+            opened(Settings.model_validate({"data_dir": folder})) as pipelines,
+        ):
+            yield pipelines

@@ -1,0 +1,1 @@
+"""Settings, logging and the set-up of a process."""

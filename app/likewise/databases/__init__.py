@@ -1,0 +1,1 @@
+"""Users' databases: connecting, describing tables and converting values."""

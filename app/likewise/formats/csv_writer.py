@@ -1,0 +1,56 @@
+"""CSV and TSV in UTF-8, quoted only where needed. pyarrow's writer would quote every text."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from likewise.tables.frame import STRING, Frame, all_bytes, buffers, joined
+from likewise_engine.runtime.parallel import in_turn
+
+# Spreadsheets in some countries split at semicolons and tabs too, which would let a formula start inside a cell.
+_NEEDS_QUOTES = {",": '",\r\n;\t', "\t": '"\r\n\t'}
+_MAY_START_FORMULA = np.isin(np.arange(256), list(b"=+-@ \t\r\n\xef"))
+_FORMULA = r"^(?:[\t\r]|\s*[=+\-@＝＋－＠])"
+_NUMBER = r"[+-] ?\p{Sc}?[.,]?\d[\d.,' ]*(?:[eE][+-]?\d+)? ?[%\p{Sc}]?"
+_PHONE = r"\+[\d(][\d ().\-/]*(?:(?i:x|ext\.?) ?\d+)?"
+_HANDLE = r"@[\pL\pN_][\pL\pN_.\-]*(?:@[\pL\pN_.\-]+)?"
+_HARMLESS = rf"^\s*(?:{_NUMBER}|{_PHONE}|{_HANDLE}|-+|\+)?\s*$"
+
+
+def write_csv(parts: Iterable[Frame], delimiter: str, raw: bool) -> Iterator[bytes]:
+    """Unless `raw`, a cell that a spreadsheet would run as a formula gets an apostrophe."""
+    special = _NEEDS_QUOTES[delimiter]
+    parts = iter(parts)
+    first = next(parts)
+
+    def lines(part: Frame) -> bytes:
+        cells = [_escaped(column.text, special, raw) for column in part.columns]
+        cells[-1] = joined(cells[-1], "\n")
+        return all_bytes(joined(*cells, separator=delimiter))
+
+    yield delimiter.join(_escaped(pa.array(first.names, STRING), special, raw).to_pylist()).encode() + b"\n"
+    yield from in_turn(lines, filter(len, chain([first], parts)))
+
+
+def _escaped(column: pa.Array, special: str, raw: bool) -> pa.Array:
+    """Looking at the bytes first spares nearly all cells the regular expressions."""
+    text = all_bytes(column)
+    if not text:
+        return column
+    data, starts = np.frombuffer(text, np.uint8), buffers(column)[1]
+    starts = starts - starts[0]
+    if not raw and (suspect := _MAY_START_FORMULA[data.take(starts[:-1], mode="clip")]).any():
+        cells = column.filter(mask := pa.array(suspect))
+        runs = pc.and_not(pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _HARMLESS))
+        column = pc.replace_with_mask(column, mask, pc.if_else(runs, joined("'", cells), cells))
+    found = [np.flatnonzero(data == byte) for byte in special.encode() if byte in text]
+    if not found:
+        return column
+    rows = np.unique(np.searchsorted(starts, np.concatenate(found), "right") - 1)
+    cells, order = column.take(rows), np.arange(len(column))
+    order[rows] = len(column) + np.arange(len(rows))
+    quoted = joined('"', pc.replace_substring(cells, '"', '""') if b'"' in text else cells, '"')
+    return pa.concat_arrays([column, quoted]).take(order)

@@ -1,0 +1,46 @@
+"""The one reader and the one writer of files, which HTTP and the command line share.
+
+The libraries for Parquet and xlsx are imported on first use, since every start would pay for them.
+"""
+
+from collections.abc import Iterable
+
+from likewise.formats import media
+from likewise.formats.compression import Buffer
+from likewise.formats.csv_reader import CsvFile
+from likewise.formats.csv_writer import write_csv
+from likewise.formats.json_lines import JsonLines, write_json_lines
+from likewise.formats.json_reader import JsonFile
+from likewise.formats.upload import Upload
+from likewise.limits.caps import Limits
+from likewise.options import FileInput
+from likewise.tables.frame import Frame
+
+
+def open_file(data: Buffer, form: str, options: FileInput, limits: Limits, charset: str | None = None) -> Upload:
+    if form == media.XLSX:
+        from likewise.formats.xlsx_reader import Workbook
+
+        return Workbook(data, limits, options.sheet)
+    if form in media.TYPED:
+        from likewise.formats.arrow_files import ArrowFile, ParquetFile
+
+        return (ParquetFile if form == media.PARQUET else ArrowFile)(data, limits)
+    if form in (media.JSON, media.JSON_LINES):
+        return (JsonFile if form == media.JSON else JsonLines)(data, limits, options.encoding or charset)
+    return CsvFile(data, limits, options.encoding or charset, options.delimiter, form == media.TSV)
+
+
+def write_file(parts: Iterable[Frame], form: str, raw: bool) -> Iterable[bytes]:
+    """A table in pieces. There must be at least one part, and all have the same columns and types."""
+    if form == media.XLSX:
+        from likewise.formats.xlsx_writer import write_xlsx
+
+        return write_xlsx(parts)
+    if form in media.TYPED:
+        from likewise.formats.arrow_files import write_typed
+
+        return write_typed(parts, form)
+    if form == media.JSON_LINES:
+        return write_json_lines(parts)
+    return write_csv(parts, "\t" if form == media.TSV else ",", raw)

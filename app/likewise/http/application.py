@@ -1,0 +1,112 @@
+"""The HTTP application. `python -m likewise.http.application` prints its OpenAPI document."""
+
+import json
+import re
+from collections.abc import Mapping
+from functools import cache
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from likewise.http.access import DOCS_ASSETS, RULES, refusal
+from likewise.http.endpoint import Resource, resources
+from likewise.http.middleware import ROUTE, Front
+from likewise.http.openapi import specification
+from likewise.http.routes import (
+    batches,
+    console,
+    decisions,
+    exploring,
+    export,
+    health,
+    indexes,
+    jobs,
+    keys,
+    lookups,
+    metrics,
+    pipelines,
+    reconcile,
+    rows,
+)
+from likewise.responses.problem import problem
+from likewise.service.metrics import tally
+from likewise.service.service import Service
+
+ENDPOINTS = (
+    *lookups.ENDPOINTS,
+    *batches.ENDPOINTS,
+    *pipelines.ENDPOINTS,
+    *indexes.ENDPOINTS,
+    *export.ENDPOINTS,
+    *rows.ENDPOINTS,
+    *decisions.ENDPOINTS,
+    *jobs.ENDPOINTS,
+    *exploring.ENDPOINTS,
+    *keys.ENDPOINTS,
+    *health.ENDPOINTS,
+    *metrics.ENDPOINTS,
+)
+UNDESCRIBED = (*reconcile.ENDPOINTS, *console.ENDPOINTS)
+"""These are no part of the OpenAPI document: one has a specification of its own, and the other is a page."""
+_LOOKUP = re.compile(r"/v1/indexes/([^/]+)/(fuzzy-lookup|lookup)")
+
+
+def create_app(service: Service) -> ASGIApp:
+    if service.settings.workers > 1:
+        tally.share(service.catalog.directory.path / "metrics")
+    served = resources(service, (*ENDPOINTS, *UNDESCRIBED))
+    app = routed(served)
+    lookups = {kind: served[f"/v1/indexes/{{name}}/{kind}"] for kind in ("fuzzy-lookup", "lookup")}
+
+    def choose(scope: Scope) -> ASGIApp:
+        """Lookups need nothing from FastAPI's middleware and router, which would add a fifth to a one-row request."""
+        if lookup := _LOOKUP.fullmatch(scope["path"]):
+            scope["path_params"] = {"name": lookup[1]}
+            return lookups[lookup[2]]
+        return app
+
+    return Front(choose, service.settings.keys)
+
+
+def routed(served: Mapping[str, Resource]) -> FastAPI:
+    app: FastAPI = FastAPIOffline(
+        title="Likewise",
+        redoc_url=None,
+        static_url=DOCS_ASSETS,
+        swagger_ui_parameters={"validatorUrl": None},
+        redirect_slashes=False,
+        exception_handlers={HTTPException: _refused, Exception: _failed},
+    )
+    app.openapi = cache(lambda: specification(ENDPOINTS))  # type: ignore[method-assign]
+    # FastAPI's own routes are pages, and need a rule like any other.
+    for route in app.router.routes:
+        assert isinstance(route, Route | Mount)
+        route.app = _ruled(f"GET {route.path}", route.app)
+    app.router.routes[:0] = [Route(path, resource) for path, resource in served.items()]
+    return app
+
+
+def _ruled(route: str, page: ASGIApp) -> ASGIApp:
+    async def checked(scope: Scope, receive: Receive, send: Send) -> None:
+        scope[ROUTE] = route
+        await (refusal(RULES.get(route), scope) or page)(scope, receive, send)
+
+    return checked
+
+
+async def _refused(request: Request, error: HTTPException) -> Response:
+    cause = "There is nothing at this path" if error.status_code == 404 else error.detail
+    return problem(error.status_code, f"{cause}. /docs lists the calls.", error.headers)
+
+
+async def _failed(request: Request, error: Exception) -> Response:
+    return problem(500, "The service met an unexpected error. Its log shows where.")
+
+
+if __name__ == "__main__":
+    print(json.dumps(specification(ENDPOINTS), indent=2))

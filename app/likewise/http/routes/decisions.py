@@ -1,0 +1,133 @@
+"""Remembered decisions."""
+
+from datetime import datetime
+from itertools import islice
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, field
+from pydantic import Field
+from starlette.requests import Request
+from starlette.responses import Response
+
+from likewise.answers.json import Row
+from likewise.catalog.decision_store import encode
+from likewise.catalog.record_decisions import Decide, remember
+from likewise.http.endpoint import Endpoint
+from likewise.http.reply import Reply
+from likewise.http.request import receive, refuse_options
+from likewise.http.routes.lookups import QUERY_EXAMPLE
+from likewise.matching.apply_decisions import find_keys
+from likewise.matching.decisions import Decision, Key
+from likewise.service.service import Service
+from likewise_engine.definition import Model
+from likewise_engine.index import Index
+
+
+class Page(Model):
+    limit: int | None = Field(None, ge=1, le=10**9, description="At most this many. Default: all.")
+    offset: int = Field(0, ge=0, le=10**9, description="How many to skip.")
+
+
+class RememberedDecision(Struct):
+    id: int
+    row: Annotated[Row, Meta(description="The input's compared values.")]
+    chosen: Any = field(name="is")
+    is_not: list[Any]
+    none: bool
+    by: str | None
+    at: datetime
+    applies: Annotated[bool, Meta(description="False while the index has none of the rows that it names.")]
+
+
+class DecisionList(Struct):
+    """The oldest first."""
+
+    decisions: list[RememberedDecision]
+    total: Annotated[int, Meta(description="How many the index has.")]
+
+
+def _bare(key: Key | None) -> object:
+    return key and (list(key.values()) if len(key) > 1 else next(iter(key.values())))
+
+
+def _answer(reply: Reply, index: Index, decisions: dict[int, Decision], total: int) -> Response:
+    named = [[each.chosen] if each.chosen else each.rejected for each in decisions.values()]
+    present = iter((find_keys(index, [key for keys in named for key in keys]) >= 0).tolist())
+    listed = [
+        RememberedDecision(
+            number,
+            each.row,
+            _bare(each.chosen),
+            list(map(_bare, each.rejected)),
+            each.floor is not None,
+            each.by,
+            each.at,
+            sum(islice(present, len(keys))) > 0 or each.floor is not None,
+        )
+        for (number, each), keys in zip(decisions.items(), named, strict=True)
+    ]
+    return reply.of([encode(DecisionList(listed, total))])
+
+
+async def add_decisions(request: Request, service: Service) -> Response:
+    """Remember what inputs are, or are not
+
+    From then on, an input that is equal after normalising is a `match` with the row in `is` while that row exists, and
+    is never offered those in `is_not`. All or nothing, and durable when acknowledged.
+    """
+    name, catalog = request.path_params["name"], service.catalog
+    catalog.get(name)
+    call, reply = await receive(request, service, Decide), Reply(request)
+
+    def work() -> Response:
+        added, entry = remember(catalog, name, call.options, service.limits), catalog.get(name)
+        return _answer(reply, entry.index, added, len(catalog.decisions.listed(entry.record)))
+
+    return await service.write(work, call.large)
+
+
+async def list_decisions(request: Request, service: Service) -> Response:
+    """List the remembered decisions"""
+    entry, page = service.catalog.get(request.path_params["name"]), (await receive(request, service, Page)).options
+
+    def work() -> Response:
+        decisions = service.catalog.decisions.listed(entry.record)
+        shown = dict(islice(decisions.items(), page.offset, page.limit and page.offset + page.limit))
+        return _answer(Reply(request), entry.index, shown, len(decisions))
+
+    return await service.read(work)
+
+
+async def delete_decision(request: Request, service: Service) -> Response:
+    """Take a decision back"""
+    refuse_options(request)
+    name, number, catalog = request.path_params["name"], request.path_params["id"], service.catalog
+
+    def work() -> None:
+        with catalog.writing(name):
+            is_id = number.isdecimal() and len(number) < 20
+            catalog.decisions.remove(catalog.get(name).record, int(number) if is_id else 0)
+
+    await service.write(work)
+    return Response(status_code=204)
+
+
+_PATH = "/v1/indexes/{name}/decisions"
+_DECISION = {"row": QUERY_EXAMPLE, "is": 1, "by": "ada"}
+_STORED = {"id": 1, **_DECISION, "is_not": [], "none": False, "at": "2027-01-04T09:30:00Z", "applies": True}
+_LIST = {"decisions": [_STORED], "total": 1}
+
+ENDPOINTS = (
+    Endpoint(
+        "POST",
+        _PATH,
+        add_decisions,
+        Decide,
+        answer=DecisionList,
+        example={"decisions": [_DECISION]},
+        answer_example=_LIST,
+        errors=(404, 413, 422),
+    ),
+    Endpoint("GET", _PATH, list_decisions, Page, answer=DecisionList, answer_example=_LIST, errors=(404,)),
+    Endpoint("DELETE", _PATH + "/{id}", delete_decision, errors=(404,)),
+)

@@ -1,0 +1,155 @@
+"""Indexes and their definitions."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+from starlette.requests import Request
+from starlette.responses import Response
+
+from likewise.catalog.entry import Entry
+from likewise.databases.errors import Unusable
+from likewise.http.access import check_definition
+from likewise.http.auth import Caller, caller
+from likewise.http.endpoint import Endpoint
+from likewise.http.reply import Reply
+from likewise.http.request import receive, refuse_options
+from likewise.options import IndexDefinition, Refresh
+from likewise.service.service import Service
+from likewise.state.store import Record
+
+
+class IndexStatus(Struct):
+    name: str
+    state: Annotated[Literal["ready", "failed"], Meta(description="`failed` if its stored rows could not be opened.")]
+    rows: int
+    stale: Annotated[bool, Meta(description="True while its source cannot be reached or followed.")]
+    stale_reason: Annotated[str | None, Meta(description="Why it is stale, and the way out.")]
+    sync: Annotated[Literal["triggers", "poll", "manual"] | None, Meta(description="Null for pushed rows.")]
+    synced_at: Annotated[datetime | None, Meta(description="It holds all that the source had committed by then.")]
+    definition: Annotated[
+        dict[str, Any], Meta(description="As PUT takes it, with the defaults. Only admins get `reconcile_token`.")
+    ]
+
+
+class IndexList(Struct):
+    indexes: list[IndexStatus]
+
+
+def status(service: Service, of: Entry | Record, who: Caller) -> IndexStatus:
+    """A bare record is that of an index that could not be opened."""
+    record = of.record if isinstance(of, Entry) else of
+    source, fault = record.definition.source, service.sources.fault(record.name)
+    return IndexStatus(
+        record.name,
+        "ready" if isinstance(of, Entry) else "failed",
+        len(of.index) if isinstance(of, Entry) else 0,
+        fault is not None,
+        fault,
+        source.sync if source else None,
+        datetime.fromtimestamp(service.sources.caught_up_at(record), UTC) if source else None,
+        record.definition.model_dump(exclude=None if who.role == "admin" else {"reconcile_token"}),
+    )
+
+
+def statuses(service: Service, who: Caller) -> list[IndexStatus]:
+    known: dict[str, Entry | Record] = {entry.record.name: entry for entry in service.catalog.entries()}
+    known |= service.catalog.failed
+    return [status(service, known[name], who) for name in sorted(known) if who.sees(name)]
+
+
+def _answer(request: Request, service: Service, entry: Entry) -> Response:
+    answer = status(service, entry, caller(request))
+    return Reply(request).json(answer, answer.stale)
+
+
+async def list_indexes(request: Request, service: Service) -> Response:
+    """List the indexes"""
+    refuse_options(request)
+    return Reply(request).json(IndexList(statuses(service, caller(request))))
+
+
+async def get_index(request: Request, service: Service) -> Response:
+    """Get an index's state and definition"""
+    refuse_options(request)
+    return _answer(request, service, service.catalog.get(request.path_params["name"]))
+
+
+async def put_index(request: Request, service: Service) -> Response:
+    """Create an index, or change its definition
+
+    Answers when the index is ready. The same definition again changes nothing. A changed one is built beside the old
+    index, and is refused if it would discard pushed rows or their columns.
+    """
+    name, call = request.path_params["name"], await receive(request, service, IndexDefinition)
+    old = service.catalog.find(name)
+    check_definition(caller(request), call.options, old.record.definition if old else None)
+    try:
+        entry = await service.write(lambda: service.sources.define(name, call.options), large=True)
+    except Unusable as error:
+        if error.choices and caller(request).is_operator:
+            raise Unusable(f"{error} Otherwise use one of: {', '.join(error.choices)}.") from None
+        raise
+    return _answer(request, service, entry)
+
+
+async def delete_index(request: Request, service: Service) -> Response:
+    """Delete an index and its rows
+
+    A source's table stays as it is, except that triggers which no other index uses are removed.
+    """
+    refuse_options(request)
+    await service.write(lambda: service.sources.delete(request.path_params["name"]), large=True)
+    return Response(status_code=204)
+
+
+async def refresh_index(request: Request, service: Service) -> Response:
+    """Build an index anew
+
+    Afterwards it answers exactly like a new index of the same rows. A source is read in full.
+    Lookups and writes go on meanwhile.
+    """
+    name, call = request.path_params["name"], await receive(request, service, Refresh)
+    entry = await service.write(lambda: service.sources.refresh(name, call.options.force), large=True)
+    return _answer(request, service, entry)
+
+
+_PATH = "/v1/indexes/{name}"
+_DEFINITION = {"key": "id", "columns": ["name", "street", "city", "zip"]}
+STATUS_EXAMPLE = {
+    "name": "customers",
+    "state": "ready",
+    "rows": 1000,
+    "stale": False,
+    "stale_reason": None,
+    "sync": None,
+    "synced_at": None,
+    "definition": IndexDefinition.model_validate(_DEFINITION).model_dump(mode="json"),
+}
+
+ENDPOINTS = (
+    Endpoint("GET", "/v1/indexes", list_indexes, answer=IndexList, answer_example={"indexes": [STATUS_EXAMPLE]}),
+    Endpoint(
+        "PUT",
+        _PATH,
+        put_index,
+        IndexDefinition,
+        answer=IndexStatus,
+        example=_DEFINITION,
+        answer_example=STATUS_EXAMPLE,
+        errors=(409, 422, 503),
+        long=True,
+    ),
+    Endpoint("GET", _PATH, get_index, answer=IndexStatus, answer_example=STATUS_EXAMPLE, errors=(404,)),
+    Endpoint("DELETE", _PATH, delete_index, errors=(404,)),
+    Endpoint(
+        "POST",
+        f"{_PATH}/refresh",
+        refresh_index,
+        Refresh,
+        answer=IndexStatus,
+        answer_example=STATUS_EXAMPLE,
+        errors=(404, 409, 422, 503),
+        long=True,
+    ),
+)

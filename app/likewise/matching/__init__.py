@@ -1,0 +1,1 @@
+"""The core under every interface. It knows nothing of SQL or HTTP."""

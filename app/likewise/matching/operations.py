@@ -1,0 +1,208 @@
+"""Lookup, matching, grouping and comparing, as routes and commands both call them.
+
+With `flat`, the answer will be a file, whose column names are then checked before the work and not after it.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TypeVar, cast
+
+import numpy as np
+
+from likewise.errors import ServiceError
+from likewise.formats.upload import Upload
+from likewise.limits.caps import Limits
+from likewise.limits.claims import expect_answer, need, still_wanted
+from likewise.limits.estimates import CELL_OVERHEAD, GROUPED_FORM, READING, for_candidate
+from likewise.matching.apply_decisions import apply
+from likewise.matching.decisions import Verdicts
+from likewise.matching.output_columns import group_header, lookup_header
+from likewise.matching.reference import building, check_compared, expected_names, key_table, stored_rows, with_keys
+from likewise.matching.results import FEW_CANDIDATES, Found, Grouped, is_light, stored_sizes
+from likewise.options import GENERATED_KEY, Compare, ExactLookup, FuzzyLookup, Grouping, Match
+from likewise.tables.column_names import find_name, known_name, locate, pick
+from likewise_engine.definition import Column, Comparison, ExactOptions, FuzzyOptions, Newest, Survival
+from likewise_engine.errors import InvalidInput
+from likewise_engine.grouping.group import Groups, group
+from likewise_engine.grouping.survivorship import clean_values
+from likewise_engine.index import Index
+from likewise_engine.lookup.compare_pairs import compare
+from likewise_engine.lookup.exact import exact_lookup
+from likewise_engine.lookup.fuzzy import fuzzy_lookup
+from likewise_engine.lookup.matches import Matches
+from likewise_engine.runtime.arrays import Doubles
+from likewise_engine.runtime.parallel import Progress
+from likewise_engine.tables.keys import check_keys
+from likewise_engine.tables.table import Table
+
+Asked = TypeVar("Asked", bound=ExactOptions | FuzzyOptions)
+
+_BYTES_AT_ONCE = 64 << 20
+
+
+def look_up(
+    index: Index,
+    upload: Upload,
+    options: ExactLookup | FuzzyLookup,
+    limits: Limits,
+    flat: bool,
+    progress: Progress | None = None,
+    verdicts: Verdicts | None = None,
+) -> Found:
+    options, compared = resolve_on(index, options, limits)
+    expected = [*compared, *(options.map or ())]
+    rows = upload.read_frame(expected) if flat else upload.read(expected)
+    found = locate(rows, compared, index.names, options.map, upload.has_header)
+    if flat:
+        lookup_header(rows.names, compared, index.names, options)
+        found = {name: column for name, column in found.items() if name in compared}
+    matches = find_matches(index, verdicts, pick(rows, found), options, limits, progress)
+    return Found(rows, index, matches, is_light=is_light(index, matches))
+
+
+def resolve_on(index: Index, options: Asked, limits: Limits) -> tuple[Asked, tuple[str, ...]]:
+    """The options with `on` as the index spells it, and the compared columns."""
+    limits.check("candidates", options.limit)
+    compared = index.plan.names
+    if options.on:
+        allowed = compared if isinstance(options, FuzzyOptions) else index.names
+        given = dict.fromkeys(options.on)
+        limits.check("stored_columns", len(given))
+        compared = tuple(dict.fromkeys(known_name(name, allowed) for name in given))
+        limits.check("compared_columns", len(compared))
+        if compared != options.on:
+            return cast(Asked, options.model_copy(update={"on": compared})), compared
+    return options, compared
+
+
+def find_matches(
+    index: Index,
+    verdicts: Verdicts | None,
+    queries: Table,
+    options: ExactOptions | FuzzyOptions,
+    limits: Limits,
+    progress: Progress | None = None,
+) -> Matches:
+    """For a stored index, `verdicts` are `catalog.decisions.verdicts(entry.record, entry.index)`."""
+    most, on = len(queries) * min(options.limit, len(index)), options.on or index.plan.names
+    limits.check("answer_candidates", most)
+    if isinstance(options, FuzzyOptions):
+        check_compared(queries, [column for column in index.definition.columns if column.name in on], limits)
+        if options.exhaustive:
+            limits.check("exhaustive_pairs", len(queries) * len(index))
+    matches = (_search if most <= FEW_CANDIDATES else _search_in_parts)(index, queries, options, progress)
+    if verdicts:
+        matches = apply(verdicts, index, queries, options, matches)
+    if len(matches.rows) > FEW_CANDIDATES:
+        # An answer repeats a stored row each time that it is found.
+        size = int(stored_sizes(index, matches.rows).sum())
+        limits.check_answer(size)
+        expect_answer(size)
+    return matches
+
+
+def _search(index: Index, queries: Table, options: ExactOptions | FuzzyOptions, progress: Progress | None) -> Matches:
+    if isinstance(options, FuzzyOptions):
+        return fuzzy_lookup(index, queries, options, progress)
+    if progress:
+        progress(0, 1)
+    return exact_lookup(index, queries, options)
+
+
+def _search_in_parts(
+    index: Index, queries: Table, options: ExactOptions | FuzzyOptions, progress: Progress | None
+) -> Matches:
+    """Rows often have far fewer candidates than `limit`, so the parts that are done say what all will need."""
+    each = for_candidate(len(options.on or index.plan.names), isinstance(options, FuzzyOptions) and options.explain)
+    size, limit, found, parts = len(queries), min(options.limit, len(index)), 0, list[Matches]()
+    step = max(_BYTES_AT_ONCE // (each * limit), 1)
+
+    def told(done: int, total: int) -> None:
+        if progress:
+            progress(len(parts) * step + len(part) * done // max(total, 1), size)
+
+    for start in range(0, size, step):
+        part = queries.slice(start, start + step)
+        need("search", each * max(found * size // max(start, 1), found + len(part) * limit))
+        parts.append(_search(index, part, options, told))
+        found += len(parts[-1].rows)
+    need("search", 0)
+    need("work", each * found, more=True)
+    return Matches.concat(parts)
+
+
+def index_reference(upload: Upload, options: Match, limits: Limits) -> Index:
+    """An index for one match, which is saved nowhere. Without a key, the rows are numbered from 1."""
+    limits.check("stored_columns", len(options.named))
+    rows = stored_rows(upload.read(expected_names(options)), upload.has_header, options, limits)
+    limits.check("index_rows", len(rows))
+    if options.generates_keys and GENERATED_KEY not in rows.names:
+        rows = with_keys(rows, np.arange(1, len(rows) + 1))
+    with building(rows, options.columns):
+        return Index.build(options.for_engine(), rows)
+
+
+def group_rows(
+    upload: Upload, options: Grouping, limits: Limits, flat: bool, progress: Progress | None = None
+) -> Grouped:
+    rules: dict[str, Survival] = dict.fromkeys(options.names, "representative")
+    rules |= {find_name(name, options.names) or name: rule for name, rule in options.survive.items()}
+    dates = [rule.newest for rule in rules.values() if isinstance(rule, Newest)]
+    needed = list(dict.fromkeys([*(options.key or ()), *rules, *dates]))
+    limits.check("stored_columns", len(needed))
+    rows = upload.read_frame(needed) if flat else upload.read(needed)
+    named = pick(rows, locate(rows, needed, needed, None, upload.has_header))
+    if flat:
+        group_header(rows.names, list(rules), options)
+    keys = named.select(options.key) if options.key else key_table(np.arange(1, len(rows) + 1))
+    if options.key:
+        check_keys(keys, options.key)
+    # With the key first, it settles which of several equal rows represents them.
+    named = named.select(needed)
+    check_compared(named, options.columns, limits)
+    groups = find_groups(named, options, options.min_similarity, progress)
+    return Grouped(rows, keys, surviving(named, rules, groups, limits), groups.representative, groups.score)
+
+
+def find_groups(rows: Table, comparison: Comparison, min_similarity: float | None, progress: Progress | None) -> Groups:
+    def told(done: int, forms: int) -> None:
+        # Copies of a row cost nothing here, and only the engine knows how many there are.
+        need("search", GROUPED_FORM * forms)
+        if progress:
+            progress(done, forms)
+
+    with building(rows, comparison.columns):
+        groups = group(rows, comparison, min_similarity, told)
+    need("build", 0)
+    need("search", 0)
+    return groups
+
+
+def surviving(rows: Table, rules: Mapping[str, Survival], groups: Groups, limits: Limits) -> Table:
+    """Each row gets its group's values, so one long value in a large group is a large table."""
+    sizes, width = np.diff(rows.cells.offsets), len(rows.names)
+    size = CELL_OVERHEAD * len(rows) * len(rules)
+    for at, rule in zip(rows.positions(list(rules)), rules.values(), strict=True):
+        longest = np.zeros(len(rows), np.int64) if at < 0 else sizes[at::width].copy()
+        if rule != "representative":
+            np.maximum.at(longest, groups.representative, longest.copy())
+        size += int(longest[groups.representative].sum())
+    limits.check_answer(size)
+    need("work", READING * size, more=True)
+    return clean_values(rows, rules, groups)
+
+
+def compare_pairs(upload: Upload, options: Compare, limits: Limits) -> Doubles:
+    pairs = upload.read(("first", "second"))
+    check_compared(pairs, [Column.model_validate({"name": name}) for name in pairs.names], limits)
+    return compare(pairs, options.scorer, still_wanted)
+
+
+@contextmanager
+def about(source: str) -> Iterator[None]:
+    """Say which of two inputs an error is about."""
+    try:
+        yield
+    except (InvalidInput, ServiceError) as error:
+        error.args = (f"{source}: {error}",)
+        raise

@@ -1,0 +1,71 @@
+"""A saved index: one file with all that a lookup needs, which every later version must read.
+
+It is a zip archive. It holds rows and not the engine's arrays, which only the code that made them can use.
+
+    format            the number 1
+    definition.json   the definition, without its source and token
+    decisions.json    a list of `likewise.matching.decisions.Decision`, the oldest first
+    rows/N            the rows, in the parts that `likewise.tables.stored_parts` describes, from 0
+    weights.npy       only if the service has the setting `lookup_weights`
+"""
+
+import io
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from likewise.matching.decisions import Decision
+from likewise.options import Reference
+from likewise.tables.stored_parts import decode_parts, encode_parts
+from likewise_engine.errors import InvalidInput
+from likewise_engine.index import Index
+from likewise_engine.runtime.arrays import Records
+
+MEDIA_TYPE = "application/zip"
+_FORMAT = 1
+_encode = msgspec.json.Encoder(decimal_format="number").encode
+_decode = msgspec.json.Decoder(list[Decision], float_hook=Decimal).decode
+
+
+def write_saved(index: Index, definition: Reference, decisions: Iterable[Decision], weights: Records | None) -> bytes:
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("format", str(_FORMAT))
+        archive.writestr("definition.json", definition.model_dump_json(include=set(Reference.model_fields)))
+        archive.writestr("decisions.json", _encode(list(decisions)))
+        if weights is not None:
+            with archive.open("weights.npy", "w") as member:
+                np.save(member, weights)
+        for at, part in enumerate(encode_parts(index.rows().select(index.names))):
+            archive.writestr(f"rows/{at}", part)
+    return file.getvalue()
+
+
+def read_saved(path: Path) -> tuple[Index, list[Decision], bytes | None]:
+    """The index, built by this version; its decisions; and its weights, unless they are the shipped ones."""
+    with _readable(path), zipfile.ZipFile(path) as archive:
+        if int(archive.read("format")) > _FORMAT:
+            raise InvalidInput(f"The saved index {path} was written by a newer Likewise. Upgrade this one.")
+        names = archive.namelist()
+        definition = Reference.model_validate_json(archive.read("definition.json"))
+        decisions = _decode(archive.read("decisions.json"))
+        weights = archive.read("weights.npy") if "weights.npy" in names else None
+        parts = max(sum(name.startswith("rows/") for name in names), 1)
+        rows = decode_parts(archive.read(f"rows/{at}") for at in range(parts))
+    return Index.build(definition.for_engine(), rows), decisions, weights
+
+
+@contextmanager
+def _readable(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, zipfile.BadZipFile, KeyError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or "it is damaged, or is another kind of file"
+        raise InvalidInput(
+            f"The saved index {path} cannot be read: {cause}. Download it from GET /v1/indexes/{{name}}/export."
+        ) from None

@@ -1,0 +1,251 @@
+"""What each call takes beside its rows, whether from JSON, a query string, a form or the command line."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, Self, TypeVar
+
+import msgspec
+from pydantic import Field, ValidationError, field_serializer, field_validator, model_validator
+
+from likewise.errors import explain
+from likewise_engine.definition import (
+    Comparison,
+    Definition,
+    ExactOptions,
+    FuzzyOptions,
+    Model,
+    Name,
+    Scorer,
+    Share,
+    Survival,
+)
+from likewise_engine.errors import InvalidInput
+
+GENERATED_KEY = "_key"
+NAME_PATTERN = r"\w[\w.-]{0,127}"
+"""Of an index or a pipeline."""
+
+Decision = Literal["match", "review", "no_match"]
+Options = TypeVar("Options", bound=Model)
+
+
+class NoOptions(Model):
+    pass
+
+
+class Keyed(Comparison):
+    key: tuple[Name, ...] | None = Field(
+        None,
+        min_length=1,
+        description="The unique column, or a list of them. Default: a source's primary key, else a row number.",
+    )
+
+    @field_validator("key", mode="before", json_schema_input_type=str | list[str] | None)
+    @classmethod
+    def _list_key(cls, key: object) -> object:
+        return [key] if isinstance(key, str) else key
+
+    @field_validator("key")
+    @classmethod
+    def _refuse_repeated_key(cls, key: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        if key and len(set(key)) < len(key):
+            raise ValueError("a column is listed twice")
+        return key
+
+    @field_serializer("key")
+    def _bare_key(self, key: tuple[str, ...] | None) -> str | tuple[str, ...] | None:
+        return key[0] if key and len(key) == 1 else key
+
+
+class Reference(Keyed):
+    """What is stored of a reference table, and how it is compared."""
+
+    entity: Name | None = Field(None, description="A column whose equal values mark rows as aliases of one thing.")
+    include: tuple[Name, ...] | None = Field(
+        None, description="Further columns to store, return and look up exactly. Default: all; for a source, none."
+    )
+
+    @property
+    def key_names(self) -> tuple[str, ...]:
+        return self.key or (GENERATED_KEY,)
+
+    @property
+    def generates_keys(self) -> bool:
+        return self.key_names == (GENERATED_KEY,)
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        """Every column that the definition speaks of."""
+        entity = [self.entity] if self.entity else []
+        return tuple(dict.fromkeys([*self.key_names, *self.names, *entity, *(self.include or ())]))
+
+    def for_engine(self) -> Definition:
+        comparison = {name: getattr(self, name) for name in Comparison.model_fields}
+        return Definition(key=self.key_names, entity=self.entity, **comparison)
+
+
+class Source(Model):
+    """Where in a database an index's rows are."""
+
+    connection: Name = Field(description="One of the connections in the settings.")
+    table: Name | None = Field(None, description="A table or view, as `name` or `schema.name`.")
+    query: Name | None = Field(None, description="In place of a table, the name of one of the connection's queries.")
+    sync: Literal["triggers", "poll", "manual"] = Field(description="How changes are found. Each way has its cost.")
+    interval: float | None = Field(
+        None, ge=0.01, le=1e8, description="Seconds between reads. Default: 60; with triggers 1, or 0.01 on SQLite."
+    )
+    compare_interval: float = Field(
+        3600, ge=0.01, le=1e8, description="With triggers, seconds between comparisons with the whole table."
+    )
+    notify: bool | None = Field(
+        None, description="Whether PostgreSQL's triggers wake the service. Default: as installed, and at first true."
+    )
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if (self.table is None) == (self.query is None):
+            raise ValueError("give either `table` or `query`")
+        if self.query and self.sync == "triggers":
+            raise ValueError("a query cannot have triggers, so use `poll` or `manual`")
+        if self.interval and self.sync == "manual":
+            raise ValueError("`manual` has no `interval`")
+        if self.notify is not None and self.sync != "triggers":
+            raise ValueError("`notify` applies only to `triggers`")
+        return self
+
+
+class IndexDefinition(Reference):
+    """What an index stores, how it compares, and where its rows come from."""
+
+    source: Source | None = Field(None, description="Default: rows are pushed.")
+    reconcile_token: str | None = Field(
+        None,
+        pattern=r"^[A-Za-z0-9._~-]{1,200}$",
+        description="Turns on the Reconciliation API. Whoever has this token can read the index's rows.",
+    )
+
+
+class FileInput(Model):
+    encoding: str | None = Field(None, description="A file's character encoding. Default: UTF-8.")
+    delimiter: str | None = Field(
+        None, description="The character between a file's cells, or `tab`. Default: found from the header."
+    )
+    sheet: str | None = Field(
+        None, description="A workbook's sheet, by name or position from 1. Default: the one with the expected columns."
+    )
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, delimiter: str | None) -> str | None:
+        if delimiter in ("tab", r"\t"):
+            return "\t"
+        if delimiter is not None and (len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0'):
+            raise ValueError("give one ASCII character other than a quote or a line break, or `tab`")
+        return delimiter
+
+
+class FileOutput(Model):
+    output_prefix: str = Field("", description="In a file, goes before the name of every added column.")
+    rename: dict[str, Name] | None = Field(None, description="In a file, other names for single added columns.")
+    raw: bool = Field(False, description="In CSV and TSV, put no apostrophe before cells that look like formulas.")
+
+
+class Mapped(FileInput):
+    map: dict[str, Name] | None = Field(None, description="Input column name to reference column name.")
+
+
+class Lookup(FileOutput, Mapped):
+    fresh: bool = Field(False, description="First catch up with all that is committed in the source, or answer 503.")
+    only: tuple[Decision, ...] | None = Field(
+        None, min_length=1, description="In a file, keep the rows with these decisions."
+    )
+
+
+class ExactLookup(Lookup, ExactOptions):
+    """The options of an exact lookup."""
+
+
+class FuzzyLookup(Lookup, FuzzyOptions):
+    """The options of a fuzzy lookup."""
+
+
+class Match(FuzzyLookup, Reference):
+    """An index's definition and a fuzzy lookup's options at once."""
+
+
+class Evaluation(Match):
+    """A match whose right answers are known."""
+
+    input_key: tuple[Name, ...] | None = Field(default=None, min_length=1)
+    precision: float = Field(default=0.99, gt=0, le=1)
+    leave_out: float = Field(default=0, ge=0, lt=1)
+
+
+class Grouping(FileOutput, FileInput, Keyed):
+    """How rows are grouped."""
+
+    min_similarity: Share | None = Field(
+        None, description="Every member is at least this similar to its representative. Default: the service decides."
+    )
+    survive: dict[Name, Survival] = Field(
+        default={}, description="The rule for a column's `clean` value. Default: the representative's."
+    )
+
+
+class Compare(Model):
+    """How pairs are compared."""
+
+    scorer: Scorer = Field("auto", description="`auto`, or a textbook measure.")
+
+
+class Upsert(Mapped):
+    """How rows are read."""
+
+
+class Replace(Mapped):
+    """How rows are read."""
+
+    force: bool = Field(False, description="Allow replacing all rows by none.")
+
+
+class Refresh(Model):
+    force: bool = Field(False, description="Let a source that has become empty empty the index.")
+
+
+LISTS = frozenset(("columns", "include", "input_key", "key", "on", "only"))
+OBJECTS = frozenset(("accept", "map", "rename", "review", "survive", "synonyms"))
+
+
+def parse_options(
+    model: type[Options], texts: Iterable[tuple[str, str]] = (), values: Mapping[str, Any] | None = None
+) -> Options:
+    """`values` come from JSON. In `texts`, lists are separated by commas and objects are JSON."""
+    given = dict(values or ())
+    for name, text in texts:
+        if name in given:
+            raise InvalidInput(f"The option {name!r} is given twice. Give it once, with commas between a list's items.")
+        given[name] = _from_text(name, text)
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        raise InvalidInput(explain(error, "option", sorted(model.model_fields))) from None
+
+
+def _from_text(name: str, text: str) -> object:
+    if name in OBJECTS or (name in LISTS and text.lstrip().startswith("[")):
+        try:
+            return msgspec.json.decode(text)
+        except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+            raise InvalidInput(f"The option {name!r} must be written as JSON: {error}.") from None
+    if name in LISTS:
+        return [item.strip() for item in text.split(",")] if text else []
+    return text
+
+
+def refuse_file_options(options: FileOutput, way_out: str) -> None:
+    """JSON has one result for each row and no added columns, and an option must never be dropped silently."""
+    if options.model_fields_set:
+        for name in ("only", "output_prefix", "rename"):
+            if name in options.model_fields_set and getattr(options, name):
+                raise InvalidInput(
+                    f"The option {name!r} applies only to a file as the answer. {way_out}, or leave it out."
+                )

@@ -1,0 +1,206 @@
+"""A run's result as JSON or as a flat table."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import Annotated, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import UNSET, Meta, Struct
+
+from likewise.answers.flat import input_columns, key_column, score_column, stored_columns, word_column
+from likewise.answers.json import OBJECTS_AT_ONCE, Candidate, encode, lookup_results, spliced
+from likewise.formats.chunking import spans
+from likewise.formats.files import write_file
+from likewise.formats.media import JSON, TYPED
+from likewise.formats.types import key_type, with_type
+from likewise.matching.output_columns import flat_header
+from likewise.matching.results import Found, candidate_sizes, row_sizes, stored_sizes
+from likewise.pipelines.run_state import (
+    DUPLICATE,
+    INSERTED,
+    INVALID,
+    NEW,
+    NOWHERE,
+    OUTCOMES,
+    REVIEW,
+    Count,
+    Reason,
+    Resolved,
+)
+from likewise.pipelines.steps import Outcome, Run
+from likewise.tables.frame import STRING, Frame, Series
+from likewise_engine.index import Index
+from likewise_engine.runtime.arrays import Ints
+from likewise_engine.tables.table import Table
+
+_ADDED = ("_Outcome", "_Step", "_Key", "_DuplicateOf", "_Similarity", "_Confidence", "_Reasons", "_Checksum")
+
+
+class RowResult(Struct, gc=False):
+    outcome: Outcome
+    step: Annotated[int | None, Meta(description="The step that settled the row, from 0; null if it is `new`.")]
+    key: Annotated[Any, Meta(description="The key that was matched or inserted, or that its original ends with.")]
+    duplicate_of: Annotated[int | None, Meta(description="Its original's position among the rows, from 0.")]
+    candidates: Annotated[list[Candidate], Meta(description="Those of the lookup that settled it.")]
+    reasons: Annotated[list[Reason], Meta(description="Every rule that it fails.")]
+    checksum: str | None
+
+
+class RunAnswer(Struct, gc=False):
+    """One result for each input row, in order."""
+
+    stale: bool
+    steps: list[Count]
+    results: list[RowResult]
+
+
+def pipeline_answer(state: Resolved, options: Run, form: str) -> Iterable[bytes]:
+    return _json(state) if form == JSON else write_file(_parts(state, options, form in TYPED), form, options.raw)
+
+
+def pipeline_header(state: Resolved, options: Run) -> list[str]:
+    cleaned, stored = state.plan.cleaned, state.plan.stored
+    added = [*_ADDED, *(f"{name}_clean" for name in cleaned), *(f"match_{name}" for name in stored)]
+    return flat_header(state.rows.names, added, options)
+
+
+def check_fits_a_sheet(state: Resolved, options: Run) -> None:
+    """Before an insert, while its rows are still `new`."""
+    from likewise.formats.xlsx_writer import check_fits
+
+    wanted = {OUTCOMES.index(name) for name in options.only or OUTCOMES}
+    wanted |= {NEW} if wanted & {INSERTED, INVALID, DUPLICATE, REVIEW} else set()
+    check_fits(state.rows.take(np.flatnonzero(np.isin(state.outcomes, list(wanted)))))
+
+
+class _Reasons:
+    """Each row's reasons, in the order of the steps and their rules."""
+
+    def __init__(self, state: Resolved) -> None:
+        self.kinds = [reason for reason, _ in state.reasons]
+        rows = np.concatenate([np.empty(0, np.int64), *(rows for _, rows in state.reasons)])
+        kinds = np.repeat(np.arange(len(self.kinds)), [len(rows) for _, rows in state.reasons])
+        self.chosen = kinds[np.argsort(rows, kind="stable")]
+        self.offsets = np.concatenate([[0], np.cumsum(np.bincount(rows, minlength=len(state.rows)))])
+
+    def lists(self, start: int, stop: int) -> list[list[Reason]]:
+        offsets = self.offsets[start : stop + 1]
+        reasons = [self.kinds[kind] for kind in self.chosen[offsets[0] : offsets[-1]].tolist()]
+        return [reasons[first:last] for first, last in pairwise((offsets - offsets[0]).tolist())]
+
+    def texts(self, rows: Ints) -> Series:
+        lists = pa.LargeListArray.from_arrays(self.offsets, self.chosen).take(rows)
+        texts = pa.array(map(_as_text, self.kinds), STRING).take(lists.values)
+        joined = pc.binary_join(pa.LargeListArray.from_arrays(lists.offsets, texts), pa.scalar("; ", STRING))
+        return Series.of(pc.if_else(pc.equal(joined, ""), None, joined))
+
+
+def _as_text(reason: Reason) -> str:
+    text = reason.rule if reason.message is UNSET else reason.message
+    return f"{reason.column + ': ' if reason.column else ''}{text}{' (warn)' * (reason.severity == 'warn')}"
+
+
+def _gathered(holders: Sequence[Index], which: Ints, rows: Ints, take: Callable[[Index, Ints], Table]) -> Table:
+    """Rows from several indexes. Where `which` is negative, nulls."""
+    parts, order, size = [], np.full(len(rows), -1, np.int64), 0
+    for at in np.unique(which[which >= 0]).tolist():
+        own = np.flatnonzero(which == at)
+        parts.append(take(holders[at], rows[own]))
+        order[own], size = size + np.arange(len(own)), size + len(own)
+    return Table.concat(parts).take(order)
+
+
+def _keys(state: Resolved, roots: Ints) -> Table:
+    def take(index: Index, rows: Ints) -> Table:
+        keys = index.take(rows, index.definition.key)
+        if len(keys.names) == 1:
+            return keys.renamed(["key"])
+        return Frame(("key",), [key_column(Frame.from_table(keys).columns)], len(rows)).to_table()
+
+    return _gathered(state.holders, state.key_holders[roots].astype(np.int64), state.key_rows[roots], take).select(
+        ["key"]
+    )
+
+
+def _best_rows(state: Resolved) -> Ints:
+    best = np.full(len(state.rows), NOWHERE, np.int64)
+    for at, consulted in enumerate(state.consulted):
+        places = np.flatnonzero(state.answered_by[consulted.rows] == at)
+        best[consulted.rows[places]] = consulted.matches.rows[consulted.matches.offsets[places]]
+    return best
+
+
+def _positions(values: Ints) -> pa.Array:
+    return pa.array(values, pa.int64(), mask=values == NOWHERE)
+
+
+def _sizes(state: Resolved, roots: Ints) -> Ints:
+    """At most so many bytes of stored rows go into each row's result."""
+    sizes = np.zeros(len(state.rows), np.int64)
+    for consulted in state.consulted:
+        sizes[consulted.rows] += candidate_sizes(consulted.index, consulted.matches)
+    for at, holder in enumerate(state.holders):
+        own = (state.key_holders[roots] == at) & (state.key_rows[roots] >= 0) & (sizes == 0)
+        sizes[own] = stored_sizes(holder, state.key_rows[roots][own])
+    return sizes
+
+
+def _parts(state: Resolved, options: Run, typed: bool) -> Iterator[Frame]:
+    names, given = tuple(pipeline_header(state, options)), input_columns(state.rows, typed)
+    cleaned = [state.clean[state.names[name]] for name in state.plan.cleaned]
+    clean = Frame(tuple(state.plan.cleaned), cleaned, len(given))
+    roots, best, reasons = state.roots(), _best_rows(state), _Reasons(state)
+    indexes, stored = [consulted.index for consulted in state.consulted], state.plan.stored
+    kept = np.flatnonzero(np.isin(state.outcomes, [OUTCOMES.index(name) for name in options.only or OUTCOMES]))
+    for span in spans((row_sizes(given) + row_sizes(clean) + _sizes(state, roots))[kept], names):
+        rows = kept[span]
+        (keys,) = Frame.from_table(_keys(state, roots[rows])).columns
+        found = _gathered(indexes, state.answered_by[rows].astype(np.int64), best[rows], Index.take).select(stored)
+        columns = [
+            *given.take(rows).columns,
+            word_column(OUTCOMES, state.outcomes[rows]),
+            Series.of_numbers(_positions(state.steps[rows].astype(np.int64))),
+            with_type(keys, key_type([*state.plan.indexes, *state.holders])) if typed else keys,
+            Series.of_numbers(_positions(state.originals[rows])),
+            score_column(state.similarity[rows]),
+            score_column(state.confidence[rows]),
+            reasons.texts(rows),
+            state.checksums.take(rows),
+            *clean.take(rows).columns,
+            *stored_columns(found, [*state.plan.indexes, *indexes], typed),
+        ]
+        yield Frame(names, columns, len(rows))
+
+
+def _json(state: Resolved) -> Iterator[bytes]:
+    roots, reasons = state.roots(), _Reasons(state)
+
+    def part(span: slice) -> bytes:
+        start, stop = span.start, span.stop
+        results = map(
+            RowResult,
+            [OUTCOMES[outcome] for outcome in state.outcomes[start:stop].tolist()],
+            [None if step == NOWHERE else step for step in state.steps[start:stop].tolist()],
+            _keys(state, roots[start:stop]).values(),
+            [None if row == NOWHERE else row for row in state.originals[start:stop].tolist()],
+            _candidates(state, start, stop),
+            reasons.lists(start, stop),
+            state.checksums.text[start:stop].to_pylist(),
+        )
+        return encode(list(results))[1:-1]
+
+    parts = spans(_sizes(state, roots), (), OBJECTS_AT_ONCE) if len(state.rows) else ()
+    return spliced(RunAnswer(state.stale, state.counts(), []), map(part, parts))
+
+
+def _candidates(state: Resolved, start: int, stop: int) -> list[list[Candidate]]:
+    candidates: list[list[Candidate]] = [[]] * (stop - start)
+    for at, consulted in enumerate(state.consulted):
+        first, last = np.searchsorted(consulted.rows, [start, stop]).tolist()
+        rows = consulted.rows[first:last]
+        results = lookup_results(Found(state.rows, consulted.index, consulted.matches), first, last)
+        for place in np.flatnonzero(state.answered_by[rows] == at).tolist():
+            candidates[rows[place] - start] = results[place].candidates
+    return candidates

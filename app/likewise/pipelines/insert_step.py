@@ -1,0 +1,322 @@
+"""The step `insert`, which adds a new member once, however often and however many runs bring it.
+
+Runs do their lookups side by side, and take turns only to insert. In its turn, a run first looks its new rows up
+again if the index has changed.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from likewise.catalog import pushed_rows
+from likewise.catalog.entry import Entry
+from likewise.errors import Conflict
+from likewise.formats.upload import Held
+from likewise.limits.caps import Limits
+from likewise.matching.apply_decisions import apply
+from likewise.matching.decision_inputs import Normaliser
+from likewise.matching.operations import find_matches
+from likewise.matching.reference import check_compared, expected_names, key_table
+from likewise.options import Upsert, parse_options
+from likewise.pipelines.cleaning import caseless, checksums, constant, filled_with, first_equal, trimmed
+from likewise.pipelines.plan import Planned, shared_columns
+from likewise.pipelines.read_steps import look_up
+from likewise.pipelines.run_state import DUPLICATE, INSERTED, MATCH, REVIEW, Consulted, Reason, Resolved
+from likewise.pipelines.steps import Dedupe, ExactStep, FuzzyStep, Group, Insert, Validate
+from likewise.pipelines.storage import PipelineStore
+from likewise.sources.registry import Sources
+from likewise.sources.table_writer import Turn
+from likewise.state.receipts import Receipt
+from likewise.tables.column_names import fold
+from likewise.tables.frame import STRING, Frame, Series
+from likewise_engine.errors import InvalidInput, LikewiseError
+from likewise_engine.index import Index
+from likewise_engine.runtime.arrays import Flags, Hashes, Ints
+from likewise_engine.runtime.parallel import Progress
+from likewise_engine.tables.keys import hash_rows
+from likewise_engine.tables.table import NULL, Table
+
+BeforeCommit = Callable[[Resolved, Receipt], None]
+"""Gets the finished run while its inserts can still be taken back."""
+
+
+@dataclass(frozen=True)
+class _Guard:
+    """An earlier lookup that would find an inserted row again."""
+
+    step: Planned
+    action: ExactStep | FuzzyStep
+    columns: list[str]
+
+
+class Insertion:
+    def __init__(
+        self,
+        state: Resolved,
+        step: Planned,
+        consulted: Mapping[int, Consulted],
+        sources: Sources,
+        store: PipelineStore,
+        limits: Limits,
+        progress: Progress | None,
+        before_commit: BeforeCommit | None,
+    ) -> None:
+        """`consulted` has each lookup's answer, by its step."""
+        assert isinstance(step.action, Insert)
+        self._state, self._step, self._action, self._consulted = state, step, step.action, dict(consulted)
+        self._sources, self._store, self._limits, self._progress = sources, store, limits, progress
+        self._entry, self._before_commit = state.plan.entries[step.action.index], before_commit
+        self._definition, self._key = self._entry.record.definition, self._entry.index.definition.key
+        self._merging = [each for each in state.plan.steps if isinstance(each.action, Dedupe | Group)]
+        self._guards = [
+            _Guard(lookup, lookup.action, columns)
+            for lookup in state.plan.lookups_on(step.action.index)
+            if isinstance(lookup.action, ExactStep | FuzzyStep)
+            and (columns := shared_columns(lookup, step, self._entry.index))
+        ]
+
+    def run(self, dry_run: bool) -> None:
+        state, target = self._state, self._state.plan.target
+        if not len(state.pending()):
+            return
+        if dry_run:
+            rows, values = self._choose(self._entry)
+            if target:
+                target.check(values, rows)
+            if set(self._key) <= set(values.names):
+                keyed = hash_rows(keys := values.select(self._key).to_table(), self._key) != 0
+                state.give_keys(rows[keyed], self._index_of(keys.take(np.flatnonzero(keyed))), np.arange(keyed.sum()))
+            state.settle(rows, INSERTED, self._step)
+        elif target:
+            rows = target.in_turn(self._sources.catalog.store.turns, self._into_table)
+            try:
+                if len(rows):
+                    self._sources.fresh(self._action.index)
+            except LikewiseError:
+                # The rows are in the table, so the answer must say so. The index catches up when it can.
+                state.stale = True
+        else:
+            self._into_index()
+
+    def _settle(self, rows: Ints, stored: Index) -> None:
+        """`stored` has the new rows as the index will, in order. They are not committed yet."""
+        self._remember_duplicates(rows)
+        self._state.give_keys(rows, stored, np.arange(len(rows)))
+        self._state.settle(rows, INSERTED, self._step)
+        if self._before_commit:
+            self._before_commit(self._state, Receipt.of(self._action.index, stored, stored.rows()))
+
+    def _into_index(self) -> None:
+        catalog, name = self._sources.catalog, self._action.index
+        with catalog.writing(name):
+            rows, values = self._choose(catalog.get(name))
+            if len(rows):
+                table = values.to_table().select(
+                    list(dict.fromkeys([*expected_names(self._definition), *values.names]))
+                )
+                pushed_rows.write(
+                    catalog,
+                    name,
+                    Held(table, True, self._limits),
+                    parse_options(Upsert),
+                    self._limits,
+                    lambda _, stored, __: self._settle(rows, self._index_of(stored)),
+                )
+
+    def _into_table(self, turn: Turn) -> Ints:
+        rows, values = self._choose(self._sources.fresh(self._action.index))
+        if not len(rows):
+            return rows
+        turn.target.check(values, rows)
+        self._limits.check("index_rows", len(self._entry.index) + len(rows))
+        stored = self._index_of(turn.insert(values, self._definition.named, self._key))
+        if not (found := np.any([self._finds(guard, stored, rows) for guard in self._guards], axis=0)).all():
+            raise InvalidInput(
+                f"The database would store row {rows[found.argmin()] + 1} in a form that no lookup finds again, as it "
+                "does with 007 in a column of integers. Send values as they are stored. Nothing was inserted."
+            )
+        self._settle(rows, stored)
+        return rows
+
+    def _choose(self, entry: Entry) -> tuple[Ints, Frame]:
+        """Settle the rows that are not to be inserted into this index. Gives the others, and their values."""
+        self._catch_up(entry)
+        self._recall_duplicates()
+        self._refuse_unfindable()
+        # Had two rows come in two runs, each of these lookups would have stopped the second.
+        for guard in self._guards:
+            if guard.action.on_review != "continue":
+                self._merge_equal([guard], blanks_too=False)
+        self._merge_equal(self._guards, blanks_too=True)
+        self._refuse_bad_keys()
+        if self._progress:
+            # The last chance to cancel.
+            self._progress(1, 2)
+        rows = self._state.pending()
+        return rows, self._values(rows)
+
+    def _catch_up(self, entry: Entry) -> None:
+        if (entry.record.identity, entry.record.definition) != (self._entry.record.identity, self._definition):
+            raise Conflict(f"The index {self._action.index!r} was redefined during the run. Run it again.")
+        if len(entry.index) and entry.index is not self._entry.index:
+            for lookup in self._state.plan.lookups_on(self._action.index):
+                assert isinstance(lookup.action, ExactStep | FuzzyStep)
+                self._consulted[lookup.at] = look_up(
+                    self._state, lookup, lookup.action, entry.index, self._limits, None
+                )
+        self._entry = entry
+
+    def _values(self, rows: Ints) -> Frame:
+        """What is written. A blank value is the default, or null."""
+        given = self._state.read(self._step.reads, rows)
+        columns = {}
+        for name, column in zip(given.names, given.columns, strict=True):
+            filled = trimmed(column).kinds != NULL
+            columns[name] = Series(pc.if_else(filled, column.text, None), column.kinds * filled)
+        for name, default in self._action.defaults.items():
+            columns[name] = filled_with(columns.get(name) or Series.nulls(len(rows)), constant(default))
+        return Frame.of(columns, len(rows))
+
+    def _index_of(self, rows: Table) -> Index:
+        return Index.build(self._entry.index.definition, rows)
+
+    def _finds(self, guard: _Guard, index: Index, rows: Ints) -> Flags:
+        queries = self._state.read(guard.step.reads, rows).to_table()
+        plain = {"limit": 1} | ({"exhaustive": False, "explain": False} if isinstance(guard.action, FuzzyStep) else {})
+        return (
+            np.diff(find_matches(index, None, queries, guard.action.model_copy(update=plain), self._limits).offsets) > 0
+        )
+
+    def _refuse_unfindable(self) -> None:
+        """A row is inserted only if some lookup has no row like it now, and would have one afterwards."""
+        state, rows = self._state, self._state.pending()
+        values = self._values(rows).to_table()
+        check_compared(values, self._definition.columns, self._limits, rows)
+        # Trying the lookups is the one way to know all that they take for blank.
+        numbers = key_table(np.arange(len(rows))).renamed(["\0"])
+        trial = Index.build(
+            self._entry.index.definition.model_copy(update={"key": ("\0",), "entity": None}), numbers.beside(values)
+        )
+        self._look_past_verdicts(rows)
+        there = [self._is_there(guard, rows) for guard in self._guards]
+        new = np.zeros(len(rows), np.bool_)
+        for guard, known in zip(self._guards, there, strict=True):
+            untried = np.flatnonzero(~new & ~known)
+            new[untried] = self._finds(guard, trial, rows[untried])
+        left = ~new
+        for guard, known in zip(self._guards, there, strict=True):
+            consulted = self._consulted[guard.step.at]
+            state.give_candidates(consulted, np.searchsorted(consulted.rows, rows[left & known]))
+            state.settle(rows[left & known], REVIEW, self._step)
+            left &= ~known
+        columns = ", ".join(dict.fromkeys(name for guard in self._guards for name in guard.columns))
+        state.refuse(rows[left], Reason(columns, "blank", "error", "No lookup could find it again"), self._step)
+
+    def _look_past_verdicts(self, rows: Ints) -> None:
+        """A rejection also hides rows that no person has seen, and those may be what an earlier run inserted."""
+        verdicts, index = self._state.plan.verdicts[self._action.index], self._entry.index
+        if verdicts is None:
+            return
+        for guard in self._guards:
+            queries = self._state.read(guard.step.reads, rows).to_table()
+            if verdicts.find(queries, queries.names):
+                matches = find_matches(index, None, queries, guard.action, self._limits)
+                matches = apply(verdicts, index, queries, guard.action, matches, named_only=True)
+                self._consulted[guard.step.at] = Consulted(index, matches, rows)
+
+    def _is_there(self, guard: _Guard, rows: Ints) -> Flags:
+        """Whether the lookup's best candidate is the row itself, although the row was passed on."""
+        consulted = self._consulted[guard.step.at]
+        matches, places = consulted.matches, np.searchsorted(consulted.rows, rows)
+        there: Flags = matches.offsets[places + 1] > matches.offsets[places]
+        best = matches.offsets[places[there]]
+        if isinstance(guard.action, FuzzyStep):
+            scores = matches.column_similarity[best][:, [matches.columns.index(name) for name in guard.columns]]
+            there[there.copy()] = (scores == 1).any(axis=1) & ~(scores < 1).any(axis=1)
+        elif not guard.action.ignore_case:
+            asked = self._state.read(guard.step.reads, rows[there]).to_table()
+            stored = consulted.index.take(matches.rows[best], guard.columns)
+            there[there.copy()] = _as_written(asked) == _as_written(stored)
+        return there
+
+    def _merge_equal(self, guards: Sequence[_Guard], blanks_too: bool) -> None:
+        """Rows that are equal in all that these lookups read are inserted once."""
+        state, rows = self._state, self._state.pending()
+        # Of equal rows, one whose key will do is the original.
+        order = np.argsort(np.logical_or(*self._bad_keys(rows)), kind="stable")
+        values = [column.take(order) for guard in guards for column in self._as_compared(guard, rows)]
+        rows = rows[order]
+        originals = rows[first_equal(values, blanks_too=blanks_too)]
+        state.similarity[rows[state.settle_duplicates(rows, originals, self._step)]] = 1
+
+    def _as_compared(self, guard: _Guard, rows: Ints) -> Sequence[Series]:
+        """Without the differences that the lookup ignores."""
+        values = self._state.read(guard.step.reads, rows)
+        if isinstance(guard.action, ExactStep):
+            return list(map(caseless, values.columns)) if guard.action.ignore_case else values.columns
+        table, normaliser = values.to_table(), Normaliser(self._entry.index.definition)
+        return [Series.of(pa.array(normaliser.texts(table, name), STRING)) for name in table.names]
+
+    def _bad_keys(self, rows: Ints) -> tuple[Flags, Flags]:
+        """Whose key is blank, and whose is taken by a stored row or an earlier one of these."""
+        values, target, none = self._values(rows), self._state.plan.target, np.zeros(len(rows), np.bool_)
+        if not set(self._key) <= set(values.names):
+            return none, none
+        keys = values.select(self._key)
+        table = keys.to_table()
+        blank = none if target and all(map(target.generates, self._key)) else hash_rows(table, self._key) == 0
+        return blank, (self._entry.index.find(table) >= 0) | (first_equal(keys.columns) != np.arange(len(rows)))
+
+    def _refuse_bad_keys(self) -> None:
+        """An insert never replaces a row."""
+        state, rows, label = self._state, self._state.pending(), ", ".join(self._key)
+        blank, taken = self._bad_keys(rows)
+        state.refuse(rows[blank], Reason(label, "required", "error", "The key is blank"), self._step)
+        state.refuse(rows[taken], Reason(label, "unique", "error", "Another row has this key"), self._step)
+
+    def _fingerprints(self, rows: Ints) -> Ints:
+        state = self._state
+        read = (step.reads.values() for step in state.plan.steps if not isinstance(step.action, Validate))
+        names = sorted({state.names[name] for each in read for name in each}, key=fold)
+        # What other rules for duplicates have found does not count.
+        rules = [step.action.model_dump_json(exclude_unset=True) for step in self._merging]
+        seed = checksums([constant("".join(rules))])[0]
+        hashes: Hashes = checksums([trimmed(state.given[name].take(rows)) for name in names]) ^ seed
+        return hashes.view(np.int64)
+
+    def _remember_duplicates(self, inserted: Ints) -> None:
+        """A repeated run finds the inserted rows, and then has nothing left to group their other spellings with."""
+        if not self._merging:
+            return
+        state = self._state
+        roots = state.roots()
+        repeats = np.flatnonzero((state.outcomes == DUPLICATE) & np.isin(roots, inserted))
+        pairs = np.unique(np.column_stack([self._fingerprints(repeats), self._fingerprints(roots[repeats])]), axis=0)
+        self._store.remember(self._entry.record.identity, pairs[pairs[:, 0] != pairs[:, 1]])
+
+    def _recall_duplicates(self) -> None:
+        if not self._merging:
+            return
+        state, rows = self._state, self._state.pending()
+        own = self._fingerprints(rows)
+        known = self._store.recall(self._entry.record.identity, own)
+        if not known:
+            return
+        found = np.flatnonzero(np.isin(state.outcomes[state.roots()], (MATCH, REVIEW)))
+        theirs = self._fingerprints(found)
+        wanted = np.isin(theirs, list(known.values()))
+        firsts = dict(zip(theirs[wanted][::-1].tolist(), found[wanted][::-1].tolist(), strict=True))
+        repeats = np.flatnonzero(np.isin(own, list(known)))
+        originals = [
+            firsts.get(known[each], row) for each, row in zip(own[repeats].tolist(), rows[repeats], strict=True)
+        ]
+        state.settle_duplicates(rows[repeats], np.array(originals, np.int64), self._step)
+
+
+def _as_written(rows: Table) -> Ints:
+    """Equal for rows that an exact lookup has found equal, unless their case differs."""
+    letters = [Series.of(pc.replace_substring_regex(text, r"\PL+", "")) for text in rows.to_arrow().columns]
+    return checksums(letters).view(np.int64)

@@ -1,0 +1,1 @@
+"""HTTP responses that jobs keep too."""

@@ -1,0 +1,79 @@
+"""A running service's state."""
+
+import asyncio
+import gc
+import logging
+from collections import deque
+from collections.abc import Awaitable
+
+from likewise.catalog.catalog import Catalog
+from likewise.catalog.replica import Replica
+from likewise.config.settings import Settings
+from likewise.errors import Unavailable
+from likewise.jobs.records import Records
+from likewise.jobs.running import Jobs
+from likewise.pipelines.runner import Pipelines
+from likewise.service.demo import connect_demo, load_demo
+from likewise.service.work_queues import Threads
+from likewise.sources.registry import Sources
+from likewise_engine.warm_up import is_compiled, warm_up
+
+log = logging.getLogger("likewise")
+
+
+class Service:
+    def __init__(self, settings: Settings, catalog: Catalog) -> None:
+        self.settings, self.limits, self.catalog = settings, settings.limits, catalog
+        self.sources = Sources(settings, catalog)
+        self.pipelines = Pipelines(self.sources)
+        records = Records(catalog.store, catalog.directory.path / "jobs", self.limits)
+        self.jobs = Jobs(records, self.limits, self.sources.settled)
+        self.sources.after_delete = records.sweep
+        self.ready = False
+        self.shared = catalog.store.shared
+        """Whether other processes serve the same indexes."""
+        self._replica = Replica(catalog)
+        self.joined: deque[tuple[str, tuple[str, ...] | None]] = deque(maxlen=8)
+        """The latest snapshots and columns of exact lookups. The first such lookup reads every row."""
+        self._settled = asyncio.Event()
+        self.threads = Threads(self.limits, settings.workers, catalog.directory.path)
+        self.read, self.write = self.threads.read, self.threads.write
+
+    def prepare(self) -> None:
+        if not is_compiled():
+            gc.enable()
+            with self.catalog.directory.alone("compile"):
+                if not is_compiled():
+                    log.info("Compiling the matching kernels. This happens once, and takes a minute or two")
+                    warm_up()
+        warm_up()
+        if self.settings.demo:
+            connect_demo(self.catalog, self.sources)
+        self.catalog.open()
+        self.sources.open()
+        self.jobs.open()
+        if self.shared:
+            self._replica.open()
+        if self.settings.demo:
+            load_demo(self.catalog, self.sources, self.limits)
+        # All that exists by now stays, and the collector need not walk it while requests wait.
+        gc.freeze()
+        gc.enable()
+
+    def settle(self, ready: bool) -> None:
+        """The start is over, one way or the other. Call this on the event loop."""
+        self.ready = ready
+        self._settled.set()
+
+    async def wait_until_ready(self) -> None:
+        await self._settled.wait()
+        if not self.ready:
+            raise Unavailable("The service is stopping. Try again when it has restarted.")
+
+    def catch_up(self, name: str | None) -> Awaitable[None]:
+        """Take in what other processes have written to this index or, without a name, to any."""
+        return self._replica.catch_up(name)
+
+    def close(self) -> None:
+        self._replica.close()
+        self.sources.close()

@@ -1,0 +1,275 @@
+"""Reading from PostgreSQL with asyncpg: everything, or what its triggers have logged."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+
+import asyncpg
+from sqlalchemy import Connection
+
+from likewise.databases.connect import LOCK_SECONDS, Database
+from likewise.databases.describe import SourceTable, TableName, locate_columns, quote
+from likewise.databases.errors import Forbidden, Locked, Unreachable, Unusable, translated
+from likewise.databases.postgres_copy import SESSION, Column, column_names, column_types, copy_rows
+from likewise.sources import postgres_triggers
+from likewise.sources.postgres_triggers import BEGIN, INSTALLED, STATE, Triggers
+from likewise.sources.reader import MOST_KEYS, Cursor, Reader, Reading, needs_dba
+from likewise_engine.tables.table import Table
+
+Result = TypeVar("Result")
+
+_PRUNE_SECONDS = 60
+
+
+async def _connect(database: Database) -> Any:
+    with translated(database.name, connecting=True):
+        return await asyncpg.connect(**database.asyncpg_arguments())
+
+
+@asynccontextmanager
+async def _connected(database: Database) -> AsyncIterator[Any]:
+    connection = await _connect(database)
+    try:
+        with translated(database.name):
+            yield connection
+    finally:
+        connection.terminate()
+
+
+async def _despite_locks(attempt: Callable[[], Awaitable[Result]]) -> Result:
+    """Each attempt waits only briefly for a lock, so that nobody queues behind it for long."""
+    deadline = time.monotonic() + LOCK_SECONDS
+    while True:
+        try:
+            return await attempt()
+        except Locked:
+            if time.monotonic() > deadline:
+                raise
+            await asyncio.sleep(0.2)
+
+
+class PostgresReader(Reader):
+    async def read(self, cursor: Cursor | None) -> Reading:
+        if self.source.table:
+            table, names = await _despite_locks(self._describe)
+        relation = table.name.quoted if self.source.table else f"({self.query}\n)"
+        async with _connected(self.database) as connection:
+            # Finding the types takes the locks, so the rows' snapshot is later than any TRUNCATE that was running.
+            await connection.execute(
+                f"BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; SET LOCAL lock_timeout = '{LOCK_SECONDS}s'; {SESSION}"
+            )
+            if self.source.query:
+                names = locate_columns(self.names, await column_names(connection, relation))
+            rows = await self._rows(connection, await column_types(connection, relation, names), f"{relation} r")
+            await connection.close()
+            return Reading(rows)
+
+    async def _describe(self) -> tuple[SourceTable, list[str]]:
+        def work(connection: Connection) -> tuple[SourceTable, list[str]]:
+            connection.exec_driver_sql("SET LOCAL lock_timeout = '500ms'")
+            return self.describe(connection)
+
+        with translated(self.database.name):
+            return await self._quickly(self.database.run_async(work))
+
+    async def _quickly(self, statement: Awaitable[Result]) -> Result:
+        """A peer that hangs closes nothing."""
+        async with asyncio.timeout(self.database.quick_seconds):
+            return await statement
+
+    async def _rows(self, connection: Any, columns: Sequence[Column], source: str) -> Table:
+        texts = ", ".join(column.text(f"r.{quote(column.name)}") for column in columns)
+        kinds = [column.kind for column in columns]
+        return await copy_rows(connection, f"SELECT {texts} FROM {source}", self.names, kinds, self.limits)
+
+
+class _OutOfRepair(Exception):
+    pass
+
+
+class PostgresLogReader(PostgresReader):
+    """The cursor is a snapshot and the catalog's fingerprint. Ids would not do, since they commit out of order."""
+
+    interval = 1.0
+
+    _connection: Any = None
+    _triggers: Triggers
+    _names: list[str]
+    _columns: tuple[str, list[Column]] = ("", [])
+    """With the fingerprint that they belong to."""
+    _pruned_at = float("-inf")
+    _recovery = ""
+
+    async def prepare(self) -> None:
+        await _despite_locks(lambda: self._attempt(lambda: self._repair(self.source.notify)))
+
+    async def read(self, cursor: Cursor | None) -> Reading:
+        return await _despite_locks(lambda: self._read_or_repair(cursor))
+
+    def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            connection.terminate()
+
+    async def _read_or_repair(self, cursor: Cursor | None) -> Reading:
+        if self._connection:
+            # A lost connection is made again, and for any other fault the table is looked at anew.
+            with suppress(_OutOfRepair, Unusable, Unreachable):
+                return await self._attempt(lambda: self._read(cursor))
+        await self._attempt(self._repair)
+        try:
+            return await self._attempt(lambda: self._read(cursor))
+        except _OutOfRepair:
+            raise Locked("The source's table or its triggers keep being altered. Try again when that ends.") from None
+
+    async def _attempt(self, work: Callable[[], Awaitable[Result]]) -> Result:
+        try:
+            with translated(self.database.name):
+                if not self._connection:
+                    await self._open()
+                return await work()
+        except BaseException:
+            self.close()
+            raise
+
+    async def _open(self) -> None:
+        table, self._names = await self._describe()
+        self.watched = table.name, self._names[: len(self.key)]
+        self._triggers = Triggers(*self.watched)
+        self._connection = connection = await _connect(self.database)
+        _refuse_unfit(self.database, connection, await self._quickly(connection.fetchval("SELECT pg_is_in_recovery()")))
+        # Recovery from a crash empties unlogged tables and may undo commits, yet can keep the server's start time.
+        # It does end every connection, and resets the statistics.
+        reset = "SELECT concat(extract(epoch FROM pg_stat_get_bgwriter_stat_reset_time()))"
+        self._recovery = await self._quickly(connection.fetchval(reset))
+        # One connection does both: a notification waits for a read to end, but could not be acted on sooner.
+        await self._quickly(connection.add_listener(self._triggers.channel, lambda *_: self.on_change()))
+        connection.add_termination_listener(lambda lost: self.on_change() if lost is self._connection else None)
+
+    async def _state(self) -> Any:
+        return await self._quickly(self._connection.fetchrow(STATE, *self._triggers.state_arguments))
+
+    async def _repair(self, notify: bool | None = None) -> None:
+        connection, triggers = self._connection, self._triggers
+        try:
+            with translated(self.database.name):
+                await self._quickly(connection.execute(BEGIN))
+                state = await self._state()
+                if state["has_foreign"]:
+                    # It may have been attached since they were installed.
+                    with suppress(asyncpg.InsufficientPrivilegeError):
+                        removal = ";".join([*postgres_triggers.removal(triggers.tag), "COMMIT"])
+                        await self._quickly(connection.execute(removal))
+                    raise _foreign(triggers.table)
+                statements = [*triggers.repairs(state, notify), f"SELECT FROM {triggers.log} LIMIT 0", "COMMIT"]
+                await self._quickly(connection.execute(";".join(statements)))
+        except Forbidden:
+            raise needs_dba(self.database, triggers.table, triggers.key, self.source.notify) from None
+        self.installed |= not state["has_log"]
+
+    async def _read(self, cursor: Cursor | None) -> Reading:
+        connection, triggers = self._connection, self._triggers
+        # The locks come before the snapshot, because one from before a TRUNCATE or a rewrite sees an empty table.
+        await self._quickly(
+            connection.execute(
+                "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL lock_timeout = '500ms';"
+                f"SET LOCAL jit = off; {SESSION}; LOCK {triggers.table.quoted}, {triggers.log} IN ACCESS SHARE MODE"
+            )
+        )
+        state = await self._state()
+        _refuse_unfit(self.database, connection, state["standby"])
+        if state["has_foreign"] or triggers.repairs(state):
+            raise _OutOfRepair
+        fingerprint, (xmin, xmax, running) = state["fingerprint"] + self._recovery, state["snapshot"]
+        if self._columns[0] != fingerprint:
+            types = await self._quickly(column_types(connection, triggers.table.quoted, self._names))
+            self._columns = fingerprint, types
+        found = await self._changes(*cursor[1:]) if cursor and cursor[0] == fingerprint else None
+        rows, keys = found or (await self._rows(connection, self._columns[1], f"{triggers.table.quoted} r"), None)
+        await self._quickly(connection.execute("COMMIT"))
+        await self._prune()
+        return Reading(rows, keys, [fingerprint, xmin, xmax, list(running)])
+
+    async def _changes(self, xmin: int, xmax: int, running: list[int]) -> tuple[Table | None, Table | None] | None:
+        """The rows and the keys that were logged after a snapshot. None if everything must be read."""
+        connection, triggers, columns = self._connection, self._triggers, self._columns[1]
+        unseen = f"xid >= '{xmax:d}' OR xid = ANY ('{{{','.join(f'{xid:d}' for xid in running)}}}')"
+        count, lost = await connection.fetchrow(
+            "SELECT sum(jsonb_array_length(keys)), "
+            f"bool_or(keys IS NULL AND (pruned_to IS NULL OR pruned_to >= '{xmin:d}')) "
+            f"FROM {triggers.log} WHERE {unseen}"
+        )
+        if lost or (count or 0) > MOST_KEYS:
+            return None
+        if not count:
+            return None, None
+        key = columns[: len(self.key)]
+        # As one array, the keys look few to the planner, which then uses the table's index if it has one.
+        array = f"SELECT jsonb_agg(e) FROM {triggers.log}, jsonb_array_elements(keys) e WHERE {unseen}"
+        typed = ", ".join(f"k{at} {column.type}" for at, column in enumerate(key))
+        logged = f"jsonb_to_recordset(({array})) k({typed})"
+        texts = ", ".join(column.text(f"k{at}") for at, column in enumerate(key))
+        kinds = [column.kind for column in key]
+        unlimited = self.limits.model_copy(update={"index_rows": MOST_KEYS})
+        keys = await copy_rows(connection, f"SELECT DISTINCT {texts} FROM {logged}", self.key, kinds, unlimited)
+        own = ", ".join(f"r.{quote(column.name)}" for column in key)
+        current = f"{triggers.table.quoted} r WHERE ({own}) IN (SELECT * FROM {logged})"
+        return await self._rows(connection, columns, current), keys
+
+    async def _prune(self) -> None:
+        if time.monotonic() > self._pruned_at + _PRUNE_SECONDS:
+            self._pruned_at = time.monotonic()
+            # Writers prune too, so a role that may not write loses nothing.
+            with suppress(asyncpg.PostgresError):
+                await self._quickly(self._connection.execute(f"SELECT {self._triggers.prune}"))
+
+
+def _refuse_unfit(database: Database, connection: Any, standby: bool) -> None:
+    if standby:
+        raise Unusable(
+            f"The connection {database.name!r} leads to a standby, whose snapshots would lose changes. "
+            "Connect to the primary, or use `sync: poll`."
+        )
+    if connection.get_server_version().major < 13:
+        raise Unusable("Triggers need PostgreSQL 13 or later. Use `sync: poll`.")
+
+
+def _foreign(table: TableName) -> Unusable:
+    return Unusable(
+        f"{str(table)!r} or a table above it has a foreign table as a partition or child, "
+        "and triggers would fail the writes to that. Use `sync: poll`."
+    )
+
+
+async def script(database: Database, table: TableName, key: Sequence[str], notify: bool) -> str:
+    """It starts afresh, so it can be run again, and needs no right to see what is there."""
+    triggers = Triggers(table, key)
+    async with _connected(database) as connection:
+        state = dict(await connection.fetchrow(STATE, table.quoted, None, None, triggers.channel))
+    if state["has_foreign"]:
+        raise _foreign(table)
+    statements = [*postgres_triggers.removal(triggers.tag), *triggers.install(state, notify)]
+    return BEGIN + "".join(f"{statement};\n" for statement in [*statements, *triggers.grants(state["role"]), "COMMIT"])
+
+
+async def remove(database: Database, tag: str) -> int:
+    """Remove what is installed under names that start with the tag, and say how many logs that was."""
+
+    async def attempt() -> int:
+        async with _connected(database) as connection, asyncio.timeout(database.quick_seconds):
+            await connection.execute(BEGIN)
+            installed, owns_schema = await connection.fetchrow(INSTALLED) or ([], False)
+            tags = [found for found in installed if found.startswith(tag)]
+            statements = [statement for found in tags for statement in postgres_triggers.removal(found)]
+            if owns_schema and tags == installed:
+                # A schema that the role could not make again stays, and so does one that holds anything else.
+                statements.append(
+                    "DO $$ BEGIN DROP SCHEMA likewise; EXCEPTION WHEN dependent_objects_still_exist THEN NULL; END $$"
+                )
+            await connection.execute(";".join([*statements, "COMMIT"]))
+            return len(tags)
+
+    with translated(database.name):
+        return await _despite_locks(attempt)

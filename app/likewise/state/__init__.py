@@ -1,0 +1,1 @@
+"""The service's own database, SQLite or PostgreSQL, and its locks."""

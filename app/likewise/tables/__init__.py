@@ -1,0 +1,1 @@
+"""Rows in memory, and the names of their columns."""

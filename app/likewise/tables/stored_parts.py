@@ -1,0 +1,50 @@
+"""The stored form of rows. Every later version must read it.
+
+A table is cut into parts of at most about 8 MB, and has at least one. A part is an Arrow IPC stream, compressed with
+zstd unless it is tiny, whose columns are the table's as nullable `large_string`, followed by as many `uint8` columns
+that give each cell's kind: 0 null, 1 text, 2 number, 3 other JSON. The names of those last columns mean nothing.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from likewise_engine.tables.table import Table
+
+_PART_BYTES = 8 << 20
+_WORTH_COMPRESSING = 4096
+
+
+def encode_parts(table: Table) -> Iterator[bytes]:
+    width, start = len(table.names), 0
+    ends = table.cells.offsets[::width] + np.arange(len(table) + 1) * (9 * width)
+    while True:
+        stop = max(start + 1, int(np.searchsorted(ends, ends[start] + _PART_BYTES, "right")) - 1)
+        yield _encode(table.slice(start, stop))
+        if stop >= len(table):
+            return
+        start = stop
+
+
+def _encode(table: Table) -> bytes:
+    kinds = [pa.array(column) for column in np.ascontiguousarray(table.kinds.T)]
+    both = pa.table([*table.to_arrow().columns, *kinds], names=[*table.names, *["kind"] * len(kinds)])
+    compression = "zstd" if both.nbytes > _WORTH_COMPRESSING else None
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, both.schema, options=pa.ipc.IpcWriteOptions(compression=compression)) as writer:
+        writer.write_table(both)
+    return bytes(sink.getvalue().to_pybytes())
+
+
+def decode_parts(parts: Iterable[bytes]) -> Table:
+    return Table.concat([_decode(part) for part in parts])
+
+
+def _decode(part: bytes) -> Table:
+    both = pa.ipc.open_stream(part).read_all()
+    # Kernels trust offsets, so damaged ones must not reach them.
+    both.validate(full=True)
+    width = both.num_columns // 2
+    kinds = np.column_stack([column.to_numpy() for column in both.columns[width:]])
+    return Table.from_arrow(both.select(range(width)), kinds)

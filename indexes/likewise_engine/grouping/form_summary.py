@@ -1,0 +1,50 @@
+"""What grouping needs to know of each form by itself."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from likewise_engine.runtime.arrays import Hashes, Records, Smalls
+from likewise_engine.runtime.intrinsics import mix
+from likewise_engine.runtime.jit import kernel
+from likewise_engine.runtime.parallel import in_parts
+from likewise_engine.segments.forms import Forms, load_in_turn
+from likewise_engine.similarity.align import end_number
+from likewise_engine.text.column_plan import BOTH, LEADING, TRAILING
+from likewise_engine.text.tokenise import FILLER, two_rows
+
+
+class Outline(NamedTuple):
+    """Of each form."""
+
+    filled: Smalls
+    familiar: Smalls
+    """How many of its words other rows or the lexicon have too, and so are unlikely to be misspelt."""
+    characters: Smalls
+    numerals: Hashes
+    """A hash of the numbers that must agree."""
+
+
+def outline(forms: Forms, settings: Records) -> Outline:
+    size = len(forms.alive)
+    counts = np.zeros((3, size), np.int32)
+    out = Outline(counts[0], counts[1], counts[2], np.zeros(size, np.uint64))
+    in_parts(lambda start, stop: _outline(forms, settings, start, stop, two_rows(), out), size, 10_000, 100_000)
+    return out
+
+
+@kernel
+def _outline(forms: Forms, settings: Records, start: int, stop: int, rows: Records, out: Outline) -> None:
+    row, columns = rows[0], len(settings)
+    for form in range(start, stop):
+        load_in_turn(forms, form, columns, row)
+        out.characters[form] = row.start[row.first[columns]]
+        for word in range(row.first[columns]):
+            out.familiar[form] += row.rows[word] > 1 or row.traits[word] >= FILLER
+        for column in range(columns):
+            if row.first[column] == row.first[column + 1]:
+                continue
+            out.filled[form] += not row.placeholder[column]
+            for end in (LEADING, TRAILING):
+                if settings[column].numerals in (end, BOTH):
+                    out.numerals[form] = mix(out.numerals[form] + end_number(row, column, end == TRAILING))

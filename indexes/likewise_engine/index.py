@@ -1,0 +1,109 @@
+"""A snapshot of a reference table, and how changes lead to the next one."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate, chain
+from math import isqrt
+from typing import Any
+
+import numpy as np
+
+from likewise_engine.definition import Definition
+from likewise_engine.model.table_profile import Profile, measure
+from likewise_engine.runtime.arrays import Ints
+from likewise_engine.segments.segment import Segment
+from likewise_engine.tables.keys import check_keys, find_rows
+from likewise_engine.tables.table import Table
+from likewise_engine.text.column_plan import plan_for
+
+_MOST_RECENT = 2048
+"""Every write builds the recent segment anew, so it stays small and overflows into the middle one."""
+_ALWAYS_REBUILT = 256
+_BACKLOG_SHARE, _MOST_BACKLOG = 0.1, 200_000
+
+
+class Index:
+    """Three segments: the main one, a middle one and the latest changes. Row numbers run through all three."""
+
+    def __init__(self, definition: Definition, segments: Sequence[Segment], profile: Profile) -> None:
+        self.definition, self.segments, self.profile = definition, tuple(segments), profile
+        self.plan = plan_for(definition)
+        self.bases = tuple(accumulate((len(segment.table) for segment in segments), initial=0))
+        stored = tuple(dict.fromkeys(chain.from_iterable(segment.table.names for segment in segments)))
+        self.names = (*(name for name in definition.key if name not in stored), *stored)
+        self.derived: dict[Any, Any] = {}
+        """What lookups prepare once for this snapshot."""
+
+    @classmethod
+    def build(cls, definition: Definition, rows: Table) -> "Index":
+        main = Segment.build(definition, rows)
+        return cls.of(definition, main, measure(plan_for(definition), main.forms))
+
+    @classmethod
+    def of(cls, definition: Definition, main: Segment, profile: Profile) -> "Index":
+        empty = Segment.build(definition, Table.from_rows([]))
+        return cls(definition, (main, empty, empty), profile)
+
+    def __len__(self) -> int:
+        return self._size
+
+    @cached_property
+    def _size(self) -> int:
+        return sum(int(np.count_nonzero(segment.live)) for segment in self.segments)
+
+    @property
+    def backlog(self) -> int:
+        """How many rows have been added to the main segment or have died in it."""
+        main = self.segments[0]
+        return self.bases[-1] - int(np.count_nonzero(main.live))
+
+    @property
+    def wants_rebuild(self) -> bool:
+        return self.backlog > min(_BACKLOG_SHARE * self.bases[1], _MOST_BACKLOG)
+
+    def changed(self, upserts: Table | None = None, deletes: Table | None = None) -> "Index":
+        """The index without the keys in `deletes`, and then with `upserts` in place of the rows with their keys."""
+        upserts = Table.from_rows([]) if upserts is None else upserts
+        self._check(upserts)
+        gone = np.unique(np.concatenate([self.find(keys) for keys in (upserts, deletes) if keys is not None]))
+        main, middle, recent = (
+            segment.without(gone[(gone >= start) & (gone < stop)] - start)
+            for segment, start, stop in zip(self.segments, self.bases, self.bases[1:], strict=False)
+        )
+        # Rarity that was learnt from a small part of the rows says little, and a new build costs little more.
+        if self.bases[1] <= max(_ALWAYS_REBUILT, 2 * len(upserts)):
+            rows = Table.concat([main.live_rows(), middle.live_rows(), recent.live_rows(), upserts])
+            return Index.build(self.definition, rows)
+        if len(upserts):
+            latest = Table.concat([recent.live_rows(), upserts])
+            # Writes of this size cost least, with the overflows, when the recent segment grows to the square root.
+            if len(latest) > max(_MOST_RECENT, isqrt(2 * len(middle.table) * len(upserts))):
+                middle = Segment.build(self.definition, Table.concat([middle.live_rows(), latest]), main)
+                latest = Table.from_rows([])
+            recent = Segment.build(self.definition, latest, main)
+        return Index(self.definition, (main, middle, recent), self.profile)
+
+    def _check(self, upserts: Table) -> None:
+        """Refuse bad rows by their own numbers, before they are mixed with others."""
+        check_keys(upserts, self.definition.key)
+        self.plan.check_lengths(upserts, 0, len(upserts))
+
+    def rows(self) -> Table:
+        return Table.concat([segment.live_rows() for segment in self.segments])
+
+    def find(self, keys: Table) -> Ints:
+        """The row number for each key, or -1."""
+        found = np.full(len(keys), -1, np.int64)
+        for segment, base in zip(self.segments, self.bases, strict=False):
+            rows = find_rows(segment.table, segment.keys, segment.live, keys, self.definition.key)
+            np.copyto(found, rows + base, where=rows >= 0)
+        return found
+
+    def take(self, rows: Ints, names: Sequence[str] | None = None) -> Table:
+        """These rows; -1 gives nulls."""
+        names = self.names if names is None else names
+        if self.bases[1] == self.bases[-1] or rows.max(initial=0) < self.bases[1]:
+            return self.segments[0].table.take(rows, names)
+        levels = np.searchsorted(self.bases[1:-1], rows, side="right")
+        parts = [s.table.take(rows[levels == at] - self.bases[at], names) for at, s in enumerate(self.segments)]
+        return Table.concat(parts).take(np.argsort(np.argsort(levels, kind="stable")), names)

@@ -1,0 +1,246 @@
+"""From rivals and their odds to confidences, an order and a decision."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from likewise_engine.lookup.matches import MATCH, NO_MATCH, REVIEW
+from likewise_engine.retrieval.search import Rivals
+from likewise_engine.runtime.arrays import Bytes, Doubles, Flags, Hashes, Ints, Records, Smalls
+from likewise_engine.runtime.intrinsics import prefetch
+from likewise_engine.runtime.jit import fixed_kernel, inlined, inner, kernel
+from likewise_engine.segments.items import LEVEL_BITS, LEVEL_MASK
+from likewise_engine.similarity.align import row_similarity
+from likewise_engine.text.tokenise import NOT_COMPARED
+
+RIVAL = np.dtype(
+    [("similarity", "f8"), ("confidence", "f8"), ("copies", "i8"), ("listed", "?")],
+    align=True,
+)
+"""Working memory. A form's rows are rivals of each other, its copies, unless they are aliases of one entity."""
+
+_AHEAD = 4
+_EQUAL_LEAD = 7.0
+"""The log odds by which a row that is equal in every column beats "none of these" and every row that is not."""
+
+
+class Holder(NamedTuple):
+    """How a segment's forms lead to rows."""
+
+    members: Smalls
+    bounds: Smalls
+    alive: Smalls
+    live: Flags
+    base: int
+
+
+class Rules(NamedTuple):
+    limit: int
+    by_similarity: bool
+    min_similarity: float
+    accept_similarity: float
+    accept_confidence: float
+    review_similarity: float
+    review_confidence: float
+
+
+class Answers(NamedTuple):
+    decisions: Bytes
+    offsets: Ints
+    rows: Ints
+    similarity: Doubles
+    confidence: Doubles
+    column_similarity: Doubles
+    totals: Doubles
+    """For each input row, the confidence of all its listed rivals together."""
+
+
+@inner
+def rounded(similarity: float) -> float:
+    """Four decimals, and 1 only for 1."""
+    return similarity if not similarity < 1 else min(math.floor(similarity * 10_000 + 0.5), 9_999) / 10_000
+
+
+@inner
+def passes(settings: Records, similarities: Doubles, least: float) -> tuple[float, bool]:
+    """Round the columns' similarities. Gives the row's, and whether all thresholds hold."""
+    similarity = rounded(row_similarity(settings, similarities))
+    held = similarity >= least
+    for column in range(len(settings)):
+        similarities[column] = rounded(similarities[column])
+        held &= not similarities[column] < settings[column].min_similarity
+    return similarity, held
+
+
+@kernel
+def pass_all(settings: Records, similarities: Doubles, least: float, overall: Doubles, held: Flags) -> None:
+    for at in range(len(held)):
+        overall[at], held[at] = passes(settings, similarities[at], least)
+
+
+@inner
+def _alike(similarities: Doubles, left: int, right: int) -> bool:
+    column = 0
+    while column < similarities.shape[1] and not abs(similarities[left, column] - similarities[right, column]) > 0:
+        column += 1
+    return bool(column == similarities.shape[1])
+
+
+@inner
+def _adjust_odds(positions: Ints, similarities: Doubles, unequal: Flags, rivals: Records, odds: Doubles) -> None:
+    """Two things are not left to the network: an equal row wins, and rows that are equally similar tie.
+
+    A textbook measure can give 1 to texts that differ. `unequal` marks the rivals that do, or is empty.
+    """
+    lead = 0.0
+    for at in range(len(odds)):
+        lead = max(lead, odds[at] + math.log(rivals[at].copies))
+    for at in range(len(odds)):
+        equal = rivals[at].similarity == 1 and not (len(unequal) and unequal[at])
+        for column in range(len(positions)):
+            equal &= positions[column] == NOT_COMPARED or similarities[at, column] == 1
+        if equal:
+            odds[at] = lead + _EQUAL_LEAD
+    for at in range(len(odds)):
+        for other in range(len(odds)):
+            if (
+                other != at
+                and rivals[at].similarity == rivals[other].similarity > 0
+                and _alike(similarities, at, other)
+            ):
+                odds[at] = max(odds[at], odds[other])
+
+
+@inner
+def _drop_aliases(entities: Hashes, odds: Doubles, by_similarity: bool, rivals: Records) -> None:
+    """Of each entity, keep the best rival; one that passes the filters, if there is one."""
+    for at in range(len(entities)):
+        for other in range(at if entities[at] else 0):
+            if entities[other] == entities[at] and rivals[other].copies:
+                better = False
+                if at < len(odds):
+                    better = (
+                        rivals[at].similarity > rivals[other].similarity if by_similarity else odds[at] > odds[other]
+                    )
+                    better = better if rivals[at].listed == rivals[other].listed else rivals[at].listed
+                loser = rivals[other if better else at]
+                loser.copies, loser.listed = 0, False
+                break
+
+
+@inner
+def _share_out(odds: Doubles, rivals: Records) -> float:
+    """Write the confidences, rounded down so that they never sum past 1. Gives the sum over the listed rivals."""
+    lead = 0.0
+    for at in range(len(odds)):
+        lead = max(lead, odds[at])
+    total, listed = math.exp(-lead), 0.0
+    for at in range(len(odds)):
+        rivals[at].confidence = math.exp(odds[at] - lead)
+        total += rivals[at].confidence * rivals[at].copies
+    for at in range(len(odds)):
+        rival, share = rivals[at], rivals[at].confidence / total
+        listed += share * rival.copies * rival.listed
+        rival.confidence = math.floor(share * 10_000) / 10_000
+    return listed
+
+
+@inner
+def _best(odds: Doubles, by_similarity: bool, rivals: Records) -> tuple[int, bool]:
+    """The best listed rival or -1, and whether it is tied."""
+    best, tied, lead = -1, False, -np.inf
+    for at in range(len(odds)):
+        merit = rivals[at].similarity if by_similarity else odds[at]
+        if rivals[at].listed and merit >= lead:
+            tied = merit == lead or rivals[at].copies > 1
+            if merit > lead or odds[at] > odds[best]:
+                best, lead = at, merit
+    return best, tied
+
+
+@inner
+def _next(by_similarity: bool, rivals: Records) -> int:
+    best, lead = -1, -1.0
+    for at in range(len(rivals)):
+        rival = rivals[at]
+        merit = (
+            rival.similarity + rival.confidence / 1e5 if by_similarity else rival.confidence + rival.similarity / 1e5
+        )
+        if rival.listed and merit > lead:
+            best, lead = at, merit
+    return best
+
+
+@inlined
+def _ask_ahead(found: Rivals, query: int, holders: tuple[Holder, ...]) -> None:
+    """Start loading the rows of the main segment that later inputs may list."""
+    main, items = holders[0], found.items
+    for at in range(found.offsets[query + 2 * _AHEAD], found.offsets[query + 2 * _AHEAD + 1]):
+        prefetch(main.bounds, items[at] >> LEVEL_BITS)
+        prefetch(main.alive, items[at] >> LEVEL_BITS)
+    for at in range(found.offsets[query + _AHEAD], found.offsets[query + _AHEAD + 1]):
+        if not items[at] & LEVEL_MASK:
+            prefetch(main.members, main.bounds[items[at] >> LEVEL_BITS])
+
+
+@fixed_kernel
+def decide(
+    found: Rivals,
+    all_odds: Doubles,
+    all_entities: Hashes,
+    unequal: Flags,
+    holders: tuple[Holder, ...],
+    settings: Records,
+    positions: Ints,
+    rules: Rules,
+    room: Records,
+    out: Answers,
+) -> None:
+    out.offsets[0] = size = 0
+    for query in range(len(found.scored)):
+        first, stop = found.offsets[query], found.offsets[query + 1]
+        if query + 2 * _AHEAD < len(found.scored):
+            _ask_ahead(found, query, holders)
+        items, similarities, rivals = found.items[first:stop], found.similarities[first:stop], room[: stop - first]
+        odds, entities = all_odds[first : first + found.scored[query]], all_entities[first:stop]
+        for at in range(len(rivals)):
+            rival = rivals[at]
+            rival.similarity, rival.listed = passes(settings, similarities[at], rules.min_similarity)
+            aliases = len(entities) > 0 and entities[at] != 0
+            rival.copies = 1 if aliases else holders[items[at] & LEVEL_MASK].alive[items[at] >> LEVEL_BITS]
+            rival.confidence = 0
+        _adjust_odds(positions, similarities, unequal[first:stop], rivals, odds)
+        _drop_aliases(entities, odds, rules.by_similarity, rivals)
+        out.totals[query] = chance = _share_out(odds, rivals)
+        for at in range(len(rivals)):
+            rivals[at].listed &= rivals[at].similarity > 0 or rivals[at].confidence > 0
+        at, tied = _best(odds, rules.by_similarity, rivals)
+        out.decisions[query] = NO_MATCH
+        if at >= 0:
+            best = rivals[at]
+            if best.similarity >= rules.accept_similarity and best.confidence >= rules.accept_confidence:
+                out.decisions[query] = REVIEW if tied or not best.similarity else MATCH
+            elif best.similarity >= rules.review_similarity and chance >= rules.review_confidence:
+                out.decisions[query] = REVIEW
+            # A measure may favour a form that only a higher limit brought up. The first must not depend on that.
+            for other in range(len(odds), len(rivals) if rules.by_similarity else 0):
+                rivals[other].listed &= rivals[other].similarity <= best.similarity
+        end = size + rules.limit
+        while at >= 0:
+            rival, holder, form = rivals[at], holders[items[at] & LEVEL_MASK], items[at] >> LEVEL_BITS
+            whole = holder.alive[form] == holder.bounds[form + 1] - holder.bounds[form]
+            for member in range(holder.bounds[form], holder.bounds[form + 1]):
+                if size == end or not rival.copies:
+                    break
+                if whole or holder.live[holder.members[member]]:
+                    out.rows[size] = holder.base + holder.members[member]
+                    out.similarity[size], out.confidence[size], compared = rival.similarity, rival.confidence, 0
+                    for column in range(len(positions)):
+                        if positions[column] != NOT_COMPARED:
+                            out.column_similarity[size, compared] = similarities[at, column]
+                            compared += 1
+                    size, rival.copies = size + 1, rival.copies - 1
+            rival.listed = False
+            at = _next(rules.by_similarity, rivals) if size < end else -1
+        out.offsets[query + 1] = size

@@ -1,0 +1,140 @@
+"""The fuzzy lookup: search, judge, decide."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from likewise_engine.definition import FuzzyOptions
+from likewise_engine.errors import UnknownColumn
+from likewise_engine.index import Index
+from likewise_engine.lookup.decide import RIVAL, Answers, Holder, Rules, decide
+from likewise_engine.lookup.explain import explain
+from likewise_engine.lookup.matches import Matches
+from likewise_engine.model.network import Judge, weights_for
+from likewise_engine.retrieval.budgets import effort_for
+from likewise_engine.retrieval.search import NO_SEEDS, SEEDED_RIVALS, Request, Rivals, search
+from likewise_engine.runtime.arrays import Doubles, Flags, Ints
+from likewise_engine.runtime.parallel import Progress, in_parts, scratch
+from likewise_engine.segments.items import LEVEL_BITS, LEVEL_MASK
+from likewise_engine.similarity.rapidfuzz_scorers import best_items, rescore
+from likewise_engine.tables.table import Table
+from likewise_engine.text.tokenise import Reader
+
+_MOST_MEASURED = 5_000
+"""In an index of up to so many rows, a textbook measure is computed for all of them."""
+_LEAST_FURTHER = 24
+_MOST_PREPARED = 16
+_NO_ENTITIES = np.empty(0, np.uint64)
+_NO_FLAGS: Flags = np.empty(0, np.bool_)
+
+
+class _Lookup:
+    """An index, prepared for comparing some of its columns."""
+
+    def __init__(self, index: Index, on: tuple[str, ...] | None) -> None:
+        plan = index.plan
+        for name in on or ():
+            if name not in plan.names:
+                raise UnknownColumn(name, plan.names, "For fuzzy lookups, the index")
+        compared = np.array([not on or name in on for name in plan.names])
+        fuzzy = np.flatnonzero(compared & ~plan.columns["exact"]).tolist()
+        self.columns = tuple(name for name in plan.names if not on or name in on)
+        self.textbook = any(column in plan.textbook for column in fuzzy)
+        self.by_similarity = self.textbook and all(column in plan.textbook for column in fuzzy)
+        self.judge = Judge.of(weights_for("lookup"), index.profile, plan.columns["weight"] * compared, hedged=True)
+        self.effort = effort_for(len(index.segments[0].forms.alive), self.textbook)
+        self.forms = tuple(segment.forms for segment in index.segments)
+        self.holders = tuple(
+            Holder(segment.members, segment.bounds, segment.forms.alive, segment.live, base)
+            for segment, base in zip(index.segments, index.bases, strict=False)
+        )
+
+
+def fuzzy_lookup(index: Index, queries: Table, options: FuzzyOptions, progress: Progress | None = None) -> Matches:
+    lookup = index.derived.get(options.on)
+    if lookup is None:
+        lookup = _Lookup(index, options.on)
+        if len(index.derived) < _MOST_PREPARED:
+            index.derived[options.on] = lookup
+    reader, accept, review = index.plan.reader(queries, options.on), options.accept, options.review
+    limit = min(options.limit, max(index.bases[-1], 1))
+    rules = Rules(
+        limit,
+        lookup.by_similarity,
+        float(options.min_similarity),
+        float(accept.similarity),
+        float(accept.confidence),
+        float(review.similarity),
+        float(review.confidence),
+    )
+    further = 0 if limit == 1 else max(_LEAST_FURTHER, limit + limit // 8)
+
+    def answer(start: int, stop: int) -> Matches:
+        seeds = NO_SEEDS
+        if lookup.textbook and (options.exhaustive or index.bases[-1] <= _MOST_MEASURED):
+            # Reading first refuses a long cell by its row in the whole input.
+            index.plan.check_lengths(queries, start, stop)
+            seeds = best_items(
+                index.plan, index.segments, queries.slice(start, stop), options.on, max(SEEDED_RIVALS, further)
+            )
+        # Where the measures that decide have ranked every row, the tiers add nothing, unless aliases fill the list.
+        ranked = seeds is not NO_SEEDS and lookup.by_similarity and not index.definition.entity
+        request = Request(
+            lookup.effort, index.profile.gram_weights, options.exhaustive, further, seeds, False, ranked, options.prefix
+        )
+        runs = search(index.plan, lookup.forms, reader, request, start, stop)
+        parts = [_decided(index, lookup, queries, reader, rules, *run) for run in runs]
+        matches = Matches.concat([part for part, _ in parts])
+        if options.explain:
+            totals = np.concatenate([totals for _, totals in parts])
+            return replace(matches, explanations=explain(index, reader, request, matches, start, totals))
+        return matches
+
+    most = max(400_000 // max(index.bases[-1], 1_000), 1) if options.exhaustive else max(2_000 // limit, 20)
+    return Matches.concat(in_parts(answer, len(queries), min(100, most), most, progress))
+
+
+def _decided(
+    index: Index, lookup: _Lookup, queries: Table, reader: Reader, rules: Rules, start: int, found: Rivals
+) -> tuple[Matches, Doubles]:
+    size, entities, unequal = len(found.scored), _NO_ENTITIES, _NO_FLAGS
+    if index.definition.entity:
+        entities = np.zeros(len(found.items), np.uint64)
+        for level, segment in enumerate(index.segments):
+            own = found.items & LEVEL_MASK == level
+            entities[own] = segment.forms.entities[found.items[own] >> LEVEL_BITS]
+    odds = lookup.judge.log_odds(found, entities)
+    if lookup.textbook:
+        unequal = np.count_nonzero(found.similarities < 1, axis=1) > 0
+        inputs, rows = np.repeat(np.arange(size), np.diff(found.offsets)), _rows_of(index, found.items)
+        rescore(
+            index.plan,
+            queries.slice(start, start + size),
+            inputs,
+            index.take(rows, index.plan.names),
+            found.similarities,
+        )
+    room = size * rules.limit
+    out = Answers(
+        np.empty(size, np.uint8),
+        np.empty(size + 1, np.int64),
+        np.empty(room, np.int64),
+        np.empty(room),
+        np.empty(room),
+        np.empty((room, len(lookup.columns))),
+        np.empty(size),
+    )
+    rivals = scratch("rivals", RIVAL, len(found.items))
+    decide(found, odds, entities, unequal, lookup.holders, reader.columns, reader.positions, rules, rivals, out)
+    used = out.offsets.item(size)
+    scores = out.similarity[:used], out.confidence[:used], out.column_similarity[:used]
+    return Matches(lookup.columns, out.decisions, out.offsets, out.rows[:used], *scores), out.totals
+
+
+def _rows_of(index: Index, items: Ints) -> Ints:
+    """A row that reads as each item's form does."""
+    rows = np.empty(len(items), np.int64)
+    for level, segment in enumerate(index.segments):
+        own = items & LEVEL_MASK == level
+        rows[own] = index.bases[level] + segment.firsts[items[own] >> LEVEL_BITS]
+    return rows

@@ -1,0 +1,158 @@
+"""From evidence to odds: a small network, evaluated pair by pair so that a row scores the same in any batch.
+
+One network reads each column by itself, so it serves any number of columns. Its outputs are pooled, and a second one
+adds how the rival stands among the others. The result is the log odds of the rival against "none of these".
+Several such networks, trained from different seeds, are averaged: on unfamiliar tables each errs in its own way.
+"""
+
+from importlib.resources import files
+from importlib.resources.abc import Traversable
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from likewise_engine.errors import InvalidInput
+from likewise_engine.model.candidate_features import STANDING, fill_standing
+from likewise_engine.model.odds_corrections import hedge
+from likewise_engine.model.simd_layer import WIDTH, layer
+from likewise_engine.model.table_profile import CROWDING, Profile, Trait
+from likewise_engine.retrieval.search import Rivals
+from likewise_engine.runtime.arrays import Doubles, Floats, Hashes, Ints, Record, Records
+from likewise_engine.runtime.jit import fixed_kernel, vectorised
+from likewise_engine.runtime.parallel import scratch, untouched
+from likewise_engine.similarity.pair_features import EVIDENCE
+
+Task = Literal["lookup", "group"]
+
+
+SETTING = len(Trait) + CROWDING
+POOLED = 2 * WIDTH + STANDING + CROWDING
+WEIGHTS = np.dtype(
+    [
+        ("evidence", "f4", (EVIDENCE, WIDTH)),
+        ("setting", "f4", (SETTING, WIDTH)),
+        ("first_bias", "f4", WIDTH),
+        ("second", "f4", (WIDTH, WIDTH)),
+        ("second_bias", "f4", WIDTH),
+        ("head", "f4", (POOLED, WIDTH)),
+        ("head_bias", "f4", WIDTH),
+        ("out", "f4", WIDTH),
+        ("out_bias", "f4", 1),
+    ]
+)
+_ALIGNED = np.dtype([*WEIGHTS.descr, ("padding", "u1", -WEIGHTS.itemsize % 64)])
+"""No vector then straddles two lines of the cache, which would halve the speed."""
+_LAYERS = np.dtype([("first", "f4", WIDTH), ("second", "f4", WIDTH), ("pooled", "f4", POOLED)])
+_CLEAR = 7.0
+"""Log odds that the other networks need not confirm. Rivals that compete need them to, unless they are hopeless."""
+_in_use: dict[Task, Records] = {}
+
+
+def use_weights(task: Task, path: Traversable | None) -> None:
+    """Judge by this weights file, or with None by the shipped one. Call this before an index's first lookup."""
+    path = path or files("likewise_engine.model") / "weights" / f"{task}.npy"
+    try:
+        with path.open("rb") as file:
+            weights = np.lib.format.read_array(file)
+    except (OSError, ValueError) as error:
+        raise InvalidInput(f"The weights file {path} cannot be read: {error}") from None
+    if (
+        weights.dtype != WEIGHTS
+        or weights.ndim != 1
+        or not len(weights)
+        or not np.isfinite(weights.view(np.float32)).all()
+    ):
+        raise InvalidInput(f"The weights file {path} does not fit this version's network. Train it again.")
+    _in_use[task] = weights
+
+
+def weights_for(task: Task) -> Records:
+    if task not in _in_use:
+        use_weights(task, None)
+    return _in_use[task]
+
+
+class Judge(NamedTuple):
+    """The networks, set up for one table's columns."""
+
+    weights: Records
+    biases: Floats
+    """For each network and column, what the table's profile adds to the first layer."""
+    shares: Floats
+    """Each column's weight over the mean weight; 0 for one that is not compared."""
+    crowding: Floats
+    hedged: bool
+    """Whether the rivals compete for one input, as in a lookup."""
+
+    @classmethod
+    def of(cls, weights: Records, profile: Profile, column_weights: Doubles, hedged: bool = False) -> "Judge":
+        biases = (settings_of(profile)[:, :, None] * weights["setting"][:, None]).sum(axis=2) + weights["first_bias"][
+            :, None
+        ]
+        shares = column_weights / column_weights[column_weights > 0].mean()
+        aligned = untouched(_ALIGNED, len(weights))
+        aligned[list(WEIGHTS.names or ())] = weights
+        return cls(aligned, biases, shares.astype(np.float32), profile.crowding, hedged)
+
+    def log_odds(self, rivals: Rivals, entities: Hashes) -> Doubles:
+        """For each rival that has evidence. `entities` has each one's entity or 0, or is empty."""
+        odds, standing = np.empty(len(rivals.items)), np.empty((len(rivals.items), STANDING), np.float32)
+        _judge(
+            self, rivals.offsets, rivals.scored, rivals.evidence, entities, standing, scratch("layers", _LAYERS), odds
+        )
+        return odds
+
+
+def settings_of(profile: Profile) -> Floats:
+    return np.hstack([profile.traits, np.tile(profile.crowding, (len(profile.traits), 1))])
+
+
+@vectorised
+def _forward(weights: Record, biases: Floats, shares: Floats, evidence: Floats, layers: Record) -> float:
+    """The standing and the crowding must be in place at the end of `layers.pooled`."""
+    for unit in range(2 * WIDTH):
+        layers.pooled[unit] = 0
+    for column in range(len(shares)):
+        share = shares[column]
+        if share:
+            layer(evidence[column], weights.evidence, biases[column], layers.first)
+            layer(layers.first, weights.second, weights.second_bias, layers.second)
+            for unit in range(WIDTH):
+                layers.pooled[unit] += layers.second[unit] * share
+            for unit in range(WIDTH):
+                value, most = layers.second[unit] * min(share, np.float32(1)), layers.pooled[WIDTH + unit]
+                layers.pooled[WIDTH + unit] = value if value > most else most
+    layer(layers.pooled, weights.head, weights.head_bias, layers.first)
+    odds = weights.out_bias[0]
+    for unit in range(WIDTH):
+        odds += layers.first[unit] * weights.out[unit]
+    return float(odds)
+
+
+@fixed_kernel
+def _judge(
+    judge: Judge,
+    offsets: Ints,
+    scored: Ints,
+    evidence: Floats,
+    entities: Hashes,
+    standing: Floats,
+    layers: Records,
+    odds: Doubles,
+) -> None:
+    fill_standing(offsets, scored, evidence, judge.shares, entities, standing)
+    for at in range(CROWDING):
+        layers[0].pooled[2 * WIDTH + STANDING + at] = judge.crowding[at]
+    # One network at a time, so that its weights stay in the nearest cache.
+    for member in range(len(judge.weights)):
+        for query in range(len(scored)):
+            for rival in range(offsets[query], offsets[query] + scored[query]):
+                if member and (odds[rival] < -_CLEAR or (odds[rival] > _CLEAR and not judge.hedged)):
+                    continue
+                for at in range(STANDING):
+                    layers[0].pooled[2 * WIDTH + at] = standing[rival, at]
+                own = _forward(judge.weights[member], judge.biases[member], judge.shares, evidence[rival], layers[0])
+                odds[rival] = (odds[rival] * member + own) / (member + 1) if member else own
+    for query in range(len(scored) if judge.hedged else 0):
+        first, stop = offsets[query], offsets[query] + scored[query]
+        hedge(evidence[first:stop], standing[first:stop], odds[first:stop])

@@ -1,0 +1,77 @@
+"""Searching for an input whose cells may end in half a word."""
+
+from likewise_engine.retrieval.corrections import add_term, mask_of
+from likewise_engine.retrieval.read_postings import add_key, vote_any
+from likewise_engine.retrieval.shortlist import MOST_KEYS, add_votes
+from likewise_engine.runtime.arrays import Record, Smalls
+from likewise_engine.runtime.intrinsics import ZERO, extend, i64
+from likewise_engine.runtime.jit import inner
+from likewise_engine.segments.forms import WORD_SHIFT, Forms
+from likewise_engine.segments.items import LEVEL_BITS, LEVEL_MASK
+from likewise_engine.segments.terms import LONGEST_PREFIX, pair_key, prefix_key
+from likewise_engine.tables.postings import find, item
+from likewise_engine.text.tokenise import WHOLE, length
+
+_MOST_SINGLE = 12
+"""So many completions, the commonest, are searched for by themselves; the others only beside another word."""
+_MOST_READ = 4_000
+_ANCHORS = 2
+_BUDGET = 500
+
+
+@inner
+def _starts_with(chars: Smalls, known: Record, query: Record, word: int) -> bool:
+    at, size = 0, length(query, word)
+    while at < min(size, known.size) and chars[known.start + at] == query.chars[query.start[word] + at]:
+        at += 1
+    return at == size
+
+
+@inner
+def _last_word(query: Record, column: int) -> int:
+    word = i64(query.first[column + 1]) - 1
+    return word if word >= query.first[column] and not query.traits[word] & WHOLE else -1
+
+
+@inner
+def gather_completions(forms: Forms, level: int, query: Record, columns: int, ballot: Record) -> None:
+    """Vote for the forms that have a completion together with one of the input's most telling words."""
+    for column in range(columns):
+        word = _last_word(query, column)
+        mask = mask_of(query, ballot, word, word + 1) if word >= 0 else ZERO
+        if not mask:
+            continue
+        text, found, keys = ZERO, 0, 0
+        for at in range(query.start[word], query.start[word] + min(length(query, word), LONGEST_PREFIX)):
+            text = extend(text, query.chars[at])
+        start, stop = find(forms.by_spelling, prefix_key(text))
+        for posting in range(start, min(stop, start + _MOST_READ)):
+            known = forms.words[item(forms.by_spelling, posting)]
+            if not _starts_with(forms.chars, known, query, word):
+                continue
+            found, anchors = found + 1, 0
+            if found <= _MOST_SINGLE:
+                add_term(ballot, known.hash, mask, 0.9)
+            for at in range(ballot.terms if keys + _ANCHORS <= MOST_KEYS else 0):
+                if not ballot.term_mask[at] & mask and anchors < _ANCHORS:
+                    keys = add_key(
+                        ballot, keys, pair_key(ballot.term[at], known.hash), ballot.term_mask[at] | mask, 0.9
+                    )
+                    anchors += 1
+        vote_any(forms.by_key, forms.blocks, level, keys, _BUDGET, True, 0.0, ballot)
+
+
+@inner
+def vote_completed(forms: Forms, level: int, query: Record, columns: int, ballot: Record) -> None:
+    """Add a half word's vote to the forms that other words have found, where they complete it."""
+    for column in range(columns):
+        word = _last_word(query, column)
+        mask = mask_of(query, ballot, word, word + 1) if word >= 0 else ZERO
+        for at in range(min(ballot.voted, _MOST_READ) if mask else 0):
+            if ballot.item[at] & LEVEL_MASK != level or ballot.mask[at] & mask:
+                continue
+            cell = (ballot.item[at] >> LEVEL_BITS) * columns + column
+            for token in range(i64(forms.starts[cell]), i64(forms.starts[cell + 1])):
+                if _starts_with(forms.chars, forms.words[forms.tokens[token] >> WORD_SHIFT], query, word):
+                    add_votes(ballot, at, mask, 0.9)
+                    break

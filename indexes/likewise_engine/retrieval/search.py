@@ -1,0 +1,299 @@
+"""A search: for each input row, the rival forms with their similarities and evidence.
+
+Tier by tier, a shortlist is drawn and compared in full. Nothing depends on `limit` until all rivals are known, and
+nothing ever depends on the other input rows.
+"""
+
+import threading
+from collections.abc import Iterator
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from likewise_engine.retrieval.query_terms import can_match, pick_terms, weigh_words
+from likewise_engine.retrieval.shortlist import MOST_CHOSEN, MOST_VOTED, ballots, choose, clear, place
+from likewise_engine.retrieval.tiers import (
+    CORRECTED,
+    FURTHER,
+    GIVEN,
+    LOOSE,
+    SCANNED,
+    TIED,
+    TYPED,
+    choose_alike,
+    choose_by_votes,
+    choose_of_all,
+    choose_siblings,
+    leave_to_others,
+    pairs_suffice,
+)
+from likewise_engine.runtime.arrays import Bytes, Doubles, Floats, Ints, Record, Records
+from likewise_engine.runtime.intrinsics import ZERO, i64, prefetch
+from likewise_engine.runtime.jit import fixed_kernel, inlined, inner
+from likewise_engine.runtime.parallel import scratch
+from likewise_engine.segments.forms import Forms, entity_of, load_form, load_in_turn
+from likewise_engine.segments.items import LEVEL_BITS, LEVEL_MASK
+from likewise_engine.segments.terms import top_weight
+from likewise_engine.similarity.align import align_rows, row_similarity, workspace
+from likewise_engine.similarity.pair_features import EVIDENCE, describe
+from likewise_engine.similarity.qgrams import clear_grams, mark_grams
+from likewise_engine.similarity.word_runs import list_readings
+from likewise_engine.tables.table import Table
+from likewise_engine.text.column_plan import Plan
+from likewise_engine.text.lexicon import JOINED, SAME, Lexicon
+from likewise_engine.text.tokenise import Reader, read_row, two_rows
+
+SEEDED_RIVALS = 12
+NO_SEEDS: Ints = np.empty((0, 0), np.int64)
+_MOST_EQUAL = 6
+_MOST_TWINS = 24
+_LIKELY = 0.8
+"""A best rival that is less similar is seldom a match."""
+_MOST_RIVALS = 192
+"""More than all tiers together choose at any effort."""
+_ALL_COMPARED = 24
+"""In an index of so few forms, all are rivals."""
+_BUFFER = 1 << 20
+_FLOAT, _DOUBLE, _INT = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
+_latest = threading.local()
+
+
+class Request(NamedTuple):
+    effort: Records
+    gram_weights: Floats
+    exhaustive: bool = False
+    further: int = 0
+    """How many forms to list after the rivals."""
+    seeds: Ints = NO_SEEDS
+    """For each input row from the first one searched, items to compare in any case, or -1."""
+    own: bool = False
+    """Input `i` is the main segment's form `i`, which the tiers leave out."""
+    only_seeds: bool = False
+    prefix: bool = False
+    familiar: Bytes = np.empty(0, np.uint8)
+    """With `own`, how many words of each form others have too. If given, most pairs are compared from one side only."""
+
+
+class Rivals(NamedTuple):
+    """Input `i` of a run has the entries from offsets[i] to offsets[i + 1]; the first scored[i] have evidence."""
+
+    offsets: Ints
+    scored: Ints
+    items: Ints
+    similarities: Doubles
+    evidence: Floats
+
+
+def _room(columns: int, further: int) -> tuple[Records, ...]:
+    """This thread's arrays for `Rivals`, and its working memory. Shaping them anew would slow a single lookup."""
+    if getattr(_latest, "shape", None) != (columns, further):
+        room = max(_BUFFER // (columns * EVIDENCE), 2 * (_MOST_RIVALS + min(2 * further, MOST_CHOSEN)))
+        items, cells = scratch("items", _INT, room)[:room], room * columns
+        similarities = scratch("similarities", _DOUBLE, cells)[:cells].reshape(room, columns)
+        evidence = scratch("evidence", _FLOAT, cells * EVIDENCE)[: cells * EVIDENCE].reshape(room, columns, EVIDENCE)
+        _latest.room, _latest.shape = (
+            (items, similarities, evidence, two_rows(), workspace(), ballots()),
+            (columns, further),
+        )
+    return cast(tuple[Records, ...], _latest.room)
+
+
+def search(
+    plan: Plan, segments: tuple[Forms, ...], reader: Reader, request: Request, start: int, stop: int
+) -> Iterator[tuple[int, Rivals]]:
+    """Search runs of rows, giving each one's first row and its rivals. These last until the next run is asked for."""
+    items, similarities, evidence, rows, works, votes = _room(len(plan.names), request.further)
+    while True:
+        size = min(stop - start, len(items))
+        offsets, scored = np.zeros(size + 1, np.int64), np.zeros(size, np.int64)
+        found = Rivals(offsets, scored, items, similarities, evidence)
+        done, column = _search(segments, reader, plan.lexicon, request, start, rows, works, votes, found)
+        if column >= 0:
+            raise plan.too_long(start + done, column)
+        count = offsets.item(done)
+        yield start, Rivals(offsets[: done + 1], scored[:done], items[:count], similarities[:count], evidence[:count])
+        start += done
+        if start == stop:
+            return
+        request = request._replace(seeds=request.seeds[done:])
+
+
+def search_own(plan: Plan, forms: Forms, request: Request, start: int, stop: int) -> Iterator[tuple[int, Rivals]]:
+    """Search a segment for its own forms."""
+    empty, reader = forms._replace(alive=forms.alive[:0]), plan.reader(Table.from_rows([]))
+    return search(plan, (forms, empty, empty), reader, request._replace(own=True), start, stop)
+
+
+@inner
+def _is_sure(row: Record, columns: int, similarity: float, top: float, effort: Record) -> bool:
+    """Whether a better rival would have to share so many of this row's words that it has been found as well."""
+    count, weight = 0, 0.0
+    for word in range(row.first[columns]):
+        if SAME <= row.link[word] <= JOINED:
+            count, weight = count + 1, weight + row.weight[word]
+    return bool(similarity >= effort.sure and (similarity == 1 or (count >= 3 and weight >= effort.sure_weight * top)))
+
+
+@inner
+def _list_once(query: Record, columns: int, lexicon: Lexicon, work: Record, ballot: Record) -> None:
+    """This is put off until the first rivals are on their way from memory, and many rows of a batch have none."""
+    if not ballot.listed:
+        list_readings(query, columns, lexicon, work)
+        mark_grams(query, columns, 0, work)
+        ballot.listed = True
+
+
+@inlined
+def _compare_chosen(
+    segments: tuple[Forms, ...],
+    settings: Records,
+    lexicon: Lexicon,
+    request: Request,
+    scored: bool,
+    rows: Records,
+    work: Record,
+    ballot: Record,
+    found: Rivals,
+    at: int,
+) -> None:
+    query, row, columns, top = rows[0], rows[1], len(settings), top_weight(len(segments[0].alive))
+    for level in range(len(segments)):
+        forms = segments[level]
+        chosen = ballot.chosen if len(forms.alive) else 0
+        for choice in range(chosen):
+            if ballot.choice[choice] & LEVEL_MASK == level:
+                prefetch(forms.tokens, forms.starts[(ballot.choice[choice] >> LEVEL_BITS) * columns])
+        _list_once(query, columns, lexicon, work, ballot)
+        for choice in range(chosen):
+            item, count = i64(ballot.choice[choice]), found.offsets[at + 1]
+            known = place(ballot, item, MOST_VOTED) if item & LEVEL_MASK == level else -1
+            if known < 0 or ballot.taken[known]:
+                continue
+            ballot.taken[known], similarities = True, found.similarities[count]
+            load_form(forms.starts, forms.tokens, forms.words, forms.chars, item >> LEVEL_BITS, columns, row)
+            if not align_rows(query, row, settings, lexicon, work, similarities):
+                continue
+            found.items[count], found.offsets[at + 1] = item, count + 1
+            if scored:
+                evidence, own_rows = found.evidence[count], ballot.own_rows
+                describe(query, row, settings, similarities, top, request.gram_weights, own_rows, work, evidence)
+                found.scored[at] += 1
+                similarity = row_similarity(settings, similarities)
+                if similarity > ballot.best_similarity:
+                    ballot.best_similarity = similarity
+                    ballot.sure = not request.prefix and _is_sure(row, columns, similarity, top, request.effort[0])
+                    ballot.singled_out = ballot.sure
+
+
+@inlined
+def _choose_twins(
+    segments: tuple[Forms, ...], settings: Records, rows: Records, ballot: Record, found: Rivals, at: int
+) -> None:
+    """For each rival that could win, choose a form that differs from it only in what is not compared."""
+    query, row, columns = rows[0], rows[1], len(settings)
+    possible = len(segments[0].entities) + len(segments[1].alive) + len(segments[2].alive) > 0
+    for column in range(columns):
+        possible |= query.first[column] == query.first[column + 1]
+    # Among common words many forms have equal votes, and a shortlist may have ended between two that tie.
+    crowded = ballot.unread > 0 and not ballot.singled_out and _LIKELY <= ballot.best_similarity < 1
+    for rival in range(found.offsets[at], found.offsets[at + 1] if possible or crowded else 0):
+        similarity = row_similarity(settings, found.similarities[rival])
+        best = similarity == ballot.best_similarity
+        if best or (possible and similarity > ballot.best_similarity - 0.3 and ballot.chosen < _MOST_TWINS):
+            forms, form = segments[found.items[rival] & LEVEL_MASK], found.items[rival] >> LEVEL_BITS
+            load_form(forms.starts, forms.tokens, forms.words, forms.chars, form, columns, row)
+            entity = entity_of(forms.entities, form)
+            choose_alike(segments, query, row, columns, 1, entity, ballot)
+            if best and crowded:
+                choose_siblings(segments, query, row, columns, 2 * _MOST_TWINS, entity, ballot)
+                crowded = False
+    ballot.chosen = min(ballot.chosen, 2 * _MOST_TWINS)
+
+
+@inlined
+def _search_row(
+    segments: tuple[Forms, ...],
+    settings: Records,
+    lexicon: Lexicon,
+    request: Request,
+    rows: Records,
+    work: Record,
+    ballots: Records,
+    found: Rivals,
+    at: int,
+) -> None:
+    query, ballot, effort, columns, size = rows[0], ballots[0], request.effort[0], len(settings), 0
+    for forms in segments:
+        size += len(forms.alive)
+    ballot.varied, ballot.best_similarity, ballot.sure, ballot.unread = TYPED, 0.0, False, 0
+    scanning = not request.only_seeds and (request.exhaustive or size <= _ALL_COMPARED)
+    for tier in range(FURTHER + (request.further > 0)):
+        ballot.chosen = 0
+        if request.only_seeds and GIVEN < tier < FURTHER:
+            continue
+        if tier in (GIVEN, FURTHER):
+            for seed in range(request.seeds.shape[1]):
+                if request.seeds[at, seed] >= 0 and (seed < SEEDED_RIVALS) == (tier == GIVEN):
+                    choose(ballot, request.seeds[at, seed], np.inf, MOST_CHOSEN)
+        elif tier == (TIED if len(request.familiar) else TYPED):
+            # In a large batch the pairs have found the equal rows, unless some of their lists were left out.
+            if tier == TYPED or (ballot.unread and ballot.best_similarity < 1):
+                choose_alike(segments, query, query, columns, _MOST_EQUAL, ZERO, ballot)
+        elif tier == TIED and not request.own:
+            _choose_twins(segments, settings, rows, ballot, found, at)
+        elif tier in (CORRECTED, LOOSE) and not request.prefix and not ballot.sure:
+            ballot.sure = pairs_suffice(tier, query, columns, segments[0], effort, ballot)
+        if tier in (SCANNED, FURTHER) and scanning:
+            _list_once(query, columns, lexicon, work, ballot)
+            more, spare = _ALL_COMPARED if tier == SCANNED else request.further, found.offsets[at + 1]
+            choose_of_all(segments, settings, lexicon, more, rows, work, ballot, found.similarities[spare])
+        elif not request.only_seeds and (tier in (TYPED, FURTHER) or (TYPED < tier < SCANNED and not ballot.sure)):
+            if tier > TYPED:
+                _list_once(query, columns, lexicon, work, ballot)
+            choose_by_votes(tier, segments, query, columns, lexicon, effort, request.further, work, ballots)
+            if tier == TYPED and len(request.familiar):
+                leave_to_others(request.familiar, ballot)
+        if ballot.chosen:
+            _compare_chosen(segments, settings, lexicon, request, tier < FURTHER, rows, work, ballot, found, at)
+
+
+@fixed_kernel
+def _search(
+    segments: tuple[Forms, ...],
+    reader: Reader,
+    lexicon: Lexicon,
+    request: Request,
+    start: int,
+    rows: Records,
+    works: Records,
+    ballots: Records,
+    found: Rivals,
+) -> tuple[int, int]:
+    """Search until the rows or the room end. Gives how many are done, and the next one's column if it is too long."""
+    query, work, ballot, columns = rows[0], works[0], ballots[0], len(reader.columns)
+    main, ballot.own_rows, work.prefix = segments[0], request.own, request.prefix
+    for at in range(len(found.scored)):
+        found.offsets[at + 1] = found.offsets[at]
+        if found.offsets[at] + _MOST_RIVALS + min(2 * request.further, MOST_CHOSEN) > len(found.items):
+            return at, -1
+        if request.only_seeds and request.seeds[at, 0] < 0:
+            continue
+        if request.own:
+            load_in_turn(main, start + at, columns, query)
+        else:
+            column = read_row(reader, start + at, query)
+            if column >= 0:
+                return at, column
+            weigh_words(query, columns, main, lexicon)
+        if not can_match(query, reader, ballot):
+            continue
+        clear(ballot)
+        if request.own and not request.only_seeds:
+            ballot.taken[place(ballot, (start + at) << LEVEL_BITS, MOST_VOTED)] = True
+        if not request.only_seeds:
+            pick_terms(query, columns, segments, ballot)
+        ballot.listed, ballot.own = False, start + at
+        _search_row(segments, reader.columns, lexicon, request, rows, work, ballots, found, at)
+        if ballot.listed:
+            clear_grams(query, columns, 0, work)
+    return len(found.scored), -1

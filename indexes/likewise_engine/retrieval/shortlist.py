@@ -1,0 +1,163 @@
+"""Counting the votes that an input's terms give to forms, and drawing a shortlist from them."""
+
+import numpy as np
+
+from likewise_engine.definition import MOST_COMPARED_COLUMNS
+from likewise_engine.runtime.arrays import Hash, Record, Records
+from likewise_engine.runtime.intrinsics import ONE, ZERO, lowest_bit
+from likewise_engine.runtime.jit import inner
+from likewise_engine.runtime.parallel import scratch
+
+MOST_PICKED = 64
+"""So many of an input's words are searched by; each has one bit in a mask."""
+MOST_TERMS = 256
+MOST_KEYS = 1024
+MOST_VOTED = 1 << 14
+MOST_CHOSEN = 1 << 12
+_SLOTS = 4 * MOST_VOTED
+
+_BALLOT = np.dtype(
+    [
+        ("own_rows", "i8"),  # 1 when the input is itself among the indexed rows
+        ("own", "i8"),  # its form, if so
+        ("varied", "i8"),  # the latest tier whose terms have been added
+        ("best_similarity", "f8"),
+        ("sure", "?"),
+        ("singled_out", "?"),  # whether that is so because of the best rival's own words
+        ("listed", "?"),  # whether the input's readings and grams are in the workspace
+        ("unread", "i8"),  # how many lists of pairs were too long to read
+        ("picked", "i8"),
+        ("originals", "i8"),  # how many of the picked words are the input's own, not halves of them
+        ("word", "i4", MOST_PICKED),
+        ("meant", "u8", MOST_PICKED),  # the likeliest correction of a word that the index lacks, or 0
+        ("meant_size", "i4", MOST_PICKED),
+        ("worth", "f4", MOST_PICKED),
+        # A term is a word to search by: one that was typed, or one that may have been meant.
+        ("terms", "i8"),
+        ("typed", "i8"),  # how many of the terms are words as typed; these come first
+        ("paired", "i8"),  # how many of those are paired in the first tier
+        ("term", "u8", MOST_TERMS),
+        ("term_mask", "u8", MOST_TERMS),  # the picked words that it stands for
+        ("term_trust", "f4", MOST_TERMS),
+        ("keys", "u8", MOST_KEYS),
+        ("key_mask", "u8", MOST_KEYS),
+        ("key_trust", "f4", MOST_KEYS),
+        ("lists", "i8", (MOST_KEYS, 3)),  # start, stop and key
+        ("blocked", "i8"),
+        ("block", "i8", (MOST_COMPARED_COLUMNS, 2)),  # which exact column, and the value that it must have
+        ("voted", "i8"),
+        ("lead", "f4"),  # the most votes that an item has
+        ("item", "i4", MOST_VOTED),
+        ("slot", "i4", MOST_VOTED),
+        ("mask", "u8", MOST_VOTED),
+        ("votes", "f4", MOST_VOTED),
+        ("taken", "u1", MOST_VOTED),
+        ("slots", "i2", _SLOTS),  # a hash table of the voted items, counted from 1
+        ("chosen", "i8"),
+        ("choice", "i4", MOST_CHOSEN),
+        ("rank", "f4", MOST_CHOSEN),
+        ("entity", "u8", MOST_CHOSEN),
+    ],
+    align=True,
+)
+
+
+def ballots() -> Records:
+    """One for forms, and one for words of the vocabulary."""
+    return scratch("ballots", _BALLOT, 2)
+
+
+@inner
+def clear(ballot: Record) -> None:
+    for at in range(ballot.voted):
+        ballot.slots[ballot.slot[at]] = 0
+    ballot.voted = ballot.chosen = 0
+    ballot.lead = 0
+
+
+@inner
+def place(ballot: Record, item: int, room: int) -> int:
+    """Where an item's votes are kept; -1 for a new one when `room` items have some."""
+    # Forms are in no order anyway, and so the items of a small index fill few lines of the cache.
+    slot = ((item >> 2) + (item << 14)) & (_SLOTS - 1)
+    while ballot.slots[slot]:
+        if ballot.item[ballot.slots[slot] - 1] == item:
+            return int(ballot.slots[slot] - 1)
+        slot = (slot + 1) & (_SLOTS - 1)
+    at = int(ballot.voted)
+    if at >= room:
+        return -1
+    ballot.slots[slot] = ballot.voted = at + 1
+    ballot.item[at], ballot.slot[at], ballot.mask[at], ballot.votes[at], ballot.taken[at] = item, slot, ZERO, 0, False
+    return at
+
+
+@inner
+def is_taken(ballot: Record, item: int) -> bool:
+    at = place(ballot, item, 0)
+    return bool(at >= 0 and ballot.taken[at])
+
+
+@inner
+def worth_of(ballot: Record, mask: Hash) -> float:
+    worth = 0.0
+    while mask:
+        worth += ballot.worth[lowest_bit(mask)]
+        mask &= mask - ONE
+    return worth
+
+
+@inner
+def add_votes(ballot: Record, at: int, mask: Hash, trust: float) -> None:
+    ballot.votes[at] += worth_of(ballot, mask & ~ballot.mask[at]) * trust
+    ballot.mask[at] |= mask
+    ballot.lead = max(ballot.lead, ballot.votes[at])
+
+
+@inner
+def vote(ballot: Record, item: int, mask: Hash, trust: float) -> None:
+    """Each picked word votes once for an item."""
+    at = place(ballot, item, MOST_VOTED - MOST_CHOSEN)
+    if at >= 0:
+        add_votes(ballot, at, mask, trust)
+
+
+@inner
+def _move(ballot: Record, at: int, to: int) -> None:
+    ballot.choice[to], ballot.rank[to], ballot.entity[to] = ballot.choice[at], ballot.rank[at], ballot.entity[at]
+
+
+@inner
+def _insert(ballot: Record, item: int, rank: float, most: int, entity: Hash) -> None:
+    at = ballot.chosen
+    if at == most:
+        if not most or rank <= ballot.rank[at - 1]:
+            return
+        at -= 1
+    ballot.chosen = at + 1
+    while at and ballot.rank[at - 1] < rank:
+        _move(ballot, at - 1, at)
+        at -= 1
+    ballot.choice[at], ballot.rank[at], ballot.entity[at] = item, rank, entity
+
+
+@inner
+def choose_alias(ballot: Record, item: int, rank: float, most: int, entity: Hash, aliases: int) -> None:
+    """Like `choose`, but keep only so many of one entity: they are not rivals, and would crowd out those that are."""
+    last, count = -1, 0
+    for at in range(ballot.chosen if entity else 0):
+        if ballot.entity[at] == entity:
+            last, count = at, count + 1
+    if count >= aliases:
+        if rank <= ballot.rank[last]:
+            return
+        ballot.chosen -= 1
+        for at in range(last, ballot.chosen):
+            _move(ballot, at + 1, at)
+    _insert(ballot, item, rank, most, entity)
+
+
+@inner
+def choose(ballot: Record, item: int, rank: float, most: int) -> None:
+    """Keep the `most` items of highest rank, in order."""
+    _insert(ballot, item, rank, most, ZERO)

@@ -1,0 +1,137 @@
+"""How kernels are compiled and cached.
+
+Kernels allocate nothing, so they run without numba's reference counting, whose atomic updates would cost more than
+the matching itself. Callers pass in every output and all working memory.
+"""
+
+import atexit
+import hashlib
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+from numba.core import caching, types
+from numba.core.types.misc import unliteral
+
+from likewise_engine.runtime.lowering import Compiler
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_PACKAGE = Path(__file__).parents[1]
+
+
+@cache
+def cache_directory() -> Path:
+    """`LIKEWISE_CACHE_DIR` or the user's cache; when that cannot be written, a temporary copy of its kernels."""
+    path = Path(os.environ.get("LIKEWISE_CACHE_DIR") or platformdirs.user_cache_dir("likewise"))
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path).close()
+    except OSError:
+        copy = Path(tempfile.mkdtemp(prefix="likewise-kernels-"))
+        atexit.register(shutil.rmtree, copy, ignore_errors=True)
+        # numba reads no cache that it cannot write. `copytree` would make the copy read-only too.
+        with suppress(OSError):
+            for file in (*path.glob("*/*.nb[ic]"), *path.glob("compiled-*")):
+                target = copy / file.relative_to(path)
+                target.parent.mkdir(exist_ok=True)
+                target.write_bytes(file.read_bytes())
+        return copy
+    return path
+
+
+@cache
+def source_stamp() -> str:
+    """A hash of the whole engine."""
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))).hexdigest()[:16]
+
+
+class _Locator(caching.UserWideCacheLocator):  # type: ignore[misc]
+    """numba looks only at a kernel's own file, and would keep stale code after a callee elsewhere has changed."""
+
+    def get_source_stamp(self) -> str:
+        return source_stamp()
+
+    def get_cache_path(self) -> str:
+        return str(cache_directory() / source_stamp())
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    class _impl_class(caching.CompileResultCacheImpl):  # type: ignore[misc]
+        _locator_classes = (_Locator,)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Unlike numba's own, this does not first set up the compiler, which takes 0.2 s and 40 MB."""
+        with self._guard_against_spurious_io_errors():
+            if loaded := self._load_overload(signature, context):
+                # This copy of the code is for merging into callers, which a kernel has none of.
+                loaded.library._shared_module = None
+            return loaded
+
+
+def _widened(kind: Any) -> Any:
+    kind = unliteral(kind)
+    if isinstance(kind, types.Integer) and kind != types.uint64:
+        return types.int64
+    return types.float64 if isinstance(kind, types.Float) else kind
+
+
+def _compile(function: Function, **options: object) -> Function:
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+    compiled = numba.njit(pipeline_class=Compiler, **options)(function)
+    # Left alone, numba compiles a callee again for each constant and each width of number that it is given.
+    template = compiled.get_call_template
+    compiled.get_call_template = lambda arguments, named: template(tuple(map(_widened, arguments)), named)
+    if "no_cpython_wrapper" in options:
+        compiled._insert = lambda *_: None
+    return cast(Function, compiled)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and no kernel does."""
+    compiled: Any = _compile(function)
+    compiled._cache = _Cache(function)
+    return cast(Function, compiled)
+
+
+def fixed_kernel(function: Function) -> Function:
+    """A kernel whose arguments always have the same types. Only the first call checks them, or all under `-X dev`.
+
+    Working out the types of all of an index's arrays takes longer than looking up a row.
+    """
+    compiled: Any = kernel(function)
+    entry = None
+
+    def call(*arguments: object) -> Any:
+        nonlocal entry
+        if entry is None:
+            entry = compiled.compile(tuple(map(numba.typeof, arguments)))
+        return entry(*arguments)
+
+    return cast(Function, compiled if sys.flags.dev_mode else call)
+
+
+def inner(function: Function) -> Function:
+    """Compile a function that only other kernels call. `for_python` makes a kernel of it too."""
+    return _compile(function, no_cpython_wrapper=True)
+
+
+def for_python(function: Function) -> Function:
+    return cast(Function, kernel(cast(Any, function).py_func))
+
+
+def inlined(function: Function) -> Function:
+    """Like `inner`, but merged into its callers. A call with all of an index's arrays copies hundreds of words."""
+    return _compile(function, no_cpython_wrapper=True, forceinline=True)
+
+
+def vectorised(function: Function) -> Function:
+    """Like `inner`, for arithmetic whose sums may be reordered to fit the processor's vectors."""
+    return _compile(function, no_cpython_wrapper=True, fastmath={"reassoc", "contract", "nsz"})

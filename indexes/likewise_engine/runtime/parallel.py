@@ -1,0 +1,104 @@
+"""Running kernels on every core, and their working memory."""
+
+import mmap
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from typing import Any, TypeVar
+
+import numpy as np
+
+from likewise_engine.runtime.arrays import Hashes, Records
+
+Progress = Callable[[int, int], None]
+"""Told how many of how many rows are done. What it raises stops the work."""
+Item = TypeVar("Item")
+Part = TypeVar("Part")
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_WORTH_HALVING = 1 << 20
+_pool = ThreadPoolExecutor(CORES, "likewise-kernel")
+_callers: set[int] = set()
+_thread = threading.local()
+
+
+def use_cores(count: int) -> None:
+    """Run kernels on so many threads, where other processes have the rest. Call this while none is running."""
+    global CORES, _pool
+    if count != CORES:
+        _pool.shutdown()
+        CORES, _pool = count, ThreadPoolExecutor(count, "likewise-kernel")
+
+
+def in_parts(
+    work: Callable[[int, int], Part], size: int, least: int, most: int, progress: Progress | None = None
+) -> list[Part]:
+    """Call `work(start, stop)` on ranges of `least` to `most` rows, and give the results in order."""
+    step = min(max(size // (4 * CORES), least), most)
+    if size <= step:
+        results = [work(0, size)]
+        if progress:
+            progress(size, size)
+        return results
+    results = []
+    with closing(in_turn(lambda start: work(start, min(start + step, size)), range(0, size, step), 2 * CORES)) as parts:
+        for part in parts:
+            results.append(part)
+            if progress:
+                progress(min(len(results) * step, size), size)
+    return results
+
+
+def in_turn(work: Callable[[Item], Part], items: Iterable[Item], ahead: int = 3) -> Generator[Part, None, None]:
+    """`map` on every core, working so many items ahead. `work` must not use the cores by itself."""
+    running: deque[Future[Part]] = deque()
+    try:
+        _callers.add(id(running))
+        for item in items:
+            running.append(_pool.submit(work, item))
+            # Only a few wait at a time, so that a huge batch does not stand in front of everyone else's.
+            if len(running) >= min(ahead, -(-2 * CORES // len(_callers))):
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        _callers.discard(id(running))
+        for future in running:
+            future.cancel()
+
+
+def sort(values: Hashes) -> None:
+    """Sort in place: halves are parted by their values until there is a piece for each core."""
+    pieces = [values]
+
+    def halve(at: int, _: int) -> list[Hashes]:
+        piece, middle = pieces[at], len(pieces[at]) // 2
+        piece.partition(middle)
+        return [piece[:middle], piece[middle:]]
+
+    while len(pieces) < CORES and len(pieces[0]) > _WORTH_HALVING:
+        pieces = [half for halves in in_parts(halve, len(pieces), 1, 1) for half in halves]
+    in_parts(lambda at, _: pieces[at].sort(), len(pieces), 1, 1)
+
+
+def untouched(dtype: np.dtype[Any], count: int) -> Records:
+    """Zeros that take up memory only where they are used, so that room for the worst case is free."""
+    size = dtype.itemsize * count
+    if not hasattr(mmap, "MADV_NOHUGEPAGE"):
+        return np.zeros(count, dtype)
+    memory = mmap.mmap(-1, max(size, 1), flags=mmap.MAP_PRIVATE)
+    if size > 1 << 21 and os.access("/sys/kernel/mm/transparent_hugepage", os.F_OK):
+        memory.madvise(mmap.MADV_NOHUGEPAGE)
+    return np.frombuffer(memory, dtype, count)
+
+
+def scratch(name: str, dtype: np.dtype[Any], count: int = 1) -> Records:
+    """This thread's working memory of that name, with at least `count` elements."""
+    held: Records | None = getattr(_thread, name, None)
+    if held is None or len(held) < count:
+        held = untouched(dtype, count)
+        setattr(_thread, name, held)
+    return held

@@ -1,0 +1,329 @@
+"""Turning rows into forms."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from likewise_engine.errors import InvalidInput
+from likewise_engine.runtime.arrays import Floats, Hashes, Ids, Record, Records, Smalls
+from likewise_engine.runtime.intrinsics import LANES, ZERO, extend, i64, mix, prefetch, u64
+from likewise_engine.runtime.jit import inlined, kernel
+from likewise_engine.runtime.parallel import in_parts, untouched
+from likewise_engine.segments.forms import PLACEHOLDER_BIT, WORD, WORD_SHIFT, Forms, find_word, load_in_turn
+from likewise_engine.segments.terms import (
+    KEY_WORDS,
+    LONGEST_CORRECTED,
+    LONGEST_PREFIX,
+    MOST_GRAMS,
+    cell_key,
+    gram_keys,
+    near_keys,
+    pair_key,
+    pick_words,
+    prefix_key,
+    salience,
+    top_weight,
+    word_weight,
+    worth_pairing,
+)
+from likewise_engine.tables.postings import TOO_MANY_WORDS, UNUSED, Builder, entry
+from likewise_engine.tables.table import Table
+from likewise_engine.text.column_plan import Plan
+from likewise_engine.text.lexicon import add_traits
+from likewise_engine.text.tokenise import NUMERIC, WHOLE, Reader, initials, read_row, two_rows
+
+_LEAST, _MOST = 2_000, 50_000
+_ACRONYM_WORDS = 3, 8
+
+
+class Collapsed(NamedTuple):
+    forms: Forms
+    members: Smalls
+    """Row numbers, form after form."""
+    bounds: Smalls
+    """A form's members run from bounds[form] to bounds[form + 1]."""
+
+
+def index_rows(
+    plan: Plan, table: Table, order: Sequence[str], entities: Hashes | None, main: Forms | None
+) -> Collapsed:
+    """Rows that read the same and have one entity share a form, and stand in it sorted by the columns in `order`.
+
+    With `main`, words take their rarity from there, so that scores do not drift between rebuilds.
+    """
+    reader, width = plan.reader(table), len(plan.names)
+    contents, sizes = np.empty(len(table), np.uint64), np.empty((len(table), width), np.int32)
+    for row, column in in_parts(
+        lambda a, b: _survey(reader, a, b, two_rows(), contents, sizes), len(table), _LEAST, _MOST
+    ):
+        if row >= 0:
+            raise plan.too_long(row, column)
+    members, bounds = collapse(contents if entities is None else contents ^ entities, table, order)
+    firsts = members[bounds[:-1]]
+    sizes = sizes.take(firsts, axis=0)
+    if sizes.sum(dtype=np.int64) >= 1 << 29:
+        raise InvalidInput(TOO_MANY_WORDS)
+    starts = np.zeros(sizes.size + 1, np.uint32)
+    np.cumsum(sizes, out=starts[1:], dtype=np.uint32)
+    tokens, words, chars = _read_words(plan, reader, firsts, starts)
+    forms = Forms(
+        starts,
+        tokens,
+        words,
+        chars,
+        by_key=np.empty(0, np.uint32),
+        by_spelling=np.empty(0, np.uint32),
+        masses=np.empty(len(firsts), np.float32),
+        blocks=np.zeros((len(firsts), np.count_nonzero(plan.columns["exact"])), np.uint32),
+        entities=np.empty(0, np.uint64) if entities is None else entities[firsts],
+        alive=np.diff(bounds),
+    )
+    _weigh(words, main or forms, main is not None)
+    forms = forms._replace(by_spelling=_file_spellings(words, chars, main is not None))
+    return Collapsed(forms._replace(by_key=_file_forms(forms, plan.columns, sizes)), members, bounds)
+
+
+def collapse(contents: Hashes, table: Table, order: Sequence[str]) -> tuple[Smalls, Smalls]:
+    """The rows sorted by their hashes and then by the columns in `order`, and the bounds of each hash's rows."""
+    members = np.argsort(contents).astype(np.int32)
+    contents = contents[members]
+    new = np.ones(len(members) + 1, np.bool_)
+    new[1:-1] = contents[1:] != contents[:-1]
+    shared = np.flatnonzero(~(new[:-1] & new[1:]))
+    if len(shared):
+        rows = members[shared]
+        # Shorter first, so that numbers sort as numbers.
+        values = [by for column in table.take(rows, order).to_arrow() for by in (pc.binary_length(column), column)]
+        sortable = pa.table({str(at): column for at, column in enumerate([contents[shared], *values, rows])})
+        members[shared] = rows[pc.sort_indices(sortable, [(name, "ascending") for name in sortable.column_names])]
+    return members, np.flatnonzero(new).astype(np.int32)
+
+
+def _read_words(plan: Plan, reader: Reader, firsts: Smalls, starts: Ids) -> tuple[Ids, Records, Smalls]:
+    """Each part numbers its words by itself, which keeps its table in the cache, and these numbers are then mapped."""
+    tokens, entries, width = np.empty(starts[-1], np.uint32), plan.lexicon.entries, len(plan.names)
+
+    def number(start: int, stop: int) -> tuple[Ids, pa.Array, int]:
+        own = tokens[starts[start * width] : starts[stop * width]]
+        hashes = np.empty(len(own), np.uint64)
+        size = _hash_words(reader, entries, firsts[start:stop], two_rows(), hashes, own)
+        encoded = pa.array(hashes).dictionary_encode()
+        own |= encoded.indices.to_numpy().view(np.uint32) << WORD_SHIFT
+        return own, encoded.dictionary, size
+
+    parts, dictionaries, sizes = zip(*in_parts(number, len(firsts), _LEAST, _MOST), strict=True)
+    merged = pa.concat_arrays(dictionaries).dictionary_encode()
+    numbers = np.split(merged.indices.to_numpy().astype(np.uint32), np.cumsum(list(map(len, dictionaries))))
+    in_parts(lambda a, b: list(map(_renumber, parts[a:b], numbers[a:b])), len(parts), 1, len(parts))
+    words, chars = np.zeros(len(merged.dictionary), WORD), untouched(np.dtype(np.int32), sum(sizes) + LANES)
+    counts = np.zeros((len(words), 2), np.int32)
+    used = _collect_words(reader, entries, firsts, two_rows(), starts, tokens, counts, words, chars)
+    if used >= 1 << 32:
+        raise InvalidInput(TOO_MANY_WORDS)
+    words["rows"] = counts[:, 0]
+    commonest = np.argsort(-words["rows"], kind="stable")
+    ranks = np.empty(len(words), np.uint32)
+    ranks[commonest] = np.arange(len(words), dtype=np.uint32)
+    in_parts(lambda a, b: _renumber(tokens[a:b], ranks), len(tokens), 1 << 18, 1 << 22)
+    return tokens, words.take(commonest), chars[: used + LANES].copy()
+
+
+def _file_spellings(words: Records, chars: Smalls, only_new: bool) -> Ids:
+    """With `only_new`, the words that the main segment has are not filed under their misspellings a second time."""
+    room = (
+        (2 + LONGEST_PREFIX) * len(words)
+        + np.minimum(words["size"], LONGEST_CORRECTED).sum()
+        + np.minimum(words["size"], MOST_GRAMS).sum()
+    )
+    builder = Builder(int(room), len(words))
+    _spelling_entries(words, chars, only_new, np.empty(MOST_GRAMS, np.uint64), builder.head, builder.entries)
+    return builder.finish()
+
+
+def _file_forms(forms: Forms, columns: Records, sizes: Smalls) -> Ids:
+    words = sizes.sum(axis=1, dtype=np.int64)
+    paired = np.minimum(words, KEY_WORDS)
+    acronyms = np.count_nonzero((sizes >= _ACRONYM_WORDS[0]) & (sizes <= _ACRONYM_WORDS[1]), axis=1)
+    places = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(words + paired * (paired - 1) // 2 + len(columns) + 2 * acronyms, out=places[1:])
+    builder = Builder(int(places[-1]), len(sizes))
+
+    def file(start: int, stop: int) -> None:
+        picked, worths = np.empty(KEY_WORDS, np.int32), np.empty(KEY_WORDS, np.float32)
+        entries = builder.entries[places[start] : places[stop]]
+        _form_entries(forms, columns, start, stop, two_rows(), picked, worths, builder.head, entries)
+
+    in_parts(file, len(sizes), _LEAST, _MOST)
+    return builder.finish()
+
+
+@kernel
+def _survey(reader: Reader, start: int, stop: int, rows: Records, contents: Hashes, sizes: Smalls) -> tuple[int, int]:
+    """Hash each row and count its words. Gives the row and column of a cell that is too long, or -1."""
+    row = rows[0]
+    for number in range(start, stop):
+        column = read_row(reader, number, row)
+        if column >= 0:
+            return number, column
+        content = ZERO
+        for column in range(len(reader.columns)):
+            sizes[number, column] = row.first[column + 1] - row.first[column]
+            content = mix(content + u64(column + 1))
+            for word in range(row.first[column], row.first[column + 1]):
+                content = mix(content + row.hash[word]) + u64(row.gap[word])
+        contents[number] = content
+    return -1, -1
+
+
+@inlined
+def _read_form(reader: Reader, entries: Records, firsts: Smalls, form: int, row: Record) -> None:
+    """Forms are in another order than rows, so the following ones are asked for ahead."""
+    data, offsets, kinds, width = reader.cells
+    cell = firsts[min(form + 8, len(firsts) - 1)] * width
+    prefetch(offsets, cell)
+    prefetch(offsets, cell + width)
+    prefetch(kinds, cell)
+    cell = firsts[min(form + 4, len(firsts) - 1)] * width
+    prefetch(data, offsets[cell])
+    prefetch(data, offsets[cell + width] - 1)
+    read_row(reader, firsts[form], row)
+    add_traits(entries, row, len(reader.columns))
+
+
+@kernel
+def _hash_words(reader: Reader, entries: Records, firsts: Smalls, rows: Records, hashes: Hashes, tokens: Ids) -> int:
+    """Write each word's hash and the low bits of its token. Gives the number of characters."""
+    row, columns, size, at = rows[0], len(reader.columns), 0, 0
+    for form in range(len(firsts)):
+        _read_form(reader, entries, firsts, form, row)
+        for column in range(columns):
+            for word in range(row.first[column], row.first[column + 1]):
+                hashes[at] = row.hash[word]
+                tokens[at] = row.gap[word] | (PLACEHOLDER_BIT if row.placeholder[column] else 0)
+                at += 1
+        size += row.start[row.first[columns]]
+    return size
+
+
+@kernel
+def _renumber(tokens: Ids, numbers: Ids) -> None:
+    for at in range(len(tokens)):
+        tokens[at] = numbers[tokens[at] >> WORD_SHIFT] << WORD_SHIFT | tokens[at] & ((1 << WORD_SHIFT) - 1)
+
+
+@kernel
+def _collect_words(
+    reader: Reader,
+    entries: Records,
+    firsts: Smalls,
+    rows: Records,
+    starts: Ids,
+    tokens: Ids,
+    counts: Smalls,
+    words: Records,
+    chars: Smalls,
+) -> int:
+    """Spell each word from the first form that has it. Gives the number of characters.
+
+    `counts` gets for each word how many forms have it, and the one after the last of them.
+    """
+    row, columns, size, read = rows[0], len(reader.columns), 0, -1
+    for form in range(len(firsts)):
+        base = i64(starts[form * columns])
+        for at in range(i64(starts[(form + 1) * columns]) - base):
+            number = tokens[base + at] >> WORD_SHIFT
+            if not counts[number, 0]:
+                if read != form:
+                    _read_form(reader, entries, firsts, form, row)
+                word, read = words[number], form
+                word.hash, word.traits, word.letters = row.hash[at], row.traits[at], row.letters[at]
+                word.start, word.size = size, row.start[at + 1] - row.start[at]
+                for letter in range(row.start[at], row.start[at + 1]):
+                    chars[size] = row.chars[letter]
+                    size += 1
+            counts[number, 0] += counts[number, 1] <= form
+            counts[number, 1] = form + 1
+    return size
+
+
+@kernel
+def _weigh(words: Records, main: Forms, borrowed: bool) -> None:
+    top = top_weight(len(main.alive))
+    for at in range(len(words)):
+        word = words[at]
+        if borrowed:
+            known = find_word(main.by_spelling, main.words, word.hash)
+            word.rows = main.words[known].rows if known >= 0 else 0
+        word.weight = word_weight(top, word.rows, word.traits, word.size)
+
+
+@kernel
+def _spelling_entries(words: Records, chars: Smalls, only_new: bool, keys: Hashes, head: Ids, entries: Hashes) -> None:
+    size = 0
+    for number in range(len(words)):
+        word = words[number]
+        entries[size] = entry(head, word.hash, number)
+        size += 1
+        if word.traits & WHOLE:
+            continue
+        prefix = ZERO
+        for at in range(word.start, word.start + min(word.size, LONGEST_PREFIX)):
+            prefix = extend(prefix, chars[at])
+            entries[size] = entry(head, prefix_key(prefix), number)
+            size += 1
+        if only_new and word.rows:
+            continue
+        for at in range(near_keys(chars, word.start, word.start + word.size, word.hash, keys)):
+            entries[size] = entry(head, keys[at], number)
+            size += 1
+        if not word.traits & NUMERIC:
+            for at in range(gram_keys(chars, word.start, word.start + word.size, keys)):
+                entries[size] = entry(head, keys[at], number)
+                size += 1
+    entries[size:] = UNUSED
+
+
+@kernel
+def _form_entries(
+    forms: Forms,
+    settings: Records,
+    start: int,
+    stop: int,
+    rows: Records,
+    picked: Smalls,
+    worths: Floats,
+    head: Ids,
+    entries: Hashes,
+) -> None:
+    """Write the forms' postings, masses and blocks."""
+    row, columns, size = rows[0], len(settings), 0
+    for form in range(start, stop):
+        load_in_turn(forms, form, columns, row)
+        mass, block = 0.0, 0
+        for column in range(columns):
+            first, last = row.first[column], row.first[column + 1]
+            for word in range(first, last):
+                entries[size] = entry(head, row.hash[word], form)
+                size += 1
+                mass += salience(row, column, word)
+            if first < last:
+                entries[size] = entry(head, cell_key(row, column), form)
+                size += 1
+            if settings[column].exact:
+                forms.blocks[form, block] = row.hash[first] if first < last else ZERO
+                block += 1
+            if _ACRONYM_WORDS[0] <= last - first <= _ACRONYM_WORDS[1]:
+                for with_fillers in (False, True):
+                    acronym, letters = initials(row, first, last, with_fillers)
+                    if letters >= _ACRONYM_WORDS[0]:
+                        entries[size] = entry(head, acronym, form)
+                        size += 1
+        forms.masses[form] = mass
+        for left in range(worth_pairing(row, picked, pick_words(row, columns, KEY_WORDS, picked, worths))):
+            for right in range(left):
+                entries[size] = entry(head, pair_key(row.hash[picked[left]], row.hash[picked[right]]), form)
+                size += 1
+    entries[size:] = UNUSED

@@ -1,0 +1,62 @@
+"""An immutable set of rows with everything that leads to them."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from likewise_engine.definition import Definition
+from likewise_engine.runtime.arrays import Flags, Hashes, Ids, Ints, Smalls
+from likewise_engine.segments.build import index_rows
+from likewise_engine.segments.forms import Forms
+from likewise_engine.tables.keys import check_keys, hash_rows
+from likewise_engine.tables.table import Table
+from likewise_engine.text.column_plan import plan_for
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    table: Table
+    keys: Ids
+    """Postings from keys to rows."""
+    row_entities: Hashes
+    """A hash of each row's entity, 0 where it is blank; empty when the index has none."""
+    forms: Forms
+    members: Smalls
+    bounds: Smalls
+    form_of: Smalls
+    live: Flags
+    derived: dict[Any, Any] = field(default_factory=dict)
+    """What was computed from the rows on first use. It stays true when rows die."""
+
+    @classmethod
+    def build(cls, definition: Definition, table: Table, main: "Segment | None" = None) -> "Segment":
+        keys = check_keys(table, definition.key)
+        entities = hash_rows(table, [definition.entity]) if definition.entity else None
+        forms, members, bounds = index_rows(
+            plan_for(definition), table, definition.key, entities, main.forms if main else None
+        )
+        form_of = np.empty(len(table), np.int32)
+        form_of[members] = np.repeat(np.arange(len(forms.alive), dtype=np.int32), forms.alive)
+        entities = np.empty(0, np.uint64) if entities is None else entities
+        return cls(table, keys, entities, forms, members, bounds, form_of, np.ones(len(table), np.bool_))
+
+    @property
+    def firsts(self) -> Smalls:
+        """A row of each form, which may be dead."""
+        if "firsts" not in self.derived:
+            self.derived["firsts"] = self.members[self.bounds[:-1]]
+        firsts: Smalls = self.derived["firsts"]
+        return firsts
+
+    def without(self, rows: Ints) -> "Segment":
+        """The same segment with these distinct live rows dead."""
+        if not len(rows):
+            return self
+        live, alive = self.live.copy(), self.forms.alive.copy()
+        live[rows] = False
+        np.subtract.at(alive, self.form_of[rows], 1)
+        return replace(self, live=live, forms=self.forms._replace(alive=alive))
+
+    def live_rows(self) -> Table:
+        return self.table if self.live.all() else self.table.take(np.flatnonzero(self.live))

@@ -1,0 +1,1 @@
+"""Cells in flat arrays: their equality, keys and postings."""

@@ -1,0 +1,1 @@
+"""A row becomes normalised words."""

@@ -1,0 +1,44 @@
+"""Compiling every kernel ahead of the first request."""
+
+import sys
+from pathlib import Path
+
+import numba
+import pyarrow as pa
+
+from likewise_engine.definition import Column, Definition, ExactOptions, FuzzyOptions
+from likewise_engine.grouping.group import group
+from likewise_engine.index import Index
+from likewise_engine.lookup.compare_pairs import compare
+from likewise_engine.lookup.exact import exact_lookup
+from likewise_engine.lookup.fuzzy import fuzzy_lookup
+from likewise_engine.runtime.jit import cache_directory, source_stamp
+from likewise_engine.tables.column_scans import warm_scans
+from likewise_engine.tables.json_list import split_list
+from likewise_engine.tables.table import Table
+
+
+def _marker() -> Path:
+    return cache_directory() / f"compiled-{source_stamp()}-{numba.__version__}-{sys.implementation.cache_tag}"
+
+
+def is_compiled() -> bool:
+    return _marker().exists()
+
+
+def warm_up() -> None:
+    """Run each operation once, which compiles its kernels or loads them from the cache."""
+    rows = Table.from_arrow(pa.table({"id": [1, 2], "name": ["Ada Byron", "Ada Biron"]}))
+    for scorer in ("jaro", "auto"):
+        definition = Definition(key=("id",), columns=(Column(name="name", scorer=scorer),))
+        index = Index.build(definition, rows).changed(rows.slice(0, 1))
+        fuzzy_lookup(index, rows, FuzzyOptions())
+    exact_lookup(index, rows, ExactOptions())
+    # Each row of a chain is like its neighbours only, which takes grouping through all its rounds.
+    chain = [" ".join(str(7919**n % 10**6) for n in range(at, at + 8)) for at in range(1, 60)]
+    for least in (None, 0.7):
+        group(Table.from_rows([{"name": text} for text in chain]), definition, least)
+    compare(rows, "auto")
+    warm_scans()
+    split_list(rows.cells.data, 1)
+    _marker().touch()
