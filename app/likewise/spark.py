@@ -35,7 +35,7 @@ from likewise.tables.frame import STRING, Frame, whole
 from likewise_engine import index_file
 from likewise_engine.errors import InvalidInput, UnusableIndexFile
 from likewise_engine.index import Index
-from likewise_engine.model.network import use_weights
+from likewise_engine.model.network import load_weights, save_weights
 from likewise_engine.runtime.arrays import Ints
 from likewise_engine.runtime.jit import cache_directory
 from likewise_engine.runtime.parallel import use_cores
@@ -100,16 +100,17 @@ def _ship(context: SparkContext, saved: Path) -> tuple[Index, _Shipped]:
 @lru_cache(16)
 def _ship_once(context: SparkContext, saved: Path, *version: int) -> tuple[Index, _Shipped]:
     _compile()
-    index, decisions, weights = read_saved(saved)
+    index, decisions = read_saved(saved)
     # An executor that joins later still fetches the files from here.
     folder = Path(tempfile.mkdtemp(prefix="likewise-spark-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     name = f"likewise-{uuid.uuid4().hex}"
-    shipped = _Shipped(f"{name}.index", f"{name}.decisions", f"{name}.npy" if weights else None)
+    shipped = _Shipped(f"{name}.index", f"{name}.decisions", None if index.weights is None else f"{name}.npy")
     index_file.save(index, folder / shipped.index, {})
     (folder / shipped.decisions).write_bytes(pickle.dumps(decisions))
-    if weights:
-        (folder / f"{name}.npy").write_bytes(weights)
+    if index.weights is not None:
+        with (folder / f"{name}.npy").open("wb") as file:
+            save_weights(index.weights, file)
     for path in folder.iterdir():
         context.addFile(str(path))
     return index_file.load(folder / shipped.index)[0], shipped
@@ -127,7 +128,8 @@ def _load(shipped: _Shipped) -> tuple[Index, Verdicts | None]:
     """Spark keeps a Python worker for task after task, and the worker keeps this."""
     try:
         _compile()
-        index, _ = index_file.load(Path(SparkFiles.get(shipped.index)))
+        weights = load_weights("lookup", Path(SparkFiles.get(shipped.weights))) if shipped.weights else None
+        index, _ = index_file.load(Path(SparkFiles.get(shipped.index)), weights)
     except UnusableIndexFile as error:
         raise UnusableIndexFile(
             f"{error} The executors need the same versions of Python, Likewise and its libraries as the driver."
@@ -152,7 +154,6 @@ class _Task:
         context = TaskContext.get()
         use_cores(context.cpus() if context else 1)
         index, verdicts = _load(self.shipped)
-        use_weights("lookup", Path(SparkFiles.get(self.shipped.weights)) if self.shipped.weights else None)
         for batch in filter(len, batches):
             with about(f"In the batch from _Row {batch.columns[-1][0].as_py()} on"):
                 for rows, added in self.added(index, verdicts, self._queries(batch)):

@@ -10,7 +10,7 @@ import numpy as np
 
 from likewise_engine.definition import Definition
 from likewise_engine.model.table_profile import Profile, measure
-from likewise_engine.runtime.arrays import Ints
+from likewise_engine.runtime.arrays import Ints, Records
 from likewise_engine.segments.segment import Segment
 from likewise_engine.tables.keys import check_keys, find_rows
 from likewise_engine.tables.table import Table
@@ -25,8 +25,12 @@ _BACKLOG_SHARE, _MOST_BACKLOG = 0.1, 200_000
 class Index:
     """Three segments: the main one, a middle one and the latest changes. Row numbers run through all three."""
 
-    def __init__(self, definition: Definition, segments: Sequence[Segment], profile: Profile) -> None:
+    def __init__(
+        self, definition: Definition, segments: Sequence[Segment], profile: Profile, weights: Records | None = None
+    ) -> None:
         self.definition, self.segments, self.profile = definition, tuple(segments), profile
+        self.weights = weights
+        """What `load_weights` gave for its lookups, or None for the shipped ones."""
         self.plan = plan_for(definition)
         self.bases = tuple(accumulate((len(segment.table) for segment in segments), initial=0))
         stored = tuple(dict.fromkeys(chain.from_iterable(segment.table.names for segment in segments)))
@@ -35,14 +39,14 @@ class Index:
         """What lookups prepare once for this snapshot."""
 
     @classmethod
-    def build(cls, definition: Definition, rows: Table) -> "Index":
+    def build(cls, definition: Definition, rows: Table, weights: Records | None = None) -> "Index":
         main = Segment.build(definition, rows)
-        return cls.of(definition, main, measure(plan_for(definition), main.forms))
+        return cls.of(definition, main, measure(plan_for(definition), main.forms), weights)
 
     @classmethod
-    def of(cls, definition: Definition, main: Segment, profile: Profile) -> "Index":
+    def of(cls, definition: Definition, main: Segment, profile: Profile, weights: Records | None = None) -> "Index":
         empty = Segment.build(definition, Table.from_rows([]))
-        return cls(definition, (main, empty, empty), profile)
+        return cls(definition, (main, empty, empty), profile, weights)
 
     def __len__(self) -> int:
         return self._size
@@ -73,7 +77,7 @@ class Index:
         # Rarity that was learnt from a small part of the rows says little, and a new build costs little more.
         if self.bases[1] <= max(_ALWAYS_REBUILT, 2 * len(upserts)):
             rows = Table.concat([main.live_rows(), middle.live_rows(), recent.live_rows(), upserts])
-            return Index.build(self.definition, rows)
+            return Index.build(self.definition, rows, self.weights)
         if len(upserts):
             latest = Table.concat([recent.live_rows(), upserts])
             # Writes of this size cost least, with the overflows, when the recent segment grows to the square root.
@@ -81,7 +85,7 @@ class Index:
                 middle = Segment.build(self.definition, Table.concat([middle.live_rows(), latest]), main)
                 latest = Table.from_rows([])
             recent = Segment.build(self.definition, latest, main)
-        return Index(self.definition, (main, middle, recent), self.profile)
+        return Index(self.definition, (main, middle, recent), self.profile, self.weights)
 
     def _check(self, upserts: Table) -> None:
         """Refuse bad rows by their own numbers, before they are mixed with others."""

@@ -96,7 +96,7 @@ def _ask_for_huge_pages(memory: mmap.mmap) -> None:
         memory.madvise(mmap.MADV_HUGEPAGE)
 
 
-def load(path: Path) -> tuple[Index, dict[str, Any]]:
+def load(path: Path, weights: Records | None = None) -> tuple[Index, dict[str, Any]]:
     try:
         with path.open("rb") as file:
             # A private map gives arrays that count as writable, so kernels are not compiled a second time for them.
@@ -120,4 +120,4 @@ def load(path: Path) -> tuple[Index, dict[str, Any]]:
     forms = Forms(*(arrays[name] for name in Forms._fields))
     main = Segment(table, forms=forms, **{name: arrays[name] for name in _OWN_ARRAYS}, derived={})
     profile = Profile(*(arrays[name] for name in Profile._fields))
-    return Index.of(Definition.model_validate(directory["definition"]), main, profile), directory["stamp"]
+    return Index.of(Definition.model_validate(directory["definition"]), main, profile, weights), directory["stamp"]

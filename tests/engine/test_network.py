@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from likewise_engine.model.candidate_features import STANDING, fill_standing
-from likewise_engine.model.network import WEIGHTS, Judge, settings_of
+from likewise_engine.model.network import WEIGHTS, Judge, aligned, settings_of
 from likewise_engine.model.table_profile import CROWDING, Profile, Trait
 from likewise_engine.retrieval.search import Rivals
 from likewise_engine.runtime.jit import for_python
@@ -17,7 +17,7 @@ def example(columns):
     for name in WEIGHTS.names:
         weights[name] = rng.normal(0, 0.15, weights[name].shape)
     profile = Profile(rng.random((columns, len(Trait)), np.float32), rng.random(CROWDING, np.float32), None)
-    judge, entities = Judge.of(np.tile(weights, 2), profile, np.ones(columns)), np.empty(0, np.uint64)
+    judge, entities = Judge.of(aligned(np.tile(weights, 2)), profile, np.ones(columns)), np.empty(0, np.uint64)
     evidence, standing = 0.9 * rng.random((8, columns, EVIDENCE), np.float32), np.empty((8, STANDING), np.float32)
     rivals = Rivals(np.array([0, 3, 4, 8]), sizes, np.arange(8), np.ones((8, columns)), evidence)
     for_python(fill_standing)(rivals.offsets, sizes, evidence, judge.shares, entities, standing)

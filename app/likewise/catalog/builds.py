@@ -18,6 +18,7 @@ from likewise.state.store import Record, Store
 from likewise_engine import index_file
 from likewise_engine.errors import LikewiseError, UnusableIndexFile
 from likewise_engine.index import Index
+from likewise_engine.runtime.arrays import Records
 from likewise_engine.tables.table import Table
 
 log = logging.getLogger("likewise")
@@ -27,8 +28,8 @@ _WORTH_ANNOUNCING = 50_000
 
 
 class Builds:
-    def __init__(self, store: Store, directory: DataDirectory) -> None:
-        self._store, self._directory = store, directory
+    def __init__(self, store: Store, directory: DataDirectory, weights: Records | None) -> None:
+        self._store, self._directory, self._weights = store, directory, weights
         self._staging: set[str] = set()
 
     @contextmanager
@@ -111,16 +112,17 @@ class Builds:
 
     def _saved(self, record: Record) -> Index | None:
         with suppress(UnusableIndexFile):
-            index, stamp = index_file.load(self._directory.index_file(record.snapshot))
+            index, stamp = index_file.load(self._directory.index_file(record.snapshot), self._weights)
             return index if stamp == _stamp(record) else None
         return None
 
     def _build(self, record: Record, rows: Table) -> Index:
         """The index is served from its file, whose pages the system may share and reclaim."""
-        index, path = Index.build(record.definition.for_engine(), rows), self._directory.index_file(record.snapshot)
+        index = Index.build(record.definition.for_engine(), rows, self._weights)
+        path = self._directory.index_file(record.snapshot)
         try:
             index_file.save(index, path, _stamp(record))
-            return index_file.load(path)[0]
+            return index_file.load(path, self._weights)[0]
         except (OSError, UnusableIndexFile) as error:
             log.warning("The index %r has no file, so the next start builds it again: %s", record.name, trace(error))
             return index

@@ -25,6 +25,7 @@ from likewise.state.data_directory import DataDirectory
 from likewise.state.database import DatabaseDown, Sql
 from likewise.state.store import Change, Log, Overtaken, Record, Store, new_id
 from likewise_engine.index import Index
+from likewise_engine.runtime.arrays import Records
 from likewise_engine.tables.keys import check_keys
 from likewise_engine.tables.table import Table
 
@@ -37,13 +38,13 @@ _REST = 4
 
 
 class Catalog:
-    def __init__(self, directory: DataDirectory, database: str | None = None) -> None:
+    def __init__(self, directory: DataDirectory, database: str | None = None, weights: Records | None = None) -> None:
         """`database` is PostgreSQL's URL. Without it, the state is in the directory."""
         self.directory = directory
         self.store = Store(database or directory.own_database(), directory.locks)
         if database:
             directory.mark_as_cache()
-        self.builds = Builds(self.store, directory)
+        self.builds = Builds(self.store, directory, weights)
         self.decisions = Book(self.store, self._deciding)
         self._entries: dict[str, Entry] = {}
         self.failed: dict[str, Record] = {}

@@ -34,14 +34,14 @@ _STANDARD = Path("-")
 _OTHER_FORMATS = (".ods", ".xls", ".xlsb", ".xlsm", ".xml", ".zip")
 
 
-def match(reference: Path, rows: Path, output: Path | None, texts: Texts, limits: Limits) -> None:
-    options = parse_options(Match, texts)
+def match(reference: Path, rows: Path, output: Path | None, texts: Texts, settings: Settings) -> None:
+    limits, options = settings.limits, parse_options(Match, texts)
     form = _format(output, options)
     with _writing(output, [reference, rows]) as write:
         uploads = [_open(path, options, limits) for path in (reference, rows)]
         _compile()
         with _progress("Indexing"), about(_label(reference)):
-            index = index_reference(uploads[0], options, limits)
+            index = index_reference(uploads[0], options, limits, settings.weights("lookup"))
         with _progress("Matching") as progress, about(_label(rows)):
             found = look_up(index, uploads[1], options, limits, form != media.JSON, progress)
         write(lookup_answer(found, options, form))
@@ -50,24 +50,24 @@ def match(reference: Path, rows: Path, output: Path | None, texts: Texts, limits
     print(f"{_counted(len(found.rows), 'row')}: {decisions}", file=sys.stderr)
 
 
-def group(rows: Path, output: Path | None, texts: Texts, limits: Limits) -> None:
-    options = parse_options(Grouping, texts)
+def group(rows: Path, output: Path | None, texts: Texts, settings: Settings) -> None:
+    limits, options = settings.limits, parse_options(Grouping, texts)
     form = _format(output, options)
     with _writing(output, [rows]) as write:
         upload = _open(rows, options, limits)
         _compile()
         with _progress("Grouping") as progress, about(_label(rows)):
-            grouped = group_rows(upload, options, limits, form != media.JSON, progress)
+            grouped = group_rows(upload, options, limits, form != media.JSON, progress, settings.weights("group"))
         write(group_answer(grouped, options, form))
     print(f"{_counted(len(grouped.rows), 'row')} in {_counted(grouped.count, 'group')}", file=sys.stderr)
 
 
-def evaluate(reference: Path, rows: Path, truth: Path, as_json: bool, texts: Texts, limits: Limits) -> None:
-    options = parse_options(Evaluation, texts)
+def evaluate(reference: Path, rows: Path, truth: Path, as_json: bool, texts: Texts, settings: Settings) -> None:
+    limits, options = settings.limits, parse_options(Evaluation, texts)
     uploads = [(_label(path), _open(path, options, limits)) for path in (reference, rows, truth)]
     _compile()
     with _progress("Matching") as progress:
-        quality = measure_quality(uploads, options, limits, progress)
+        quality = measure_quality(uploads, options, limits, progress, settings.weights("lookup"))
     print(msgspec.json.encode(quality).decode() if as_json else report(quality))
 
 

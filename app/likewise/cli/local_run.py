@@ -40,11 +40,11 @@ def opened(settings: Settings, names: Iterable[str] | None = None) -> Iterator[P
             # It is only a cache, so a run beside a server can do without.
             folder = stack.enter_context(TemporaryDirectory(prefix="likewise-"))
             directory = stack.enter_context(reserved(Path(folder)))
-        catalog = stack.enter_context(closing(Catalog(directory, database)))
+        catalog = stack.enter_context(closing(Catalog(directory, database, settings.weights("lookup"))))
         sources = stack.enter_context(closing(Sources(settings, catalog)))
         catalog.open(names)
         sources.open()
-        yield Pipelines(sources)
+        yield Pipelines(sources, settings.weights("group"))
 
 
 @contextmanager
@@ -59,6 +59,6 @@ def opened_for(pipeline: Pipeline, settings: Settings) -> Iterator[Pipelines]:
     else:
         with (
             TemporaryDirectory(prefix="likewise-") as folder,
-            opened(Settings.model_validate({"data_dir": folder})) as pipelines,
+            opened(Settings.model_validate({"data_dir": folder, "group_weights": settings.group_weights})) as pipelines,
         ):
             yield pipelines

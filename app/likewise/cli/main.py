@@ -154,9 +154,9 @@ def _run(command: str, config: Path | None, **arguments: Any) -> None:
     if command == "run":
         commands.run(arguments["pipeline"], arguments["input"], arguments["output"], texts, settings)
     elif command == "match":
-        commands.match(arguments["reference"], arguments["input"], arguments["output"], texts, settings.limits)
+        commands.match(arguments["reference"], arguments["input"], arguments["output"], texts, settings)
     elif command == "evaluate":
         files = arguments["reference"], arguments["input"], arguments["truth"]
-        commands.evaluate(*files, arguments["json"], texts, settings.limits)
+        commands.evaluate(*files, arguments["json"], texts, settings)
     else:
-        commands.group(arguments["input"], arguments["output"], texts, settings.limits)
+        commands.group(arguments["input"], arguments["output"], texts, settings)

@@ -36,10 +36,6 @@ def prepare() -> None:
 def configure(settings: "Settings") -> None:
     if settings.cache_dir:
         os.environ["LIKEWISE_CACHE_DIR"] = str(settings.cache_dir)
-    if settings.lookup_weights or settings.group_weights:
-        from likewise_engine.model.network import use_weights
-
-        if settings.lookup_weights:
-            use_weights("lookup", settings.lookup_weights)
-        if settings.group_weights:
-            use_weights("group", settings.group_weights)
+    # A file that does not fit is refused at once, and not by each worker.
+    settings.weights("lookup")
+    settings.weights("group")

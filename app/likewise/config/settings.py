@@ -6,7 +6,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import platformdirs
 from pydantic import AfterValidator, Field, SecretStr, ValidationError, field_validator, model_validator
@@ -16,6 +16,10 @@ from likewise.errors import CannotStart, explain
 from likewise.limits.caps import Limits
 from likewise.options import NAME_PATTERN
 from likewise_engine.definition import Model
+
+if TYPE_CHECKING:
+    from likewise_engine.model.network import Task
+    from likewise_engine.runtime.arrays import Records
 
 _PREFIX = "LIKEWISE_"
 
@@ -86,6 +90,14 @@ class Settings(Model):
         if len({each.key for each in self.keys}) < len(self.keys):
             raise ValueError("`api_key` and `api_keys` have one key twice. Give each key one role")
         return self
+
+    def weights(self, task: "Task") -> "Records | None":
+        """Those in the file that the setting names. The engine is imported only then, since that takes a second."""
+        if not (path := self.lookup_weights if task == "lookup" else self.group_weights):
+            return None
+        from likewise_engine.model.network import load_weights
+
+        return load_weights(task, path)
 
     @property
     def keys(self) -> tuple[ApiKey, ...]:

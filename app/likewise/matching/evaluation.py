@@ -15,19 +15,23 @@ from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
 from likewise_engine.lookup.matches import MATCH
 from likewise_engine.lookup.quality_metrics import Quality, assess
-from likewise_engine.runtime.arrays import Hashes, Ids, Ints
+from likewise_engine.runtime.arrays import Hashes, Ids, Ints, Records
 from likewise_engine.runtime.parallel import Progress
 from likewise_engine.tables.keys import check_keys, find_rows, hash_rows
 from likewise_engine.tables.table import Table
 
 
 def measure_quality(
-    uploads: Sequence[tuple[str, Upload]], options: Evaluation, limits: Limits, progress: Progress | None
+    uploads: Sequence[tuple[str, Upload]],
+    options: Evaluation,
+    limits: Limits,
+    progress: Progress | None,
+    weights: Records | None,
 ) -> Quality:
     """`uploads` are the reference, the input and the true pairs, each with the name that errors give it."""
     (reference_name, reference), (input_name, sample), (truth_name, truth) = uploads
     with about(reference_name):
-        index = index_reference(reference, options, limits)
+        index = index_reference(reference, options, limits, weights)
     with about(input_name):
         rows = sample.read([*options.names, *(options.map or ())])
         keys, sample = _input_keys(rows, options), Held(rows, sample.has_header, limits)
@@ -38,7 +42,8 @@ def measure_quality(
     if options.leave_out:
         gone = wanted % 10_000 < options.leave_out * 10_000
         kept = np.flatnonzero(~np.isin(_things(index, np.arange(len(index))), wanted[gone]))
-        index, inputs, wanted = Index.build(index.definition, index.take(kept)), inputs[~gone], wanted[~gone]
+        index = Index.build(index.definition, index.take(kept), weights)
+        inputs, wanted = inputs[~gone], wanted[~gone]
     unsure = options.model_copy(update={"accept": Accept(similarity=options.accept.similarity, confidence=0)})
     with about(input_name):
         matches, loose = (look_up(index, sample, each, limits, False, progress).matches for each in (options, unsure))

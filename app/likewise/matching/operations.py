@@ -30,7 +30,7 @@ from likewise_engine.lookup.compare_pairs import compare
 from likewise_engine.lookup.exact import exact_lookup
 from likewise_engine.lookup.fuzzy import fuzzy_lookup
 from likewise_engine.lookup.matches import Matches
-from likewise_engine.runtime.arrays import Doubles
+from likewise_engine.runtime.arrays import Doubles, Records
 from likewise_engine.runtime.parallel import Progress
 from likewise_engine.tables.keys import check_keys
 from likewise_engine.tables.table import Table
@@ -131,7 +131,7 @@ def _search_in_parts(
     return Matches.concat(parts)
 
 
-def index_reference(upload: Upload, options: Match, limits: Limits) -> Index:
+def index_reference(upload: Upload, options: Match, limits: Limits, weights: Records | None) -> Index:
     """An index for one match, which is saved nowhere. Without a key, the rows are numbered from 1."""
     limits.check("stored_columns", len(options.named))
     rows = stored_rows(upload.read(expected_names(options)), upload.has_header, options, limits)
@@ -139,11 +139,11 @@ def index_reference(upload: Upload, options: Match, limits: Limits) -> Index:
     if options.generates_keys and GENERATED_KEY not in rows.names:
         rows = with_keys(rows, np.arange(1, len(rows) + 1))
     with building(rows, options.columns):
-        return Index.build(options.for_engine(), rows)
+        return Index.build(options.for_engine(), rows, weights)
 
 
 def group_rows(
-    upload: Upload, options: Grouping, limits: Limits, flat: bool, progress: Progress | None = None
+    upload: Upload, options: Grouping, limits: Limits, flat: bool, progress: Progress | None, weights: Records | None
 ) -> Grouped:
     rules: dict[str, Survival] = dict.fromkeys(options.names, "representative")
     rules |= {find_name(name, options.names) or name: rule for name, rule in options.survive.items()}
@@ -160,11 +160,17 @@ def group_rows(
     # With the key first, it settles which of several equal rows represents them.
     named = named.select(needed)
     check_compared(named, options.columns, limits)
-    groups = find_groups(named, options, options.min_similarity, progress)
+    groups = find_groups(named, options, options.min_similarity, progress, weights)
     return Grouped(rows, keys, surviving(named, rules, groups, limits), groups.representative, groups.score)
 
 
-def find_groups(rows: Table, comparison: Comparison, min_similarity: float | None, progress: Progress | None) -> Groups:
+def find_groups(
+    rows: Table,
+    comparison: Comparison,
+    min_similarity: float | None,
+    progress: Progress | None,
+    weights: Records | None,
+) -> Groups:
     def told(done: int, forms: int) -> None:
         # Copies of a row cost nothing here, and only the engine knows how many there are.
         need("search", GROUPED_FORM * forms)
@@ -172,7 +178,7 @@ def find_groups(rows: Table, comparison: Comparison, min_similarity: float | Non
             progress(done, forms)
 
     with building(rows, comparison.columns):
-        groups = group(rows, comparison, min_similarity, told)
+        groups = group(rows, comparison, min_similarity, told, weights)
     need("build", 0)
     need("search", 0)
     return groups

@@ -10,6 +10,7 @@ It is a zip archive. It holds rows and not the engine's arrays, which only the c
 """
 
 import io
+import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -17,13 +18,13 @@ from decimal import Decimal
 from pathlib import Path
 
 import msgspec
-import numpy as np
 
 from likewise.matching.decisions import Decision
 from likewise.options import Reference
 from likewise.tables.stored_parts import decode_parts, encode_parts
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
+from likewise_engine.model.network import load_weights, save_weights
 from likewise_engine.runtime.arrays import Records
 
 MEDIA_TYPE = "application/zip"
@@ -32,32 +33,44 @@ _encode = msgspec.json.Encoder(decimal_format="number").encode
 _decode = msgspec.json.Decoder(list[Decision], float_hook=Decimal).decode
 
 
-def write_saved(index: Index, definition: Reference, decisions: Iterable[Decision], weights: Records | None) -> bytes:
+def write_saved(index: Index, definition: Reference, decisions: Iterable[Decision]) -> bytes:
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr("format", str(_FORMAT))
         archive.writestr("definition.json", definition.model_dump_json(include=set(Reference.model_fields)))
         archive.writestr("decisions.json", _encode(list(decisions)))
-        if weights is not None:
+        if index.weights is not None:
             with archive.open("weights.npy", "w") as member:
-                np.save(member, weights)
+                save_weights(index.weights, member)
         for at, part in enumerate(encode_parts(index.rows().select(index.names))):
             archive.writestr(f"rows/{at}", part)
     return file.getvalue()
 
 
-def read_saved(path: Path) -> tuple[Index, list[Decision], bytes | None]:
-    """The index, built by this version; its decisions; and its weights, unless they are the shipped ones."""
+def read_saved(path: Path) -> tuple[Index, list[Decision]]:
+    """The index, built by this version, and its decisions."""
     with _readable(path), zipfile.ZipFile(path) as archive:
         if int(archive.read("format")) > _FORMAT:
             raise InvalidInput(f"The saved index {path} was written by a newer Likewise. Upgrade this one.")
         names = archive.namelist()
         definition = Reference.model_validate_json(archive.read("definition.json"))
         decisions = _decode(archive.read("decisions.json"))
-        weights = archive.read("weights.npy") if "weights.npy" in names else None
+        weights = _weights(archive, path) if "weights.npy" in names else None
         parts = max(sum(name.startswith("rows/") for name in names), 1)
         rows = decode_parts(archive.read(f"rows/{at}") for at in range(parts))
-    return Index.build(definition.for_engine(), rows), decisions, weights
+    return Index.build(definition.for_engine(), rows, weights), decisions
+
+
+def _weights(archive: zipfile.ZipFile, path: Path) -> Records | None:
+    try:
+        return load_weights("lookup", zipfile.Path(archive, "weights.npy"))
+    except InvalidInput:
+        warnings.warn(
+            f"The weights in the saved index {path} do not fit this version's network, so the shipped ones are used "
+            "and confidences will differ. Train them again, and save the index again.",
+            stacklevel=2,
+        )
+        return None
 
 
 @contextmanager

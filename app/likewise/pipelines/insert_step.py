@@ -181,7 +181,7 @@ class Insertion:
         return Frame.of(columns, len(rows))
 
     def _index_of(self, rows: Table) -> Index:
-        return Index.build(self._entry.index.definition, rows)
+        return Index.build(self._entry.index.definition, rows, self._entry.index.weights)
 
     def _finds(self, guard: _Guard, index: Index, rows: Ints) -> Flags:
         queries = self._state.read(guard.step.reads, rows).to_table()
@@ -198,7 +198,9 @@ class Insertion:
         # Trying the lookups is the one way to know all that they take for blank.
         numbers = key_table(np.arange(len(rows))).renamed(["\0"])
         trial = Index.build(
-            self._entry.index.definition.model_copy(update={"key": ("\0",), "entity": None}), numbers.beside(values)
+            self._entry.index.definition.model_copy(update={"key": ("\0",), "entity": None}),
+            numbers.beside(values),
+            self._entry.index.weights,
         )
         self._look_past_verdicts(rows)
         there = [self._is_there(guard, rows) for guard in self._guards]

@@ -13,6 +13,7 @@ from likewise.tables.frame import Frame
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
 from likewise_engine.lookup import matches as decisions
+from likewise_engine.runtime.arrays import Records
 from likewise_engine.runtime.parallel import Progress, in_parts
 
 _WORTH_THREADS = 10_000
@@ -80,11 +81,13 @@ def dedupe(state: Resolved, step: Planned, action: Dedupe) -> None:
     state.similarity[rows[state.settle_duplicates(rows, originals, step)]] = 1
 
 
-def group_rows(state: Resolved, step: Planned, action: Group, limits: Limits, progress: Progress | None) -> None:
+def group_rows(
+    state: Resolved, step: Planned, action: Group, limits: Limits, progress: Progress | None, weights: Records | None
+) -> None:
     rows = state.pending()
     compared = state.read(step.reads, rows).to_table()
     check_compared(compared, action.columns, limits, rows)
-    groups = find_groups(compared, action, action.min_similarity, progress)
+    groups = find_groups(compared, action, action.min_similarity, progress, weights)
     repeats = state.settle_duplicates(rows, rows[groups.representative], step)
     state.similarity[rows[repeats]] = groups.score[repeats]
     if action.survive:

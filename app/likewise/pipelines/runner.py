@@ -13,13 +13,15 @@ from likewise.pipelines.run_state import Consulted, Reason, Resolved
 from likewise.pipelines.steps import Dedupe, ExactStep, FuzzyStep, Group, Pipeline, Reject, Run, Validate
 from likewise.pipelines.storage import PipelineStore
 from likewise.sources.registry import Sources
+from likewise_engine.runtime.arrays import Records
 from likewise_engine.runtime.parallel import Progress
 
 _SHARES = 1000
 
 
 class Pipelines:
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Sources, group_weights: Records | None = None) -> None:
+        self._group_weights = group_weights
         self._sources, self.store = sources, PipelineStore(sources.catalog.store)
 
     def define(self, name: str, pipeline: Pipeline, limits: Limits) -> None:
@@ -56,7 +58,7 @@ class Pipelines:
                 elif isinstance(action, Dedupe):
                     read_steps.dedupe(state, step, action)
                 elif isinstance(action, Group):
-                    read_steps.group_rows(state, step, action, limits, own)
+                    read_steps.group_rows(state, step, action, limits, own, self._group_weights)
                 elif isinstance(action, Reject):
                     state.refuse(state.pending(), Reason(None, "reject", "error", action.reason), step)
                 else:

@@ -26,7 +26,8 @@ def run_service(
 ) -> None:
     """Without `listen_first`, connections are left to the other workers until this one is ready."""
     with directory.alone("open"):
-        catalog = Catalog(directory, settings.database.get_secret_value() if settings.database else None)
+        database = settings.database.get_secret_value() if settings.database else None
+        catalog = Catalog(directory, database, settings.weights("lookup"))
     with closing(catalog), closing(Service(settings, catalog)) as service:
         server = _Server(service, on_ready, listen_first)
         server.run([listener])

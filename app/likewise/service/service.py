@@ -25,7 +25,8 @@ class Service:
     def __init__(self, settings: Settings, catalog: Catalog) -> None:
         self.settings, self.limits, self.catalog = settings, settings.limits, catalog
         self.sources = Sources(settings, catalog)
-        self.pipelines = Pipelines(self.sources)
+        self.lookup_weights, self.group_weights = settings.weights("lookup"), settings.weights("group")
+        self.pipelines = Pipelines(self.sources, self.group_weights)
         records = Records(catalog.store, catalog.directory.path / "jobs", self.limits)
         self.jobs = Jobs(records, self.limits, self.sources.settled)
         self.sources.after_delete = records.sweep

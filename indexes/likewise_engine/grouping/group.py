@@ -26,12 +26,16 @@ class Groups:
 
 
 def group(
-    rows: Table, comparison: Comparison, min_similarity: float | None = None, progress: Progress | None = None
+    rows: Table,
+    comparison: Comparison,
+    min_similarity: float | None = None,
+    progress: Progress | None = None,
+    weights: Records | None = None,
 ) -> Groups:
     """Without `min_similarity`, rows join when they are more likely one thing than two."""
     if not len(rows):
         return Groups(np.empty(0, np.int64), np.empty(0))
-    batch, least = Batch(rows, comparison), float(min_similarity or 0)
+    batch, least = Batch(rows, comparison, weights), float(min_similarity or 0)
     outline, copies = batch.outline, batch.forms.alive
     free = _telling(batch, min_similarity is not None)
     leaders, scores = np.arange(batch.size), np.ones(batch.size)

@@ -8,11 +8,11 @@ import numpy as np
 from likewise_engine.definition import Comparison
 from likewise_engine.grouping.form_summary import outline
 from likewise_engine.lookup.decide import pass_all
-from likewise_engine.model.network import Judge, weights_for
+from likewise_engine.model.network import Judge, load_weights
 from likewise_engine.model.table_profile import Profile, Trait, measure
 from likewise_engine.retrieval.budgets import grouping_effort, is_easy_batch
 from likewise_engine.retrieval.search import NO_SEEDS, Request, Rivals, search_own
-from likewise_engine.runtime.arrays import Doubles, Flags, Floats, Ints, Smalls
+from likewise_engine.runtime.arrays import Doubles, Flags, Floats, Ints, Records, Smalls
 from likewise_engine.runtime.parallel import Progress, in_parts
 from likewise_engine.segments.build import index_rows
 from likewise_engine.segments.items import LEVEL_BITS
@@ -56,7 +56,8 @@ class Pairs(NamedTuple):
 
 
 class Batch:
-    def __init__(self, rows: Table, comparison: Comparison) -> None:
+    def __init__(self, rows: Table, comparison: Comparison, weights: Records | None = None) -> None:
+        self._weights = load_weights("group") if weights is None else weights
         self.plan = plan_for(comparison)
         self.forms, self.members, self.bounds = index_rows(self.plan, rows, rows.names, None, None)
         self.size = len(self.forms.alive)
@@ -84,7 +85,7 @@ class Batch:
 
     def pairs(self, least: float, partners: Ints | None = None, progress: Progress | None = None) -> Pairs:
         """The pairs of `rivals` for all forms, with `least` as the threshold for their similarity."""
-        judge = Judge.of(weights_for("group"), self.profile, self.plan.columns["weight"], hedged=False)
+        judge = Judge.of(self._weights, self.profile, self.plan.columns["weight"], hedged=False)
 
         def judged(start: int, found: Rivals) -> Pairs:
             inputs, right = np.repeat(np.arange(len(found.scored)), found.scored), found.items >> LEVEL_BITS

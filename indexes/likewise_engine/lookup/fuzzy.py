@@ -10,7 +10,7 @@ from likewise_engine.index import Index
 from likewise_engine.lookup.decide import RIVAL, Answers, Holder, Rules, decide
 from likewise_engine.lookup.explain import explain
 from likewise_engine.lookup.matches import Matches
-from likewise_engine.model.network import Judge, weights_for
+from likewise_engine.model.network import Judge, load_weights
 from likewise_engine.retrieval.budgets import effort_for
 from likewise_engine.retrieval.search import NO_SEEDS, SEEDED_RIVALS, Request, Rivals, search
 from likewise_engine.runtime.arrays import Doubles, Flags, Ints
@@ -41,7 +41,8 @@ class _Lookup:
         self.columns = tuple(name for name in plan.names if not on or name in on)
         self.textbook = any(column in plan.textbook for column in fuzzy)
         self.by_similarity = self.textbook and all(column in plan.textbook for column in fuzzy)
-        self.judge = Judge.of(weights_for("lookup"), index.profile, plan.columns["weight"] * compared, hedged=True)
+        weights = load_weights("lookup") if index.weights is None else index.weights
+        self.judge = Judge.of(weights, index.profile, plan.columns["weight"] * compared, hedged=True)
         self.effort = effort_for(len(index.segments[0].forms.alive), self.textbook)
         self.forms = tuple(segment.forms for segment in index.segments)
         self.holders = tuple(
@@ -50,7 +51,14 @@ class _Lookup:
         )
 
 
-def fuzzy_lookup(index: Index, queries: Table, options: FuzzyOptions, progress: Progress | None = None) -> Matches:
+def fuzzy_lookup(
+    index: Index,
+    queries: Table,
+    options: FuzzyOptions,
+    progress: Progress | None = None,
+    spread: tuple[tuple[str, ...], ...] = (),
+) -> Matches:
+    """Each of `spread` names columns for which the input has one value, which `queries` holds whole in each of them."""
     lookup = index.derived.get(options.on)
     if lookup is None:
         lookup = _Lookup(index, options.on)

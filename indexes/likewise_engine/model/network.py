@@ -5,9 +5,10 @@ adds how the rival stands among the others. The result is the log odds of the ri
 Several such networks, trained from different seeds, are averaged: on unfamiliar tables each errs in its own way.
 """
 
+from functools import cache
 from importlib.resources import files
 from importlib.resources.abc import Traversable
-from typing import Literal, NamedTuple
+from typing import IO, Literal, NamedTuple
 
 import numpy as np
 
@@ -45,12 +46,12 @@ _ALIGNED = np.dtype([*WEIGHTS.descr, ("padding", "u1", -WEIGHTS.itemsize % 64)])
 _LAYERS = np.dtype([("first", "f4", WIDTH), ("second", "f4", WIDTH), ("pooled", "f4", POOLED)])
 _CLEAR = 7.0
 """Log odds that the other networks need not confirm. Rivals that compete need them to, unless they are hopeless."""
-_in_use: dict[Task, Records] = {}
 
 
-def use_weights(task: Task, path: Traversable | None) -> None:
-    """Judge by this weights file, or with None by the shipped one. Call this before an index's first lookup."""
-    path = path or files("likewise_engine.model") / "weights" / f"{task}.npy"
+def load_weights(task: Task, path: Traversable | None = None) -> Records:
+    """The weights in this file or, with None, the shipped ones."""
+    if path is None:
+        return _shipped(task)
     try:
         with path.open("rb") as file:
             weights = np.lib.format.read_array(file)
@@ -63,13 +64,23 @@ def use_weights(task: Task, path: Traversable | None) -> None:
         or not np.isfinite(weights.view(np.float32)).all()
     ):
         raise InvalidInput(f"The weights file {path} does not fit this version's network. Train it again.")
-    _in_use[task] = weights
+    return aligned(weights)
 
 
-def weights_for(task: Task) -> Records:
-    if task not in _in_use:
-        use_weights(task, None)
-    return _in_use[task]
+@cache
+def _shipped(task: Task) -> Records:
+    return load_weights(task, files("likewise_engine.model") / "weights" / f"{task}.npy")
+
+
+def aligned(weights: Records) -> Records:
+    """As a `Judge` needs them."""
+    padded = untouched(_ALIGNED, len(weights))
+    padded[list(WEIGHTS.names or ())] = weights
+    return padded
+
+
+def save_weights(weights: Records, file: IO[bytes]) -> None:
+    np.save(file, weights[list(WEIGHTS.names or ())].astype(WEIGHTS))
 
 
 class Judge(NamedTuple):
@@ -90,9 +101,7 @@ class Judge(NamedTuple):
             :, None
         ]
         shares = column_weights / column_weights[column_weights > 0].mean()
-        aligned = untouched(_ALIGNED, len(weights))
-        aligned[list(WEIGHTS.names or ())] = weights
-        return cls(aligned, biases, shares.astype(np.float32), profile.crowding, hedged)
+        return cls(weights, biases, shares.astype(np.float32), profile.crowding, hedged)
 
     def log_odds(self, rivals: Rivals, entities: Hashes) -> Doubles:
         """For each rival that has evidence. `entities` has each one's entity or 0, or is empty."""

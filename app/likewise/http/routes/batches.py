@@ -27,7 +27,7 @@ async def match(request: Request, service: Service) -> Response:
 
     def work() -> Response:
         with about("In `reference`"):
-            index = index_reference(call.uploads[0], options, service.limits)
+            index = index_reference(call.uploads[0], options, service.limits, service.lookup_weights)
         with about("For `rows`"):
             found = look_up(index, call.uploads[1], options, call.uploads[1].limits, reply.flat, call.progress)
         response = reply.of(lookup_answer(found, options, reply.form), stale=False)
@@ -46,7 +46,9 @@ async def group(request: Request, service: Service) -> Response:
     reply = Reply(request, call.options, call.form)
 
     def work() -> Response:
-        grouped = group_rows(call.uploads[0], call.options, service.limits, reply.flat, call.progress)
+        grouped = group_rows(
+            call.uploads[0], call.options, service.limits, reply.flat, call.progress, service.group_weights
+        )
         return reply.of(group_answer(grouped, call.options, reply.form))
 
     return await service.read(work, call.large)

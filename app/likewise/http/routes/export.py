@@ -9,7 +9,6 @@ from likewise.limits.claims import need
 from likewise.matching.saved_index import MEDIA_TYPE, write_saved
 from likewise.responses.streamed import Pieces
 from likewise.service.service import Service
-from likewise_engine.model.network import weights_for
 
 
 async def export_index(request: Request, service: Service) -> Response:
@@ -25,8 +24,7 @@ async def export_index(request: Request, service: Service) -> Response:
         cells = [segment.table.cells for segment in entry.index.segments]
         need("answer", 2 * sum(each.data.nbytes + each.offsets.nbytes for each in cells))
         decisions = service.catalog.decisions.listed(entry.record).values()
-        weights = weights_for("lookup") if service.settings.lookup_weights else None
-        return Pieces([write_saved(entry.index, entry.record.definition, decisions, weights)], MEDIA_TYPE)
+        return Pieces([write_saved(entry.index, entry.record.definition, decisions)], MEDIA_TYPE)
 
     return await service.read(work, large=True)
 
