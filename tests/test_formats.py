@@ -121,7 +121,7 @@ TYPED = {
     "flag": ([True, None], None, "true"),
     "tags": ([[{"a": "x"}], None], None, '[{"a":"x"}]'),
     "uuid": ([uuid.UUID(int=1).bytes, None], pa.uuid(), "00000000-0000-0000-0000-000000000001"),
-    "bytes": ([b"\xff", None], None, "ff"),
+    "bytes": ([b"\xff", None], None, "\\xff"),
     "nothing": ([None, None], None, ""),
 }
 

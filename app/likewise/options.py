@@ -133,6 +133,12 @@ class FileInput(Model):
         None, description="A workbook's sheet, by name or position from 1. Default: the one with the expected columns."
     )
 
+    header: tuple[Name, ...] | None = Field(
+        None, min_length=1, description="The names of the columns of a CSV file or a sheet that has no header."
+    )
+    null: str | None = Field(None, description="The text that stands for null in CSV or a sheet, such as `NULL`.")
+    quote: Literal['"', "'", "none"] = Field('"', description="What a CSV file's cells are quoted with, or `none`.")
+
     @field_validator("delimiter")
     @classmethod
     def _one_character(cls, delimiter: str | None) -> str | None:
@@ -211,7 +217,7 @@ class Refresh(Model):
     force: bool = Field(False, description="Let a source that has become empty empty the index.")
 
 
-LISTS = frozenset(("columns", "include", "input_key", "key", "on", "only"))
+LISTS = frozenset(("columns", "header", "include", "input_key", "key", "on", "only"))
 OBJECTS = frozenset(("accept", "map", "rename", "review", "survive", "synonyms"))
 
 

@@ -1,13 +1,12 @@
-"""Between typed values and the text that is compared: numbers in plain digits, dates as ISO 8601."""
+"""From a typed column to the text that is compared, and back to the type that holds it."""
 
-import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
-from itertools import chain, repeat
+from itertools import pairwise
+from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,14 +15,14 @@ from likewise.limits.caps import Limits
 from likewise.limits.claims import need, still_wanted
 from likewise.limits.estimates import PYTHON_VALUE
 from likewise.options import GENERATED_KEY
-from likewise.tables.frame import DATE, STRING, Frame, Series, changed, joined, whole
+from likewise.tables.frame import DATE, STRING, Frame, Series, flags
+from likewise.tables.one_text import column_text, value_text
 from likewise_engine.index import Index
+from likewise_engine.runtime.arrays import Ints
 from likewise_engine.segments.segment import Segment
 from likewise_engine.tables.table import JSON, NULL, NUMBER, TEXT
 
-_EXACT_IN_A_DOUBLE = 2**53
 _VALUES_AT_ONCE = 1 << 16
-_encode = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
 
 
 def from_typed(values: pa.ChunkedArray, limits: Limits) -> Series:
@@ -34,45 +33,51 @@ def from_typed(values: pa.ChunkedArray, limits: Limits) -> Series:
 
 def _as_text(values: pa.ChunkedArray, limits: Limits) -> tuple[pa.Array | pa.ChunkedArray, int]:
     kind, types = values.type, pa.types
-    if isinstance(kind, pa.BaseExtensionType):
-        stored = pa.chunked_array([chunk.storage for chunk in values.chunks], kind.storage_type)
-        if kind.extension_name == "arrow.uuid":
-            return _one_by_one(stored, lambda value: str(uuid.UUID(bytes=value))), TEXT
-        return _as_text(stored, limits)
     if types.is_dictionary(kind):
         is_string = types.is_string(kind.value_type)
         wide = values.cast(pa.dictionary(kind.index_type, STRING)) if is_string else values
         return _as_text(wide.cast(wide.type.value_type), limits)
-    if types.is_nested(kind):
-        return _one_by_one(values, lambda value: _encode(value).decode(), limits), JSON
-    if types.is_floating(kind):
-        return _floats(whole(values)), NUMBER
-    if types.is_timestamp(kind):
-        return _moments(values), DATE
-    if types.is_duration(kind):
-        return _one_by_one(values.cast(pa.duration("us"), safe=False), str), TEXT
-    try:
-        text = whole(values.cast(STRING))
-    except pa.ArrowInvalid:
-        # Bytes that are no UTF-8.
-        return _one_by_one(values, bytes.hex), TEXT
-    if types.is_time(kind) and kind.unit != "s":
-        return _without_final_zeros(text), TEXT
-    if types.is_decimal(kind):
-        return _plain(text), NUMBER
-    kinds = ((types.is_integer, NUMBER), (types.is_boolean, JSON), (types.is_date, DATE))
-    return text, next((found for is_such, found in kinds if is_such(kind)), TEXT)
-
-
-def _one_by_one(values: pa.ChunkedArray, as_text: Callable[..., str], nested: Limits | None = None) -> pa.ChunkedArray:
-    parts: Iterable[pa.Array] = (chunk[at : at + 4096] for chunk in values.chunks for at in range(0, len(chunk), 4096))
-    if nested:
-        parts = chain.from_iterable(map(_bounded, parts, repeat(nested)))
+    if not types.is_nested(getattr(kind, "storage_type", kind)):
+        return column_text(values)
     texts = []
-    for part in parts:
-        still_wanted()
-        texts.append(pa.array([None if value is None else as_text(value) for value in part.to_pylist()], STRING))
-    return pa.chunked_array(texts, STRING)
+    for chunk in values.chunks:
+        for at in range(0, len(chunk), 4096):
+            for part in _bounded(chunk[at : at + 4096], limits):
+                still_wanted()
+                texts.append(pa.array([value_text(value)[0] for value in _as_json(part)], STRING))
+    return pa.chunked_array(texts, STRING), JSON
+
+
+def _as_json(values: pa.Array) -> list[Any]:
+    """Not `to_pylist`, since Python's dates hold neither nanoseconds nor all of Arrow's years."""
+    kind, types = values.type, pa.types
+    if types.is_dictionary(kind):
+        return _as_json(values.dictionary_decode())
+    if not types.is_nested(getattr(kind, "storage_type", kind)):
+        text, cell = column_text(values)
+        if cell == NUMBER:
+            return [number and Decimal(number) for number in text.to_pylist()]
+        return list((text.cast(pa.bool_()) if cell == JSON else text).to_pylist())
+    if isinstance(kind, pa.BaseExtensionType):
+        return _as_json(values.storage)
+    found: list[Any]
+    if types.is_struct(kind):
+        fields = {field.name: _as_json(values.field(at)) for at, field in enumerate(kind)}
+        found = [{name: inner[row] for name, inner in fields.items()} for row in range(len(values))]
+    else:
+        ends = _ends(values)
+        items = _as_json(values.values[ends[0] : ends[-1]])
+        if types.is_map(kind):
+            items = [list(item.values()) for item in items]
+        found = [items[start:stop] for start, stop in pairwise((ends - ends[0]).tolist())]
+    return [value if valid else None for value, valid in zip(found, flags(values.is_valid()), strict=True)]
+
+
+def _ends(lists: pa.Array) -> Ints:
+    """Where among `lists.values` each list starts, and the last one ends."""
+    if pa.types.is_fixed_size_list(lists.type):
+        return np.asarray((lists.offset + np.arange(len(lists) + 1)) * lists.type.list_size)
+    return np.asarray(lists.offsets, np.int64) if len(lists) else np.zeros(1, np.int64)
 
 
 def _bounded(values: pa.Array, limits: Limits) -> Iterator[pa.Array]:
@@ -95,42 +100,8 @@ def _values_inside(values: pa.Array) -> int:
         return size
     if pa.types.is_struct(kind):
         return size + sum(_values_inside(values.field(at)) for at in range(kind.num_fields))
-    if pa.types.is_fixed_size_list(kind):
-        return size + _values_inside(values.values.slice(values.offset * kind.list_size, size * kind.list_size))
-    return size + _values_inside(values.values[values.offsets[0].as_py() : values.offsets[-1].as_py()])
-
-
-def _floats(values: pa.Array) -> pa.Array:
-    if pa.types.is_float16(values.type):
-        values = values.cast(pa.float32())
-    values = pc.if_else(pc.is_finite(values), values, None)
-    # Arrow writes an exponent from 1e10 on, where phone numbers and keys that passed through a data frame are.
-    is_whole = pc.and_(pc.equal(pc.trunc(values), values), pc.less(pc.abs(values), float(_EXACT_IN_A_DOUBLE)))
-    integers = pc.if_else(is_whole, values, None).cast(pa.int64(), safe=False).cast(STRING)
-    return _plain(pc.if_else(is_whole, integers, values.cast(STRING)))
-
-
-def _plain(numbers: pa.Array) -> pa.Array:
-    def digits(text: str) -> str:
-        return format(Decimal(text), "f") if abs(Decimal(text).adjusted()) < 40 else str(Decimal(text))
-
-    return changed(numbers, pc.or_(pc.match_substring(numbers, "e"), pc.match_substring(numbers, "E")), digits)
-
-
-def _without_final_zeros(times: pa.Array) -> pa.Array:
-    return pc.utf8_rtrim(pc.utf8_rtrim(times, "0"), ".")
-
-
-def _moments(values: pa.ChunkedArray) -> pa.Array:
-    """Data frames and sheets hold a date as its midnight. With a time zone, a moment is given in UTC."""
-    text = whole(values.cast(pa.timestamp(values.type.unit)).cast(STRING))
-    if values.type.unit != "s":
-        text = _without_final_zeros(text)
-    if values.type.tz:
-        text = pc.if_else(text.is_valid(), joined(text, "Z"), None)
-    else:
-        text = pc.if_else(pc.ends_with(text, " 00:00:00"), pc.replace_substring(text, " 00:00:00", ""), text)
-    return pc.replace_substring(text, " ", "T")
+    ends = _ends(values)
+    return size + _values_inside(values.values[ends[0] : ends[-1]])
 
 
 def type_of(column: Series) -> pa.DataType:
@@ -148,7 +119,7 @@ def type_of(column: Series) -> pa.DataType:
 
 def _fits_doubles(numbers: pa.Array) -> bool:
     long = numbers.filter(pc.or_(pc.greater(pc.binary_length(numbers), 15), pc.match_substring(numbers, "E")))
-    return not len(long) or pc.equal(_floats(long.cast(pa.float64())), long).true_count == len(long)
+    return not len(long) or pc.equal(column_text(long.cast(pa.float64()))[0], long).true_count == len(long)
 
 
 def common_type(types: Collection[pa.DataType]) -> pa.DataType:
