@@ -3,6 +3,7 @@
 import uuid
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
+from urllib.parse import quote
 
 import pyarrow as pa
 import pytest
@@ -92,3 +93,25 @@ SPELLINGS = [
 def test_spellings_of_one_value_and_of_no_other_are_the_same():
     common = [set(map(common_spelling, texts)) for texts in SPELLINGS]
     assert [len(each) for each in common] == [1] * len(SPELLINGS) == [1] * len(set().union(*common))
+
+
+@pytest.mark.parametrize("texts", SPELLINGS[:-2], ids=str)
+def test_a_stored_spelling_is_found_by_every_other_and_keeps_its_key(server, name, texts):
+    for at, stored in enumerate(texts):
+        rows = [{"id": stored, "name": "Ada Byron"}, {"id": "2024-02-01T00:00:01", "name": "Alan Turing"}]
+        path = server.load(f"{name}-{at}", rows, key="id", columns=["name", {"name": "id", "match": "exact"}])
+        asked = [{"id": text, "name": "Ada Byron"} for text in texts]
+        for call in ("lookup", "fuzzy-lookup"):
+            results = server.post(f"{path}/{call}", json={"rows": asked}).json()["results"]
+            assert [result["key"] for result in results] == [stored] * len(texts)
+        assert server.post(f"{path}/rows", json={"rows": [{"id": texts[at - 1], "name": "Ada King"}]}).is_success
+        assert server.get(path).json()["rows"] == 2
+        assert server.get(f"{path}/rows/{quote(texts[at - 1])}").json() == {"id": stored, "name": "Ada King"}
+
+
+def test_two_stored_spellings_stay_two_rows(server, name):
+    texts = SPELLINGS[0][:2]
+    path = server.load(name, [{"id": text} for text in texts], key="id", columns=["id"])
+    asked = [{"id": text} for text in (*texts, "2024-02-01T00:00:00Z")]
+    results = server.post(f"{path}/lookup", json={"rows": asked}).json()["results"]
+    assert [result["key"] for result in results] == [*texts, None]

@@ -17,6 +17,7 @@ from likewise.matching.reference import check_compared, expected_names, stored_r
 from likewise.options import GENERATED_KEY, NAME_PATTERN, IndexDefinition, Mapped, Replace
 from likewise.state.store import Change, Record, new_id
 from likewise.tables.column_names import adopt, locate
+from likewise.tables.spellings import as_stored
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
 from likewise_engine.runtime.arrays import Ints
@@ -118,6 +119,7 @@ def write(
         record, index, count = entry.record, entry.index, len(table)
         rows = stored_rows(table, upload.has_header, record.definition, limits, index.names, options.map)
         del table
+        rows = as_stored(index, rows, index.definition.key)
         keys = None
         if record.definition.generates_keys:
             keys = _keys_for(rows, index, record.next_key)
@@ -157,7 +159,7 @@ def _keys_for(rows: Table, index: Index, next_key: int) -> Ints:
 
 def get_row(catalog: Catalog, name: str, key: str) -> Table:
     index = catalog.get(name).index
-    rows = index.find(read_key(key, index.definition.key))
+    rows = index.find(as_stored(index, read_key(key, index.definition.key), index.definition.key))
     if rows[0] < 0:
         raise NotFound(f"The index {name!r} has no row with this key.")
     return index.take(rows)

@@ -51,6 +51,9 @@ _FILES: _Flags = (
     ("encoding", "NAME", "the input's character encoding (default: utf-8)"),
     ("delimiter", "CHARACTER", "between the input's cells, or 'tab' (default: found from the header)"),
     ("sheet", "NAME", "a workbook's sheet, or its position (default: the one with the columns)"),
+    ("header", "NAMES", "the columns of an input that has no header"),
+    ("null", "TEXT", "what stands for null in the input, such as NULL"),
+    ("quote", "CHARACTER", "what the input's cells are quoted with, or 'none' (default: \")"),
     ("output_prefix", "TEXT", "goes before the name of every added column"),
     ("rename", "JSON", 'other names for added columns, as {"_Key": "customer_id"}'),
     ("raw", None, "put no apostrophe before cells that look like formulas"),
@@ -96,7 +99,7 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("truth", type=Path, metavar="TRUTH", help="true pairs: the input's key, then the reference's")
     evaluate.add_argument("--columns", required=True, metavar="NAMES", help="what to compare: name,city or JSON")
     evaluate.add_argument("--json", action="store_true", help="print the figures as JSON")
-    _add_flags(evaluate, (*_EVALUATE, *_COMPARISON, *_FILES[:3]))
+    _add_flags(evaluate, (*_EVALUATE, *_COMPARISON, *_FILES[:6]))
     run = command("run", "run a pipeline on a file, with stored indexes")
     run.add_argument("pipeline", type=Path, metavar="PIPELINE_FILE", help='JSON, as {"steps": [...]}')
     run.add_argument("input", type=Path, metavar="INPUT", help=_INPUT)

@@ -21,6 +21,7 @@ from likewise.matching.reference import building, check_compared, expected_names
 from likewise.matching.results import FEW_CANDIDATES, Found, Grouped, is_light, stored_sizes
 from likewise.options import GENERATED_KEY, Compare, ExactLookup, FuzzyLookup, Grouping, Match
 from likewise.tables.column_names import find_name, known_name, locate, pick
+from likewise.tables.spellings import as_stored
 from likewise_engine.definition import Column, Comparison, ExactOptions, FuzzyOptions, Newest, Survival
 from likewise_engine.errors import InvalidInput
 from likewise_engine.grouping.group import Groups, group
@@ -90,7 +91,9 @@ def find_matches(
         check_compared(queries, [column for column in index.definition.columns if column.name in on], limits)
         if options.exhaustive:
             limits.check("exhaustive_pairs", len(queries) * len(index))
-    matches = (_search if most <= FEW_CANDIDATES else _search_in_parts)(index, queries, options, progress)
+        on = tuple(column.name for column in index.definition.columns if column.match == "exact" and column.name in on)
+    search = _search if most <= FEW_CANDIDATES else _search_in_parts
+    matches = search(index, as_stored(index, queries, on), options, progress)
     if verdicts:
         matches = apply(verdicts, index, queries, options, matches)
     if len(matches.rows) > FEW_CANDIDATES:

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from likewise.tables.frame import changed, flags, whole
+from likewise.tables.frame import all_bytes, changed, flags, whole
 from likewise.tables.one_text import interval_text, moment_text, text_binary
 from likewise_engine.index import Index
 from likewise_engine.runtime.arrays import Ids
@@ -29,7 +29,6 @@ _INTERVAL = re.compile(
 )
 _MAY_DIFFER = r"\d:\d\d|\d day|\\x"
 """Every text that `common_spelling` changes has this."""
-_may_differ = re.compile(_MAY_DIFFER.encode()).search
 _ALREADY_COMMON = r"^(?:\d{4}-\d\d-\d\dT)?\d\d:\d\d:\d\d(?:\.\d*[1-9])?Z?$"
 
 
@@ -55,7 +54,14 @@ def common_spelling(text: str) -> str:
     return text
 
 
+def _may_differ(data: bytes) -> bool:
+    """A quick look, which spares most columns and most single lookups all the rest."""
+    return b":" in data or b" day" in data or b"\\x" in data
+
+
 def _common(text: pa.Array) -> pa.Array:
+    if not _may_differ(all_bytes(text)):
+        return text
     other = pc.and_not(pc.match_substring_regex(text, _MAY_DIFFER), pc.match_substring_regex(text, _ALREADY_COMMON))
     return changed(text, pc.or_(other, pc.ends_with(text, "T00:00:00")), common_spelling)
 
@@ -99,7 +105,7 @@ def _written(segment: Segment, name: str) -> _Values:
 def as_stored(index: Index, rows: Table, names: Sequence[str]) -> Table:
     """The rows, with each value in the columns `names` spelt as the index has it. What it lacks stays as it is."""
     cells = rows.cells
-    asks_others = _may_differ(cells.data[cells.offsets.item(0) : cells.offsets.item(-1)].data)
+    asks_others = _may_differ(cells.data[cells.offsets.item(0) : cells.offsets.item(-1)].tobytes())
     for name in names:
         if name in rows.names and (asks_others or any(_uncommon(segment, name) for segment in index.segments)):
             rows = _respelt(index, rows, name)
