@@ -101,7 +101,7 @@ class Builds:
 
         def is_abandoned(snapshot: str) -> bool:
             maker = store.maker(snapshot)
-            return snapshot not in self._staging if maker == store.process else not store.turns.is_alive(maker)
+            return snapshot not in self._staging if maker == store.process else not store.locks.is_alive(maker)
 
         for snapshot in filter(is_abandoned, store.unused_snapshots()):
             store.discard(snapshot)

@@ -164,14 +164,14 @@ class Catalog:
     def writing(self, name: str) -> Iterator[None]:
         """Hold this from reading an entry until `change` or `reset` has written what follows from it."""
         self.store.check()
-        with self.store.turns.take("write", name) as is_new:
+        with self.store.locks.hold("write", name) as is_new:
             if is_new:
                 self.catch_up(name)
             yield
 
     def _publishing(self, name: str) -> AbstractContextManager[object]:
         """Held from a commit, or from reading one, until it is published. Unlike `writing`, it waits for no peer."""
-        return self.store.turns.here("publish", name)
+        return self.store.locks.hold_locally("publish", name)
 
     def change(self, record: Record, change: Change, limits: Limits) -> Entry:
         """Change some rows, whether they were pushed or read from a source."""
@@ -302,7 +302,7 @@ class Catalog:
     def _rebuild_in_turn(self, name: str) -> bool:
         """False if another process is at it, or is resting from it."""
         self.store.check()
-        if not (claim := self.store.turns.claim("rebuild", name)):
+        if not (lease := self.store.locks.lease("rebuild", name)):
             return False
         began = time.monotonic()
         try:
@@ -316,7 +316,7 @@ class Catalog:
             self._closed.wait(_REST * (time.monotonic() - began))
         finally:
             self._building = None
-            claim.release()
+            lease.release()
         return True
 
     def _adopt(self, name: str) -> bool:

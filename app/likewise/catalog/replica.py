@@ -35,7 +35,7 @@ class _Rounds(Generic[Result]):
     """A call gets the result of work that began after it. Those who come during one round share the next."""
 
     def __init__(self, work: Callable[[], Awaitable[Result]]) -> None:
-        self._work, self._turn = work, asyncio.Lock()
+        self._work, self._lock = work, asyncio.Lock()
         self._next: asyncio.Task[Result] | None = None
 
     def __call__(self) -> Awaitable[Result]:
@@ -43,7 +43,7 @@ class _Rounds(Generic[Result]):
         return asyncio.shield(self._next)
 
     async def _run(self) -> Result:
-        async with self._turn:
+        async with self._lock:
             self._next = None
             return await self._work()
 

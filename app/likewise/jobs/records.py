@@ -150,7 +150,7 @@ class Records:
 
     def is_going_on(self, job: str) -> bool:
         running = self._store.ask(select(jobs.c.process).where(jobs.c.id == job, _UNFINISHED))
-        return any(self._store.turns.is_alive(process or "") for (process,) in running)
+        return any(self._store.locks.is_alive(process or "") for (process,) in running)
 
     def remove(self, job: str) -> None:
         self.shelf.remove(job)
@@ -161,7 +161,7 @@ class Records:
     def reap(self) -> bool:
         """Fail the jobs of processes that have died, and say whether there were any."""
         processes = self._store.ask(select(jobs.c.process).where(_UNFINISHED).distinct())
-        dead = [process for (process,) in processes if not self._store.turns.is_alive(process or "")]
+        dead = [process for (process,) in processes if not self._store.locks.is_alive(process or "")]
         failed = {"state": "failed", "finished": time.time(), "status": 503, "error": INTERRUPTED, "progress": 0}
         for process in dead:
             with self._store.transaction("jobs") as connection:
@@ -172,7 +172,7 @@ class Records:
         """Remove the jobs that have expired or were deleted, and the uploads of processes that have died."""
         self.reap()
         for path in self._folder.glob("*.upload"):
-            if not self._store.turns.is_alive(path.stem.partition(".")[2]):
+            if not self._store.locks.is_alive(path.stem.partition(".")[2]):
                 with suppress(OSError):
                     path.unlink()
         for condition in (self._expired(), jobs.c.deleted & ~_UNFINISHED):

@@ -91,7 +91,7 @@ class Insertion:
                 state.give_keys(rows[keyed], self._index_of(keys.take(np.flatnonzero(keyed))), np.arange(keyed.sum()))
             state.settle(rows, INSERTED, self._step)
         elif target:
-            rows = target.in_turn(self._sources.catalog.store.turns, self._into_table)
+            rows = target.in_turn(self._sources.catalog.store.locks, self._into_table)
             try:
                 if len(rows):
                     self._sources.fresh(self._action.index)

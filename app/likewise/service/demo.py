@@ -15,6 +15,7 @@ from likewise.config.connections import ConnectionSettings
 from likewise.formats.json_reader import JsonRows
 from likewise.limits.caps import Limits
 from likewise.options import IndexDefinition, Replace, parse_options
+from likewise.service.definitions import Definitions
 from likewise.sources.registry import Sources
 
 log = logging.getLogger("likewise")
@@ -69,16 +70,16 @@ def connect_demo(catalog: Catalog, sources: Sources) -> None:
     sources.databases.add("demo", ConnectionSettings(url=SecretStr(url), write=True))
 
 
-def load_demo(catalog: Catalog, sources: Sources, limits: Limits) -> None:
+def load_demo(catalog: Catalog, definitions: Definitions, limits: Limits) -> None:
     """The first of the workers does it."""
     with catalog.directory.alone("demo"):
         if not (catalog.directory.path / _SHOP).exists():
-            _load(catalog, sources, limits)
+            _load(catalog, definitions, limits)
 
 
-def _load(catalog: Catalog, sources: Sources, limits: Limits) -> None:
+def _load(catalog: Catalog, definitions: Definitions, limits: Limits) -> None:
     people, columns = customers(), ["name", "street", "city", "zip"]
-    sources.define("customers", parse_options(IndexDefinition, values={"key": "id", "columns": columns}))
+    definitions.define("customers", parse_options(IndexDefinition, values={"key": "id", "columns": columns}))
     rows = JsonRows(msgspec.Raw(msgspec.json.encode(people)), limits, "rows")
     pushed_rows.write(catalog, "customers", rows, parse_options(Replace), limits)
 
@@ -88,5 +89,5 @@ def _load(catalog: Catalog, sources: Sources, limits: Limits) -> None:
         shop.execute("CREATE TABLE customers (id INTEGER PRIMARY KEY, name TEXT, street TEXT, city TEXT, zip TEXT)")
         shop.executemany("INSERT INTO customers VALUES (:id, :name, :street, :city, :zip)", people)
     source = {"connection": "demo", "table": "customers", "sync": "triggers"}
-    sources.define("live_customers", parse_options(IndexDefinition, values={"columns": columns, "source": source}))
+    definitions.define("live_customers", parse_options(IndexDefinition, values={"columns": columns, "source": source}))
     log.info("The index 'live_customers' follows the table customers in the SQLite file %s", file)

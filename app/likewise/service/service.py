@@ -13,6 +13,7 @@ from likewise.errors import Unavailable
 from likewise.jobs.records import Records
 from likewise.jobs.running import Jobs
 from likewise.pipelines.runner import Pipelines
+from likewise.service.definitions import Definitions
 from likewise.service.demo import connect_demo, load_demo
 from likewise.service.work_queues import Threads
 from likewise.sources.registry import Sources
@@ -29,7 +30,7 @@ class Service:
         self.pipelines = Pipelines(self.sources, self.group_weights)
         records = Records(catalog.store, catalog.directory.path / "jobs", self.limits)
         self.jobs = Jobs(records, self.limits, self.sources.settled)
-        self.sources.after_delete = records.sweep
+        self.definitions = Definitions(catalog, self.sources, records, self.limits)
         self.ready = False
         self.shared = catalog.store.shared
         """Whether other processes serve the same indexes."""
@@ -56,7 +57,7 @@ class Service:
         if self.shared:
             self._replica.open()
         if self.settings.demo:
-            load_demo(self.catalog, self.sources, self.limits)
+            load_demo(self.catalog, self.definitions, self.limits)
         # All that exists by now stays, and the collector need not walk it while requests wait.
         gc.freeze()
         gc.enable()

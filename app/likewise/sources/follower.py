@@ -25,7 +25,7 @@ from likewise.limits.system_memory import release_memory
 from likewise.sources.difference import check_rows, logged_difference, whole_difference
 from likewise.sources.reader import Cursor, Reader, Reading
 from likewise.state.database import DatabaseDown
-from likewise.state.locks import Claim
+from likewise.state.locks import Lease
 from likewise.state.store import Change, Overtaken, Record
 from likewise_engine.errors import LikewiseError
 
@@ -94,7 +94,7 @@ class Follower:
         """The last progress that is known to be stored. `progress` goes on from it while nothing changes."""
         self._own_fault: str | None = None
         """One that is not stored."""
-        self._lead: Claim | None = None
+        self._lead: Lease | None = None
         self._is_read = False
         """Whether the catalog has had the index since this follower was made."""
         self._saved_at, self._rows_written = time.monotonic(), 0
@@ -211,7 +211,7 @@ class Follower:
             self._give_up_lead()
         if not self._lead and not self._catalog.store.outage:
             with suppress(LikewiseError):
-                self._lead = self._catalog.store.turns.claim(*lead_of(self._record))
+                self._lead = self._catalog.store.locks.lease(*lead_of(self._record))
 
     def _give_up_lead(self) -> None:
         lead, self._lead = self._lead, None

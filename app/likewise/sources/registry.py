@@ -1,10 +1,9 @@
-"""Defining, catching up with and deleting indexes, whether their rows are pushed or come from a source."""
+"""The followers of all indexes that have a source."""
 
 import asyncio
 import logging
-from collections.abc import Callable
 from concurrent.futures import Future, wait
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -36,7 +35,6 @@ class Sources:
         self._followers: dict[str, Follower] = {}
         self._unfollowed: dict[str, str] = {}
         """Why the settings no longer allow an index to follow its source."""
-        self.after_delete: Callable[[], None] = lambda: None
 
     @property
     def catalog(self) -> Catalog:
@@ -121,9 +119,7 @@ class Sources:
             raise Unavailable(f"The index {name!r} cannot catch up with its source. {error}")
         return done.result()
 
-    def refresh(self, name: str, force: bool) -> Entry:
-        if not self._catalog.get(name).record.definition.source:
-            return self._catalog.refresh(name)
+    def reload(self, name: str, force: bool) -> Entry:
         return self._submit(name, Request(anew=True, force=force)).result()
 
     def _submit(self, name: str, request: Request) -> Future[Entry]:
@@ -141,36 +137,8 @@ class Sources:
             request.settle(error)
         return request.done
 
-    def define(self, name: str, definition: IndexDefinition) -> Entry:
-        pushed_rows.check_definition(name, definition, self._limits)
-        with self._turn(name):
-            self._catalog.catch_up(name)
-            old = self._catalog.find(name)
-            if definition.source:
-                return self._define_sourced(name, definition, definition.source, old)
-            with self._catalog.writing(name):
-                entry = pushed_rows.define(self._catalog, name, definition, self._limits)
-                follower = self._replace_follower(name, None)
-            self._release(old.record if old else None, follower)
-            return entry
-
-    def delete(self, name: str) -> None:
-        with self._turn(name):
-            with self._catalog.writing(name):
-                record = self._catalog.delete(name)
-                follower = self._replace_follower(name, None)
-            self._release(record, follower)
-        # The index is gone, and what is left of its jobs goes later if not now.
-        with suppress(LikewiseError):
-            self.after_delete()
-            self._catalog.store.database.scrub()
-
-    def _turn(self, name: str) -> AbstractContextManager[object]:
-        """Definitions of one name take turns, while its old follower goes on."""
-        self._catalog.store.check()
-        return self._catalog.store.turns.take("define", name)
-
-    def _define_sourced(self, name: str, definition: IndexDefinition, source: Source, old: Entry | None) -> Entry:
+    def follow(self, name: str, definition: IndexDefinition, source: Source, old: Entry | None) -> Entry:
+        """Build the index from its source, in place of the `old` one, and keep it up to date."""
         before = old.record.definition.source if old else None
         if old and not before and len(old.index):
             raise Conflict(pushed_rows.DISCARDED_BY_SOURCE)
@@ -189,8 +157,12 @@ class Sources:
             if follower.reader.installed and (watched := follower.reader.watched):
                 self._remove_triggers(source, watched[0].tag(watched[1]))
             raise
-        self._release(old.record if old else None, former)
+        self.release(old.record if old else None, former)
         return entry
+
+    def unfollow(self, name: str) -> Follower | None:
+        """Call this within `catalog.writing`, and `release` after it."""
+        return self._replace_follower(name, None)
 
     def _primary_key(self, source: Source) -> tuple[str, ...]:
         database, table = self.databases[source.connection], source.table
@@ -213,15 +185,15 @@ class Sources:
             old.stop()
         return old
 
-    def _release(self, record: Record | None, follower: Follower | None) -> None:
+    def release(self, record: Record | None, follower: Follower | None) -> None:
         """Remove the triggers that an index has used, unless another still does."""
         if record and record.definition.source and (tag := Progress.of(record).tag):
             # A follower might put them back, here or in the process that has not yet heard of the change.
             if follower:
                 follower.join()
             with suppress(LikewiseError):
-                if claim := self._catalog.store.turns.claim(*lead_of(record), seconds=_LET_GO_SECONDS):
-                    claim.release()
+                if lease := self._catalog.store.locks.lease(*lead_of(record), seconds=_LET_GO_SECONDS):
+                    lease.release()
             self._remove_triggers(record.definition.source, tag)
 
     def _remove_triggers(self, source: Source, tag: str) -> None:

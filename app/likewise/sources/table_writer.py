@@ -21,7 +21,7 @@ from likewise.databases.describe import SourceTable, describe, quote
 from likewise.databases.errors import Unusable
 from likewise.databases.values import ROWS_AT_ONCE, to_table
 from likewise.options import Source
-from likewise.state.locks import Turns
+from likewise.state.locks import Locks
 from likewise.tables.column_names import known_name
 from likewise.tables.frame import STRING, Frame, Series, flags
 from likewise_engine.errors import InvalidInput
@@ -84,7 +84,7 @@ class Target:
                         f"{fault}. Correct it, or add a `validate` step. Nothing was inserted."
                     )
 
-    def in_turn(self, turns: Turns, work: Callable[["Turn"], Result]) -> Result:
+    def in_turn(self, locks: Locks, work: Callable[["Turn"], Result]) -> Result:
         """Call `work` while no other run inserts into this table, and commit what it has inserted."""
 
         def committed(connection: Connection) -> Result:
@@ -97,7 +97,7 @@ class Target:
                 connection.commit()
             return result
 
-        with turns.take("insert", self.database.name, str(self.table.name)):
+        with locks.hold("insert", self.database.name, str(self.table.name)):
             return self.database.run(committed)
 
 

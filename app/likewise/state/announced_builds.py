@@ -52,7 +52,7 @@ def taking_part(store: Store, build: Coming) -> Iterator[None]:
 def wait_for_others(store: Store, snapshot: str, seconds: float) -> None:
     query = select(coming.c.process).where(coming.c.snapshot == snapshot, coming.c.process != store.process)
     deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline and any(store.turns.is_alive(process) for (process,) in store.ask(query)):
+    while time.monotonic() < deadline and any(store.locks.is_alive(process) for (process,) in store.ask(query)):
         time.sleep(_PAUSE)
 
 

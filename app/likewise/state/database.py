@@ -17,7 +17,7 @@ class Sql(Protocol):
     def execute(self, statement: Executable, parameters: Any = None) -> CursorResult[Any]: ...
 
 
-class Locks(Protocol):
+class ProcessLocks(Protocol):
     """Locks between processes, which a process loses when it dies. They do not tell its threads apart."""
 
     generation: int
@@ -33,7 +33,7 @@ class Locks(Protocol):
 
 
 class StateDatabase(Protocol):
-    locks: Locks
+    locks: ProcessLocks
 
     def set_up(self, migrate: Callable[[Connection], None]) -> None:
         """Call `migrate` in a transaction, while no other process does."""

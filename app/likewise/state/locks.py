@@ -1,6 +1,6 @@
-"""Taking turns among all threads of all processes.
+"""Named locks among all threads of all processes.
 
-A turn can be lost unnoticed, with the connection that holds it. So turns only keep writers from wasting their work;
+A lock can be lost unnoticed, with the connection that holds it. So locks only keep writers from wasting their work;
 what keeps a late one from doing harm is that the store refuses a write which rests on an old revision.
 """
 
@@ -12,8 +12,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
-from likewise.state.database import Locks
+from likewise.state.database import ProcessLocks
 
+# Seconds between attempts: a tenth of the wait so far, from a small part of a one-row write up to what nobody notices.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.0005, 0.05
 
 
@@ -27,23 +28,23 @@ def presence(process: str) -> int:
 
 
 @dataclass
-class Claim:
-    """A turn that is not bound to a thread."""
+class Lease:
+    """A lock that is held, and is not bound to a thread."""
 
-    _turns: "Turns"
+    _locks: "Locks"
     _number: int
     _generation: int
 
     @property
     def held(self) -> bool:
-        return self._generation == self._turns.locks.generation
+        return self._generation == self._locks.of_process.generation
 
     def release(self) -> None:
         try:
             if self.held:
-                self._turns.locks.release(self._number)
+                self._locks.of_process.release(self._number)
         finally:
-            self._turns.claimed.remove(self._number)
+            self._locks.leased.remove(self._number)
 
 
 @dataclass
@@ -52,63 +53,63 @@ class _Local:
     taken: bool = False
 
 
-class Turns:
-    def __init__(self, locks: Locks, process: str) -> None:
-        self.locks, self.process = locks, process
-        self.claimed: set[int] = set()
+class Locks:
+    def __init__(self, of_process: ProcessLocks, process: str) -> None:
+        self.of_process, self.process = of_process, process
+        self.leased: set[int] = set()
         self._local: WeakValueDictionary[tuple[str, ...], _Local] = WeakValueDictionary()
         self._lock = threading.Lock()
 
     def is_alive(self, process: str) -> bool:
-        return process == self.process or self.locks.is_held(presence(process))
+        return process == self.process or self.of_process.is_held(presence(process))
 
-    def claim(self, *name: str, seconds: float = 0) -> Claim | None:
+    def lease(self, *name: str, seconds: float = 0) -> Lease | None:
         """None if it is still another's after so many seconds."""
         number, began = lock_number(*name), time.monotonic()
-        while not (claim := self._try(number)) and (waited := time.monotonic() - began) < seconds:
+        while not (lease := self._try(number)) and (waited := time.monotonic() - began) < seconds:
             time.sleep(min(_FIRST_PAUSE + waited / 10, _LONGEST_PAUSE))
-        return claim
+        return lease
 
-    def _try(self, number: int) -> Claim | None:
+    def _try(self, number: int) -> Lease | None:
         with self._lock:
-            if number in self.claimed:
+            if number in self.leased:
                 return None
-            self.claimed.add(number)
-        claim = None
+            self.leased.add(number)
+        lease = None
         try:
-            if self.locks.acquire(number):
-                claim = Claim(self, number, self.locks.generation)
+            if self.of_process.acquire(number):
+                lease = Lease(self, number, self.of_process.generation)
         finally:
-            if not claim:
-                self.claimed.remove(number)
-        return claim
+            if not lease:
+                self.leased.remove(number)
+        return lease
 
     @contextmanager
-    def here(self, *name: str) -> Iterator[_Local]:
-        """A turn among this process's threads only."""
+    def hold_locally(self, *name: str) -> Iterator[_Local]:
+        """Among this process's threads only."""
         with self._lock:
             local = self._local.setdefault(name, _Local())
         with local.lock:
             yield local
 
     @contextmanager
-    def take(self, *name: str) -> Iterator[bool]:
-        """Wait for a turn. Gives False if this thread had it already."""
-        with self.here(*name) as local:
+    def hold(self, *name: str) -> Iterator[bool]:
+        """Wait for the lock. Gives False if this thread had it already."""
+        with self.hold_locally(*name) as local:
             if local.taken:
                 yield False
                 return
-            # Whoever waits holds the door, or a busy process would take one turn after the other.
-            door = self.claim("door", *name, seconds=float("inf"))
-            assert door
+            # Whoever waits holds a turnstile, or a busy process would take the lock again and again.
+            turnstile = self.lease("turnstile", *name, seconds=float("inf"))
+            assert turnstile
             try:
-                turn = self.claim(*name, seconds=float("inf"))
+                lease = self.lease(*name, seconds=float("inf"))
             finally:
-                door.release()
-            assert turn
+                turnstile.release()
+            assert lease
             local.taken = True
             try:
                 yield True
             finally:
                 local.taken = False
-                turn.release()
+                lease.release()

@@ -21,7 +21,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 from likewise.databases.connect import asyncpg_dsn
 from likewise.databases.errors import diagnose, is_from_database
 from likewise.errors import CannotStart
-from likewise.state.database import DatabaseDown, Locks, Sql
+from likewise.state.database import DatabaseDown, ProcessLocks, Sql
 
 Result = TypeVar("Result")
 
@@ -71,7 +71,7 @@ class Postgres:
         event.listen(self._engine.sync_engine, "checkout", _refuse_closed)
         self._watching: Any = None
         self._session = _Session(self._connect, self._run, presence)
-        self.locks: Locks = self._session
+        self.locks: ProcessLocks = self._session
 
     async def _connect(self) -> Any:
         try:
@@ -204,7 +204,7 @@ class _Session:
     ) -> None:
         self._connect, self._run, self._presence = connect, run, presence
         self._connection: Any = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._beating: asyncio.Task[None] | None = None
         self._back_at = float("-inf")
         self.generation = 0
@@ -242,7 +242,7 @@ class _Session:
 
     async def _ask(self, function: str, number: int) -> bool:
         generation = self.generation
-        async with self._turn:
+        async with self._lock:
             if generation != self.generation:
                 # Each of those who wait would otherwise run into the same timeout, one after the other.
                 raise _down(ConnectionError())

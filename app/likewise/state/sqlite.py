@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, Executable, create_engine
 from sqlalchemy.exc import DBAPIError
 
-from likewise.state.database import DatabaseDown, Locks
+from likewise.state.database import DatabaseDown, ProcessLocks
 
 _BUSY_SECONDS = 10
 _BUSY_SECONDS_AMONG_WORKERS = 60
@@ -25,7 +25,7 @@ class Sqlite:
         """`locks` is the folder for lock files, if there are other processes. This one holds `presence` for life."""
         self._path, self._lock = path, threading.Lock()
         self._patience = _BUSY_SECONDS_AMONG_WORKERS if locks else _BUSY_SECONDS
-        self.locks: Locks = _FileLocks(locks) if locks else _Alone()
+        self.locks: ProcessLocks = _FileLocks(locks) if locks else _Alone()
         self.locks.acquire(presence)
         self._engine = create_engine(
             URL.create("sqlite", database=str(path)),

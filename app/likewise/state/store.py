@@ -13,7 +13,7 @@ from sqlalchemy import func, select
 from likewise.errors import CannotStart, Unavailable
 from likewise.options import IndexDefinition
 from likewise.state.database import DatabaseDown, Sql, StateDatabase
-from likewise.state.locks import Turns, presence
+from likewise.state.locks import Locks, presence
 from likewise.state.schema import changes, decisions, indexes, job_indexes, jobs, migrate, snapshots, spellings
 from likewise.state.sqlite import Sqlite
 from likewise.tables.stored_parts import decode_parts, encode_parts
@@ -97,7 +97,7 @@ class Store:
             self.database = Postgres(place, presence(self.process))
         else:
             self.database = Sqlite(place, locks, presence(self.process))
-        self.turns = Turns(self.database.locks, self.process)
+        self.locks = Locks(self.database.locks, self.process)
         self.outage: str | None = None
         """Why a shared database cannot be reached. Meanwhile nobody waits for it."""
         try:

@@ -85,7 +85,7 @@ async def put_index(request: Request, service: Service) -> Response:
     old = service.catalog.find(name)
     check_definition(caller(request), call.options, old.record.definition if old else None)
     try:
-        entry = await service.write(lambda: service.sources.define(name, call.options), large=True)
+        entry = await service.write(lambda: service.definitions.define(name, call.options), large=True)
     except Unusable as error:
         if error.choices and caller(request).is_operator:
             raise Unusable(f"{error} Otherwise use one of: {', '.join(error.choices)}.") from None
@@ -99,7 +99,7 @@ async def delete_index(request: Request, service: Service) -> Response:
     A source's table stays as it is, except that triggers which no other index uses are removed.
     """
     refuse_options(request)
-    await service.write(lambda: service.sources.delete(request.path_params["name"]), large=True)
+    await service.write(lambda: service.definitions.delete(request.path_params["name"]), large=True)
     return Response(status_code=204)
 
 
@@ -110,7 +110,7 @@ async def refresh_index(request: Request, service: Service) -> Response:
     Lookups and writes go on meanwhile.
     """
     name, call = request.path_params["name"], await receive(request, service, Refresh)
-    entry = await service.write(lambda: service.sources.refresh(name, call.options.force), large=True)
+    entry = await service.write(lambda: service.definitions.refresh(name, call.options.force), large=True)
     return _answer(request, service, entry)
 
 

@@ -1,0 +1,51 @@
+"""Defining, refreshing and deleting an index, whether its rows are pushed or come from a source."""
+
+from contextlib import AbstractContextManager, suppress
+
+from likewise.catalog import pushed_rows
+from likewise.catalog.catalog import Catalog
+from likewise.catalog.entry import Entry
+from likewise.jobs.records import Records
+from likewise.limits.caps import Limits
+from likewise.options import IndexDefinition
+from likewise.sources.registry import Sources
+from likewise_engine.errors import LikewiseError
+
+
+class Definitions:
+    def __init__(self, catalog: Catalog, sources: Sources, jobs: Records, limits: Limits) -> None:
+        self._catalog, self._sources, self._jobs, self._limits = catalog, sources, jobs, limits
+
+    def define(self, name: str, definition: IndexDefinition) -> Entry:
+        pushed_rows.check_definition(name, definition, self._limits)
+        with self._lock(name):
+            self._catalog.catch_up(name)
+            old = self._catalog.find(name)
+            if definition.source:
+                return self._sources.follow(name, definition, definition.source, old)
+            with self._catalog.writing(name):
+                entry = pushed_rows.define(self._catalog, name, definition, self._limits)
+                follower = self._sources.unfollow(name)
+            self._sources.release(old.record if old else None, follower)
+            return entry
+
+    def refresh(self, name: str, force: bool) -> Entry:
+        if self._catalog.get(name).record.definition.source:
+            return self._sources.reload(name, force)
+        return self._catalog.refresh(name)
+
+    def delete(self, name: str) -> None:
+        with self._lock(name):
+            with self._catalog.writing(name):
+                record = self._catalog.delete(name)
+                follower = self._sources.unfollow(name)
+            self._sources.release(record, follower)
+        # The index is gone, and what is left of its jobs goes later if not now.
+        with suppress(LikewiseError):
+            self._jobs.sweep()
+            self._catalog.store.database.scrub()
+
+    def _lock(self, name: str) -> AbstractContextManager[object]:
+        """One definition of a name at a time. Unlike the lock for writing, it lets the old follower go on."""
+        self._catalog.store.check()
+        return self._catalog.store.locks.hold("define", name)
