@@ -147,3 +147,12 @@ def test_pushed_names_match_by_case_and_map(server, index):
     )
     assert stored(server, index, 3) == [{"id": "3", "name": "Grace", "code": "b"}]
     assert "'nmae'" in refusal(server.post(f"{index}/rows", json={"rows": [{"id": 4, "nmae": "Edsger"}]}), 422)
+
+
+@pytest.mark.parametrize("entity", ["N/A", "#n/a", " Unknown ", "(not given)", "NULL", "?", -1, "", "E7", 0, "王"])
+def test_a_placeholder_entity_joins_nothing(server, name, entity):
+    rows = [{"id": key, "name": "John Smith", "who": entity} for key in (1, 2)]
+    path = server.load(name, rows, key="id", columns=["name"], entity="who")
+    for kind in ("lookup", "fuzzy-lookup"):
+        (result,) = server.call("POST", f"{path}/{kind}", {"rows": [{"name": "John Smith"}]})["results"]
+        assert result["decision"] == ("match" if entity in ("E7", 0, "王") else "review")

@@ -65,6 +65,10 @@ class Index:
     def wants_rebuild(self) -> bool:
         return self.backlog > min(_BACKLOG_SHARE * self.bases[1], _MOST_BACKLOG)
 
+    def is_outgrown_by(self, upserts: int) -> bool:
+        """Rarity that was learnt from a small part of the rows says little, and a new build costs little more."""
+        return self.bases[1] <= 2 * upserts
+
     def changed(self, upserts: Table | None = None, deletes: Table | None = None) -> "Index":
         """The index without the keys in `deletes`, and then with `upserts` in place of the rows with their keys."""
         upserts = Table.from_rows([]) if upserts is None else upserts
@@ -74,8 +78,7 @@ class Index:
             segment.without(gone[(gone >= start) & (gone < stop)] - start)
             for segment, start, stop in zip(self.segments, self.bases, self.bases[1:], strict=False)
         )
-        # Rarity that was learnt from a small part of the rows says little, and a new build costs little more.
-        if self.bases[1] <= max(_ALWAYS_REBUILT, 2 * len(upserts)):
+        if self.bases[1] <= _ALWAYS_REBUILT or self.is_outgrown_by(len(upserts)):
             rows = Table.concat([main.live_rows(), middle.live_rows(), recent.live_rows(), upserts])
             return Index.build(self.definition, rows, self.weights)
         if len(upserts):

@@ -16,6 +16,7 @@ from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, BinaryIO
+from weakref import WeakSet
 
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
@@ -31,6 +32,9 @@ from likewise_engine.segments.segment import Segment
 from likewise_engine.tables.table import Cells, Table
 
 _ALIGNMENT = 64
+_WORTH_MAPPING, _MOST_MAPS = 1 << 20, 256
+"""A quarter of the 1,024 file descriptors that a process commonly has."""
+_maps: WeakSet[mmap.mmap] = WeakSet()
 _NUMBER = struct.Struct("<I")
 _OWN_ARRAYS = ("keys", "row_entities", "members", "bounds", "form_of", "live")
 
@@ -90,18 +94,24 @@ def _checksum(file: BinaryIO, size: int) -> int:
     return checksum
 
 
-def _ask_for_huge_pages(memory: mmap.mmap) -> None:
-    """A lookup reads a few bytes from each of many pages. Not every system or file system offers large ones."""
+def _contents(file: BinaryIO) -> mmap.mmap | bytearray:
+    """A map keeps a file descriptor, so a small file is read instead, and so is any file past so many maps."""
+    if os.fstat(file.fileno()).st_size < _WORTH_MAPPING or len(_maps) >= _MOST_MAPS:
+        return bytearray(file.read())
+    # A private map gives arrays that count as writable, so kernels are not compiled a second time for them.
+    memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+    _maps.add(memory)
+    # A lookup reads a few bytes from each of many pages. Not every system or file system offers large ones.
     with suppress(AttributeError, OSError):
         memory.madvise(mmap.MADV_HUGEPAGE)
+    return memory
 
 
 def load(path: Path, weights: Records | None = None) -> tuple[Index, dict[str, Any]]:
     try:
         with path.open("rb") as file:
-            # A private map gives arrays that count as writable, so kernels are not compiled a second time for them.
-            memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-            _ask_for_huge_pages(memory)
+            memory = _contents(file)
+            file.seek(0)
             end = len(memory) - 2 * _NUMBER.size
             size, checksum = (_NUMBER.unpack_from(memory, at)[0] for at in (end, end + _NUMBER.size))
             if _checksum(file, end + _NUMBER.size) != checksum:

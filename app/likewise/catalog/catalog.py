@@ -183,9 +183,9 @@ class Catalog:
         if len(index) + len(rows) > limits.index_rows:
             added = int(np.count_nonzero(index.find(rows.select(key)) < 0))
             limits.check("index_rows", len(index) + added - len(change.deletes or ()))
-        if 2 * len(rows) < len(index):
+        if not index.is_outgrown_by(len(rows)):
             return self._apply(record, change)
-        # With so many new rows a build is due anyway, and scores should rest on them from the first lookup on.
+        # The engine would build anew, so that build is stored as the next snapshot.
         if len(index):
             check_keys(rows, key)
             rows = Table.concat([index.changed(deletes=keys_of(change, key)).rows(), rows])

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from likewise_engine.definition import Definition
 from likewise_engine.runtime.arrays import Flags, Hashes, Ids, Ints, Smalls
@@ -12,6 +13,14 @@ from likewise_engine.segments.forms import Forms
 from likewise_engine.tables.keys import check_keys, hash_rows
 from likewise_engine.tables.table import Table
 from likewise_engine.text.column_plan import plan_for
+from likewise_engine.text.wordlists import PLACEHOLDERS, parse
+
+_SYMBOLS = r"[^\pL\pN]*"
+_PLACEHOLDERS = "|".join(
+    word.replace(".", " ").replace(" ", _SYMBOLS) for words in parse(PLACEHOLDERS) for word in words
+)
+_NO_ENTITY = rf"(?i)^(?:{_SYMBOLS}(?:{_PLACEHOLDERS})?{_SYMBOLS}|\s*-1\s*)$"
+"""Such as N/A, (unknown) or ?, and the -1 that warehouses and clustering tools give what has no entity."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +41,7 @@ class Segment:
     @classmethod
     def build(cls, definition: Definition, table: Table, main: "Segment | None" = None) -> "Segment":
         keys = check_keys(table, definition.key)
-        entities = hash_rows(table, [definition.entity]) if definition.entity else None
+        entities = _entity_hashes(table, definition.entity) if definition.entity else None
         forms, members, bounds = index_rows(
             plan_for(definition), table, definition.key, entities, main.forms if main else None
         )
@@ -60,3 +69,12 @@ class Segment:
 
     def live_rows(self) -> Table:
         return self.table if self.live.all() else self.table.take(np.flatnonzero(self.live))
+
+
+def _entity_hashes(table: Table, name: str) -> Hashes:
+    """0 for a blank and for a placeholder, which would make strangers aliases."""
+    hashes = hash_rows(table, [name])
+    if hashes.any():
+        values = table.select([name]).to_arrow().column(0)
+        hashes[pc.match_substring_regex(values, _NO_ENTITY).fill_null(True).to_numpy()] = 0
+    return hashes
