@@ -9,9 +9,14 @@ from pathlib import Path
 
 import httpx
 import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from servers import likewise, refusal, serve
+from sqlalchemy import NullPool, create_engine
 
-from likewise.state import schema
+from likewise.errors import CannotStart
+from likewise.state import migrations, schema
 from likewise.state.store import Store
 
 INDEX = "/v1/indexes/rows"
@@ -158,20 +163,31 @@ def test_a_newer_schema_is_refused(tmp_path):
     assert (run.returncode, "newer Likewise" in run.stderr) == (1, True)
 
 
-def test_migrations_run_once_and_all_or_not_at_all(tmp_path, monkeypatch):
-    path, released = unpack(1, tmp_path), schema.MIGRATIONS
-
-    def add_table(connection):
-        connection.exec_driver_sql("CREATE TABLE added (a)")
-
-    monkeypatch.setattr(schema, "MIGRATIONS", [*released, add_table, lambda connection: 1 / 0])
-    with pytest.raises(ZeroDivisionError):
+def test_migrations_run_all_or_not_at_all(tmp_path):
+    path = unpack(1, tmp_path)
+    change(path, "CREATE TABLE announced_builds (in_the_way)")
+    before = change(path, "SELECT sql FROM sqlite_master")
+    with pytest.raises(CannotStart):
         Store(path)
-    assert change(path, "SELECT version FROM schema_version") == [(1,)]
-    monkeypatch.setattr(schema, "MIGRATIONS", [*released, add_table])
+    assert change(path, "SELECT sql FROM sqlite_master") == before
+    change(path, "DROP TABLE announced_builds")
     for _ in range(2):
         Store(path).close()
-    assert change(path, "SELECT version FROM schema_version") == [(len(released) + 2,)]
+    # This is how 0.2.0 knows that it is too old.
+    assert change(path, "SELECT version FROM schema_version") == [(7,)]
+    change(path, "UPDATE alembic_version SET version_num = '999'")
+    with pytest.raises(CannotStart, match="newer Likewise"):
+        Store(path)
+
+
+def test_the_migrations_lead_to_the_tables_that_the_code_uses(tmp_path):
+    Store(tmp_path / "new.db").close()
+    with create_engine(f"sqlite:///{tmp_path}/new.db", poolclass=NullPool).connect() as connection:
+        differences = compare_metadata(MigrationContext.configure(connection), schema.metadata)
+    assert [(kind, table.name) for kind, table in differences] == [("remove_table", "schema_version")]
+    versions = ScriptDirectory(Path(migrations.__file__).parent)
+    assert versions.get_current_head() == migrations.HEAD
+    assert not [each.path for each in versions.walk_revisions() if "likewise" in Path(each.path).read_text("utf-8")]
 
 
 def test_one_damaged_index_does_not_stop_the_others(tmp_path):

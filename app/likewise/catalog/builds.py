@@ -12,7 +12,7 @@ from likewise.errors import trace
 from likewise.limits.system_memory import release_memory
 from likewise.matching.reference import building
 from likewise.state import announced_builds
-from likewise.state.announced_builds import Coming
+from likewise.state.announced_builds import Announcement
 from likewise.state.data_directory import DataDirectory
 from likewise.state.store import Record, Store
 from likewise_engine import index_file
@@ -48,7 +48,9 @@ class Builds:
                     if binding and self._store.is_remote and len(rows) >= _WORTH_ANNOUNCING:
                         parts = self._store.stage(record.snapshot, rows)
                         with self._alone(record):
-                            announcement.enter_context(announced_builds.taking_part(self._store, Coming(record, parts)))
+                            announcement.enter_context(
+                                announced_builds.taking_part(self._store, Announcement(record, parts))
+                            )
                             index = self._build(record, rows)
                         announced_builds.wait_for_others(
                             self._store, record.snapshot, 2 * (time.monotonic() - began) + 1
@@ -83,7 +85,7 @@ class Builds:
                     release_memory()
         return index
 
-    def prepare(self, build: Coming) -> None:
+    def prepare(self, build: Announcement) -> None:
         """Have the file ready for a snapshot that another process has announced."""
         record = build.record
         # Its maker reports what is wrong with the rows.

@@ -1,18 +1,13 @@
-"""The tables of the service's own database, and the way from each released version of them to the next.
+"""The tables of the service's own database, as `likewise.state.migrations` leaves them.
 
 An index's rows are its snapshot and then its changes, in the order of `position`. Within one position, deletes
 come before upserts. Each `data` is a part of a table, in the format that `likewise.tables.stored_parts` describes.
 """
 
-import json
-import re
-from collections.abc import Callable
-
 from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
-    Connection,
     Dialect,
     Double,
     Index,
@@ -24,10 +19,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     false,
-    inspect,
 )
-
-from likewise.errors import CannotStart
 
 
 class Given(TypeDecorator[str]):
@@ -40,8 +32,6 @@ class Given(TypeDecorator[str]):
 
 
 metadata = MetaData()
-
-versions = Table("schema_version", metadata, Column("version", Integer, nullable=False))
 
 indexes = Table(
     "indexes",
@@ -77,8 +67,8 @@ changes = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
-coming = Table(
-    "coming",
+announced_builds = Table(
+    "announced_builds",
     metadata,
     Column("snapshot", String(32), primary_key=True),
     Column("process", String(32), primary_key=True),
@@ -94,7 +84,7 @@ decisions = Table(
     metadata,
     Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
     Column("identity", String(32), nullable=False, index=True),
-    Column("data", Text, nullable=False, comment="An app.decisions.verdicts.Decision as JSON."),
+    Column("data", Text, nullable=False, comment="A likewise.matching.decisions.Decision as JSON."),
     sqlite_autoincrement=True,
 )
 
@@ -140,6 +130,7 @@ job_indexes = Table(
     metadata,
     Column("job", String(32), primary_key=True),
     Column("name", Given, primary_key=True),
+    Column("effect", String(16), nullable=False, server_default="read"),
     comment="The indexes whose rows a job's answer may hold.",
 )
 
@@ -152,70 +143,3 @@ job_parts = Table(
     Column("data", LargeBinary, nullable=False),
     comment="Jobs' answers and receipts. Beside a SQLite database they are files instead.",
 )
-
-
-def _add_progress(connection: Connection) -> None:
-    connection.exec_driver_sql("ALTER TABLE indexes ADD COLUMN progress TEXT")
-
-
-def _add_pipelines(connection: Connection) -> None:
-    metadata.create_all(connection, [pipelines, spellings])
-    connection.exec_driver_sql(
-        "CREATE TABLE jobs (id VARCHAR(32) NOT NULL PRIMARY KEY, call TEXT NOT NULL, state VARCHAR(16) NOT NULL, "
-        "created DOUBLE NOT NULL, finished DOUBLE, retry_key VARCHAR(64) UNIQUE, request VARCHAR(64), "
-        "status INTEGER, headers TEXT, error TEXT)"
-    )
-
-
-def _add_replicas(connection: Connection) -> None:
-    """Only SQLite has had earlier versions."""
-    for statement in (
-        "ALTER TABLE indexes ADD COLUMN revision VARCHAR(32) NOT NULL DEFAULT ''",
-        "ALTER TABLE indexes ADD COLUMN base BIGINT NOT NULL DEFAULT 0",
-        "ALTER TABLE indexes ADD COLUMN decided VARCHAR(32) NOT NULL DEFAULT ''",
-        "ALTER TABLE indexes ADD COLUMN fault TEXT",
-        "ALTER TABLE jobs ADD COLUMN owner TEXT",
-        "ALTER TABLE jobs ADD COLUMN process VARCHAR(32)",
-        "ALTER TABLE jobs ADD COLUMN progress DOUBLE NOT NULL DEFAULT 0",
-        "ALTER TABLE jobs ADD COLUMN deleted BOOLEAN NOT NULL DEFAULT 0",
-        "CREATE INDEX jobs_finished ON jobs (finished)",
-        "CREATE INDEX jobs_deleted ON jobs (deleted)",
-    ):
-        connection.exec_driver_sql(statement)
-    metadata.create_all(connection, [job_indexes, job_parts])
-    steps = {name: json.loads(text)["steps"] for name, text in connection.exec_driver_sql("SELECT * FROM pipelines")}
-    for job, call in connection.exec_driver_sql("SELECT id, call FROM jobs").all():
-        if found := re.match(r"\w+ /v1/(indexes|pipelines)/([^/]+)", call):
-            actions = [action for step in steps.get(found[2], ()) for action in step.values()]
-            names = {found[2]} if found[1] == "indexes" else {each["index"] for each in actions if "index" in each}
-            for name in names:
-                connection.execute(job_indexes.insert(), {"job": job, "name": name})
-
-
-MIGRATIONS: list[Callable[[Connection], None]] = [
-    _add_progress,
-    decisions.create,
-    _add_pipelines,
-    _add_replicas,
-    coming.create,
-]
-"""The first takes version 1 to version 2, and so on. To change the tables, append one; never edit a released one."""
-
-
-def migrate(connection: Connection) -> None:
-    """Create the tables or bring them up to date, within the caller's transaction."""
-    current = len(MIGRATIONS) + 1
-    if not inspect(connection).has_table(versions.name):
-        metadata.create_all(connection, checkfirst=False)
-        connection.execute(versions.insert().values(version=current))
-        return
-    found = connection.execute(versions.select()).scalar_one()
-    if found > current:
-        raise CannotStart(
-            f"The data was written by a newer Likewise (schema version {found}; this one reads up to {current}). "
-            "Upgrade Likewise, or use another data directory or database."
-        )
-    for migration in MIGRATIONS[found - 1 :]:
-        migration(connection)
-    if found < current:
-        connection.execute(versions.update().values(version=current))

@@ -14,7 +14,8 @@ from likewise.errors import CannotStart, Unavailable
 from likewise.options import IndexDefinition
 from likewise.state.database import DatabaseDown, Sql, StateDatabase
 from likewise.state.locks import Locks, presence
-from likewise.state.schema import changes, decisions, indexes, job_indexes, jobs, migrate, snapshots, spellings
+from likewise.state.migrations import migrate
+from likewise.state.schema import changes, decisions, indexes, job_indexes, jobs, snapshots, spellings
 from likewise.state.sqlite import Sqlite
 from likewise.tables.stored_parts import decode_parts, encode_parts
 from likewise_engine.tables.table import Table
