@@ -115,13 +115,15 @@ def test_a_prepared_transaction_and_a_hung_connection(index, tmp_path):
         assert index.follows()
         index.run("COMMIT PREPARED 'later'")
         assert index.follows() and (index.names()[4], index.comparisons) == ("Di", 0)
-        [(backend,)] = index.run("SELECT pid FROM pg_stat_activity WHERE application_name = 'likewise'")
-        os.kill(backend, signal.SIGSTOP)
+        backends = index.run("SELECT pid FROM pg_stat_activity WHERE application_name = 'likewise'")
+        for (backend,) in backends:
+            os.kill(backend, signal.SIGSTOP)
         try:
             index.run("DELETE FROM ref WHERE id = 1")
             assert index.follows()
         finally:
-            os.kill(backend, signal.SIGCONT)
+            for (backend,) in backends:
+                os.kill(backend, signal.SIGCONT)
 
 
 def test_a_restore_to_an_earlier_state(index, own, tmp_path):

@@ -29,7 +29,8 @@ def test_an_index_follows_by_itself(table, dialect, sync):
     index.run(*CHANGES)
     eventually(lambda: index.names() == CHANGED and datetime.fromisoformat(index.status["synced_at"]) > before)
     assert index.server.call("POST", f"{index.path}/fuzzy-lookup", {"rows": [{"name": "di"}]})["results"][0]["key"] == 4
-    assert (index.comparisons > 0, index.status["stale"], index.status["stale_reason"]) == (sync == "poll", False, None)
+    eventually(lambda: (index.comparisons > 0) == (sync == "poll"))
+    assert (index.status["stale"], index.status["stale_reason"]) == (False, None)
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)

@@ -8,7 +8,7 @@ from pydantic import Field, SecretStr, field_validator
 
 from likewise_engine.definition import Model, Name
 
-VARIABLE = re.compile(r"connections_(.+?)_(?:queries_(.+)|(url|tables|write|timeout))")
+VARIABLE = re.compile(r"connections_(.+?)_(?:queries_(.+)|(url|tables|write|timeout|reload_pause))")
 """A variable's name in small letters, without its prefix."""
 _RELATIVE_FILE = re.compile(r"(sqlite(?:\+\w+)?:///)([^?]+)(.*)")
 
@@ -19,6 +19,7 @@ class ConnectionSettings(Model):
     write: bool = False
     queries: dict[str, Name] = Field(default_factory=dict)
     timeout: float = Field(default=600, gt=0, le=86_400)
+    reload_pause: float = Field(default=600, ge=0, le=1e8)
 
     @field_validator("url")
     @classmethod

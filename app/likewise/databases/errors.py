@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from likewise.errors import Conflict, Unavailable
+from likewise.errors import Unavailable
 from likewise_engine.errors import InvalidInput, LikewiseError
 
 
@@ -32,12 +32,8 @@ class Forbidden(Unusable):
     """The connection's role lacks a right."""
 
 
-class Emptied(Conflict):
-    def __init__(self) -> None:
-        super().__init__(
-            "The source had rows and is now empty, so it is probably being reloaded. "
-            "Load it, or call refresh?force=true to empty the index."
-        )
+class Unsupported(ConnectionError):
+    """Connecting cannot work as the URL asks. The message quotes no value of it."""
 
 
 _DRIVERS = ("asyncpg", "pymysql", "pymssql", "pyodbc", "sqlite3")
@@ -85,6 +81,8 @@ def diagnose(error: BaseException) -> tuple[str, str]:
         # SQLAlchemy wraps asyncpg's errors twice.
         error = (error.orig.__cause__ if "asyncpg" in type(error.orig).__module__ else None) or error.orig
     kind = type(error).__name__
+    if isinstance(error, Unsupported):
+        return "08", str(error)
     if isinstance(error, TimeoutError):
         return "08", "no answer in time"
     if isinstance(error, OSError):

@@ -15,22 +15,21 @@ from likewise.databases.errors import Forbidden, Locked, Unreachable, Unusable, 
 from likewise.databases.postgres_copy import SESSION, Column, column_names, column_types, copy_rows
 from likewise.sources import postgres_triggers
 from likewise.sources.postgres_triggers import BEGIN, INSTALLED, STATE, Triggers
+from likewise.sources.postgres_watch import Seen, Subscription
 from likewise.sources.reader import MOST_KEYS, Cursor, Reader, Reading, needs_dba
+from likewise.sources.seats import Seat
 from likewise_engine.tables.table import Table
 
 Result = TypeVar("Result")
 
 _PRUNE_SECONDS = 60
-
-
-async def _connect(database: Database) -> Any:
-    with translated(database.name, connecting=True):
-        return await asyncpg.connect(**database.asyncpg_arguments())
+_BRIEFLY = "SET LOCAL lock_timeout = '100ms'"
+"""The follower tries again, and meanwhile leaves the connection to other indexes."""
 
 
 @asynccontextmanager
 async def _connected(database: Database) -> AsyncIterator[Any]:
-    connection = await _connect(database)
+    connection = await database.connect_postgres()
     try:
         with translated(database.name):
             yield connection
@@ -38,28 +37,15 @@ async def _connected(database: Database) -> AsyncIterator[Any]:
         connection.terminate()
 
 
-async def _despite_locks(attempt: Callable[[], Awaitable[Result]]) -> Result:
-    """Each attempt waits only briefly for a lock, so that nobody queues behind it for long."""
-    deadline = time.monotonic() + LOCK_SECONDS
-    while True:
-        try:
-            return await attempt()
-        except Locked:
-            if time.monotonic() > deadline:
-                raise
-            await asyncio.sleep(0.2)
-
-
 class PostgresReader(Reader):
-    async def read(self, cursor: Cursor | None) -> Reading:
+    async def read(self, seat: Seat, cursor: Cursor | None) -> Reading:
+        await seat.disconnect()
         if self.source.table:
-            table, names = await _despite_locks(self._describe)
+            table, names = await self._describe()
         relation = table.name.quoted if self.source.table else f"({self.query}\n)"
         async with _connected(self.database) as connection:
             # Finding the types takes the locks, so the rows' snapshot is later than any TRUNCATE that was running.
-            await connection.execute(
-                f"BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; SET LOCAL lock_timeout = '{LOCK_SECONDS}s'; {SESSION}"
-            )
+            await connection.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; {_BRIEFLY}; {SESSION}")
             if self.source.query:
                 names = locate_columns(self.names, await column_names(connection, relation))
             rows = await self._rows(connection, await column_types(connection, relation, names), f"{relation} r")
@@ -68,7 +54,7 @@ class PostgresReader(Reader):
 
     async def _describe(self) -> tuple[SourceTable, list[str]]:
         def work(connection: Connection) -> tuple[SourceTable, list[str]]:
-            connection.exec_driver_sql("SET LOCAL lock_timeout = '500ms'")
+            connection.exec_driver_sql(_BRIEFLY)
             return self.describe(connection)
 
         with translated(self.database.name):
@@ -94,69 +80,78 @@ class PostgresLogReader(PostgresReader):
 
     interval = 1.0
 
-    _connection: Any = None
     _triggers: Triggers
     _names: list[str]
+    _is_described = False
+    _subscription: Subscription | None = None
     _columns: tuple[str, list[Column]] = ("", [])
     """With the fingerprint that they belong to."""
     _pruned_at = float("-inf")
-    _recovery = ""
 
-    async def prepare(self) -> None:
-        await _despite_locks(lambda: self._attempt(lambda: self._repair(self.source.notify)))
+    async def prepare(self, seat: Seat) -> None:
+        await self._attempt(seat, lambda connection: self._repair(connection, self.source.notify))
 
-    async def read(self, cursor: Cursor | None) -> Reading:
-        return await _despite_locks(lambda: self._read_or_repair(cursor))
-
-    def close(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection:
-            connection.terminate()
-
-    async def _read_or_repair(self, cursor: Cursor | None) -> Reading:
-        if self._connection:
-            # A lost connection is made again, and for any other fault the table is looked at anew.
-            with suppress(_OutOfRepair, Unusable, Unreachable):
-                return await self._attempt(lambda: self._read(cursor))
-        await self._attempt(self._repair)
+    async def read(self, seat: Seat, cursor: Cursor | None) -> Reading:
+        if self._is_described:
+            try:
+                return await self._attempt(seat, lambda connection: self._read(connection, cursor))
+            except Locked:
+                raise
+            except (_OutOfRepair, Unusable, Unreachable):
+                # A lost connection is made again, and for any other fault the table is looked at anew.
+                pass
+        await self._attempt(seat, self._repair)
         try:
-            return await self._attempt(lambda: self._read(cursor))
+            return await self._attempt(seat, lambda connection: self._read(connection, cursor))
         except _OutOfRepair:
             raise Locked("The source's table or its triggers keep being altered. Try again when that ends.") from None
 
-    async def _attempt(self, work: Callable[[], Awaitable[Result]]) -> Result:
+    def close(self) -> None:
+        subscription, self._subscription = self._subscription, None
+        if subscription:
+            subscription.cancel()
+
+    async def _attempt(self, seat: Seat, work: Callable[[Any], Awaitable[Result]]) -> Result:
+        if self._subscription:
+            self._subscription.seen = None
+        if not self._is_described:
+            await seat.disconnect()
+            table, self._names = await self._describe()
+            self.watched = table.name, self._names[: len(self.key)]
+            self._triggers, self._is_described = Triggers(*self.watched), True
         try:
             with translated(self.database.name):
-                if not self._connection:
-                    await self._open()
-                return await work()
-        except BaseException:
-            self.close()
+                seat.connection = seat.connection or await self.database.connect_postgres()
+                try:
+                    return await work(seat.connection)
+                except asyncpg.LockNotAvailableError:
+                    await self._quickly(seat.connection.execute("ROLLBACK"))
+                    raise
+        except BaseException as error:
+            # Waiting for a lock is no reason to connect and describe again, unless it was for a repair.
+            if not isinstance(error, Locked) or not seat.connection or seat.connection.is_in_transaction():
+                self._is_described = False
+                await seat.disconnect()
             raise
 
-    async def _open(self) -> None:
-        table, self._names = await self._describe()
-        self.watched = table.name, self._names[: len(self.key)]
-        self._triggers = Triggers(*self.watched)
-        self._connection = connection = await _connect(self.database)
+    async def _subscribe(self) -> None:
+        """Before the read, so that no later commit goes unnoticed."""
+        old = self._subscription
+        if self.listener and not (old and old.is_active and old.triggers == self._triggers):
+            self.close()
+            self._subscription = Subscription(self.database, self._triggers, self.listener)
+            await self._subscription.start()
+
+    async def _state(self, connection: Any) -> Any:
+        return await self._quickly(connection.fetchrow(STATE, *self._triggers.state_arguments))
+
+    async def _repair(self, connection: Any, notify: bool | None = None) -> None:
+        triggers = self._triggers
         _refuse_unfit(self.database, connection, await self._quickly(connection.fetchval("SELECT pg_is_in_recovery()")))
-        # Recovery from a crash empties unlogged tables and may undo commits, yet can keep the server's start time.
-        # It does end every connection, and resets the statistics.
-        reset = "SELECT concat(extract(epoch FROM pg_stat_get_bgwriter_stat_reset_time()))"
-        self._recovery = await self._quickly(connection.fetchval(reset))
-        # One connection does both: a notification waits for a read to end, but could not be acted on sooner.
-        await self._quickly(connection.add_listener(self._triggers.channel, lambda *_: self.on_change()))
-        connection.add_termination_listener(lambda lost: self.on_change() if lost is self._connection else None)
-
-    async def _state(self) -> Any:
-        return await self._quickly(self._connection.fetchrow(STATE, *self._triggers.state_arguments))
-
-    async def _repair(self, notify: bool | None = None) -> None:
-        connection, triggers = self._connection, self._triggers
         try:
             with translated(self.database.name):
                 await self._quickly(connection.execute(BEGIN))
-                state = await self._state()
+                state = await self._state(connection)
                 if state["has_foreign"]:
                     # It may have been attached since they were installed.
                     with suppress(asyncpg.InsufficientPrivilegeError):
@@ -169,37 +164,42 @@ class PostgresLogReader(PostgresReader):
             raise needs_dba(self.database, triggers.table, triggers.key, self.source.notify) from None
         self.installed |= not state["has_log"]
 
-    async def _read(self, cursor: Cursor | None) -> Reading:
-        connection, triggers = self._connection, self._triggers
+    async def _read(self, connection: Any, cursor: Cursor | None) -> Reading:
+        triggers = self._triggers
+        await self._subscribe()
         # The locks come before the snapshot, because one from before a TRUNCATE or a rewrite sees an empty table.
         await self._quickly(
             connection.execute(
-                "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL lock_timeout = '500ms';"
+                f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_BRIEFLY};"
                 f"SET LOCAL jit = off; {SESSION}; LOCK {triggers.table.quoted}, {triggers.log} IN ACCESS SHARE MODE"
             )
         )
-        state = await self._state()
+        state = await self._state(connection)
         _refuse_unfit(self.database, connection, state["standby"])
         if state["has_foreign"] or triggers.repairs(state):
             raise _OutOfRepair
-        fingerprint, (xmin, xmax, running) = state["fingerprint"] + self._recovery, state["snapshot"]
+        fingerprint, (xmin, xmax, running) = state["fingerprint"], state["snapshot"]
         if self._columns[0] != fingerprint:
             types = await self._quickly(column_types(connection, triggers.table.quoted, self._names))
             self._columns = fingerprint, types
-        found = await self._changes(*cursor[1:]) if cursor and cursor[0] == fingerprint else None
+        found = await self._changes(connection, *cursor[1:]) if cursor and cursor[0] == fingerprint else None
         rows, keys = found or (await self._rows(connection, self._columns[1], f"{triggers.table.quoted} r"), None)
         await self._quickly(connection.execute("COMMIT"))
-        await self._prune()
+        await self._prune(connection)
+        if self._subscription:
+            self._subscription.seen = Seen(fingerprint, state["subscribed"], xmax, running)
         return Reading(rows, keys, [fingerprint, xmin, xmax, list(running)])
 
-    async def _changes(self, xmin: int, xmax: int, running: list[int]) -> tuple[Table | None, Table | None] | None:
+    async def _changes(
+        self, connection: Any, xmin: int, xmax: int, running: list[int]
+    ) -> tuple[Table | None, Table | None] | None:
         """The rows and the keys that were logged after a snapshot. None if everything must be read."""
-        connection, triggers, columns = self._connection, self._triggers, self._columns[1]
-        unseen = f"xid >= '{xmax:d}' OR xid = ANY ('{{{','.join(f'{xid:d}' for xid in running)}}}')"
+        triggers, columns = self._triggers, self._columns[1]
+        unseen = triggers.unseen(xmax, running)
         count, lost = await connection.fetchrow(
             "SELECT sum(jsonb_array_length(keys)), "
             f"bool_or(keys IS NULL AND (pruned_to IS NULL OR pruned_to >= '{xmin:d}')) "
-            f"FROM {triggers.log} WHERE {unseen}"
+            f"FROM {unseen}"
         )
         if lost or (count or 0) > MOST_KEYS:
             return None
@@ -207,7 +207,7 @@ class PostgresLogReader(PostgresReader):
             return None, None
         key = columns[: len(self.key)]
         # As one array, the keys look few to the planner, which then uses the table's index if it has one.
-        array = f"SELECT jsonb_agg(e) FROM {triggers.log}, jsonb_array_elements(keys) e WHERE {unseen}"
+        array = f"SELECT jsonb_agg(e) FROM {unseen}, jsonb_array_elements(keys) e"
         typed = ", ".join(f"k{at} {column.type}" for at, column in enumerate(key))
         logged = f"jsonb_to_recordset(({array})) k({typed})"
         texts = ", ".join(column.text(f"k{at}") for at, column in enumerate(key))
@@ -218,12 +218,12 @@ class PostgresLogReader(PostgresReader):
         current = f"{triggers.table.quoted} r WHERE ({own}) IN (SELECT * FROM {logged})"
         return await self._rows(connection, columns, current), keys
 
-    async def _prune(self) -> None:
+    async def _prune(self, connection: Any) -> None:
         if time.monotonic() > self._pruned_at + _PRUNE_SECONDS:
             self._pruned_at = time.monotonic()
             # Writers prune too, so a role that may not write loses nothing.
             with suppress(asyncpg.PostgresError):
-                await self._quickly(self._connection.execute(f"SELECT {self._triggers.prune}"))
+                await self._quickly(connection.execute(f"SELECT {self._triggers.prune}"))
 
 
 def _refuse_unfit(database: Database, connection: Any, standby: bool) -> None:
@@ -271,5 +271,13 @@ async def remove(database: Database, tag: str) -> int:
             await connection.execute(";".join([*statements, "COMMIT"]))
             return len(tags)
 
-    with translated(database.name):
-        return await _despite_locks(attempt)
+    deadline = time.monotonic() + LOCK_SECONDS
+    # Each attempt waits only briefly for the table's lock, so that nobody queues behind it for long.
+    while True:
+        try:
+            with database.reserved(), translated(database.name):
+                return await attempt()
+        except Locked:
+            if time.monotonic() > deadline:
+                raise
+            await asyncio.sleep(0.2)

@@ -25,6 +25,7 @@ BEGIN = "BEGIN;\nSET LOCAL lock_timeout = '200ms';\nDO $$ BEGIN PERFORM pg_advis
 
 # A statement trigger fires only on the table that the statement names, which may be a partition or an ancestor.
 # A row's `xmin` gives away a change to the catalog even after it was undone. A restored copy has a new start time.
+# Recovery from a crash empties unlogged tables and may undo commits. It can keep that time, but resets the statistics.
 STATE = """
 WITH RECURSIVE below(oid) AS (
     SELECT to_regclass($1)::oid UNION SELECT inhrelid FROM pg_inherits JOIN below ON inhparent = below.oid
@@ -46,7 +47,9 @@ SELECT pg_current_snapshot() AS snapshot, pg_is_in_recovery() AS standby, to_reg
     EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid IN (SELECT oid FROM family)) AS subscribed,
     EXISTS (SELECT FROM family JOIN remote USING (oid)) AS has_foreign,
     md5(concat(extract(epoch FROM pg_postmaster_start_time()),
-        (SELECT xmin FROM pg_proc WHERE oid = to_regprocedure($3)), string_agg(mark, ',' ORDER BY oid))) AS fingerprint,
+        (SELECT xmin FROM pg_proc WHERE oid = to_regprocedure($3)), string_agg(mark, ',' ORDER BY oid)))
+        || concat(extract(epoch FROM pg_stat_get_bgwriter_stat_reset_time())) AS fingerprint,
+    array_agg(oid) AS oids,
     json_agg(json_build_array(relnamespace::regnamespace::text || '.' || quote_ident(relname), relkind,
         (SELECT json_object_agg(tgname, tgenabled) FROM pg_trigger WHERE tgrelid = tables.oid)) ORDER BY oid)
         FILTER (WHERE oid IS DISTINCT FROM to_regclass($2)::oid) AS tables
@@ -91,6 +94,12 @@ class Triggers:
     @property
     def state_arguments(self) -> tuple[str, ...]:
         return self.table.quoted, self.log, self.capture, self.channel
+
+    def unseen(self, xmax: int, running: Sequence[int]) -> str:
+        """The log's entries that a snapshot did not see, for a FROM clause."""
+        return (
+            f"(SELECT * FROM {self.log} WHERE xid >= '{xmax:d}' OR xid = ANY ('{{{','.join(map(str, running))}}}')) l"
+        )
 
     def repairs(self, state: Any, notify: bool | None = None) -> list[str]:
         """The statements that make what is missing, given a row of `STATE`. By default, NOTIFY stays as it is."""

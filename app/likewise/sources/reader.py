@@ -2,9 +2,9 @@
 
 import json
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from sqlalchemy import Connection, Select, select
 
@@ -14,6 +14,7 @@ from likewise.databases.errors import Forbidden, Unusable
 from likewise.databases.values import ROWS_AT_ONCE, collect
 from likewise.limits.caps import Limits
 from likewise.options import IndexDefinition, Source
+from likewise.sources.seats import Seat
 from likewise_engine.tables.table import Table
 
 Cursor = list[Any]
@@ -36,8 +37,24 @@ class Reading:
     """How many rows the source has, where the log may have missed a delete."""
 
 
+class Listener(Protocol):
+    """Whoever wants to know when a log is worth reading. It is told from any thread."""
+
+    @property
+    def interval(self) -> float: ...
+
+    def notified(self) -> None:
+        """Read it now."""
+
+    def changed(self) -> None:
+        """Read it when the interval is over."""
+
+    def unchanged(self, at: float) -> None:
+        """The last reading still held at this time."""
+
+
 class Reader:
-    """Its methods run on an event loop of its own, which they may block."""
+    """Its methods run on a seat's event loop, which they may block."""
 
     interval = 60.0
     """The default of seconds between two reads."""
@@ -45,8 +62,8 @@ class Reader:
     def __init__(self, database: Database, source: Source, definition: IndexDefinition, limits: Limits) -> None:
         self.database, self.source, self.limits = database, source, limits
         self.names, self.key = definition.named, definition.key_names
-        self.on_change: Callable[[], None] = lambda: None
-        """Called when there may be something new to read."""
+        self.listener: Listener | None = None
+        """From the next read on, it is told of changes to the log."""
         self.watched: tuple[TableName, list[str]] | None = None
         """The table and key that triggers log."""
         self.installed = False
@@ -61,15 +78,15 @@ class Reader:
     def query(self) -> str:
         return self.database.settings.queries[self.source.query or ""].strip().rstrip(";")
 
-    async def read(self, cursor: Cursor | None) -> Reading:
+    async def read(self, seat: Seat, cursor: Cursor | None) -> Reading:
         """What has changed since the cursor; everything if there is none, or if the log cannot tell."""
         return Reading(await self.database.run_async(self._read_all))
 
-    async def prepare(self) -> None:
+    async def prepare(self, seat: Seat) -> None:
         """Called once, when the index is defined."""
 
     def close(self) -> None:
-        """Drop the connection. The next read makes another."""
+        """Tell the listener no more."""
 
     def describe(self, connection: Connection) -> tuple[SourceTable, list[str]]:
         """The table, and its names for the index's columns, of which the key's come first."""

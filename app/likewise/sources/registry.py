@@ -31,7 +31,8 @@ _LET_GO_SECONDS = 5
 
 class Sources:
     def __init__(self, settings: Settings, catalog: Catalog) -> None:
-        self.databases, self._catalog, self._limits = Databases(settings.connections), catalog, settings.limits
+        self.databases = Databases(settings.connections, settings.workers)
+        self._catalog, self._limits = catalog, settings.limits
         self._followers: dict[str, Follower] = {}
         self._unfollowed: dict[str, str] = {}
         """Why the settings no longer allow an index to follow its source."""

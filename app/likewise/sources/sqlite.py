@@ -10,6 +10,8 @@ from likewise.databases.describe import TableName, quote
 from likewise.databases.errors import Forbidden, Locked, translated
 from likewise.databases.values import ROWS_AT_ONCE, collect
 from likewise.sources.reader import Cursor, Reader, Reading, needs_dba
+from likewise.sources.seats import Seat
+from likewise.sources.sqlite_watch import WATCH, Seen, file_identity, last_entry
 from likewise_engine.tables.table import Table
 
 _KEPT_ENTRIES = 100_000
@@ -69,42 +71,36 @@ class SqliteLogReader(Reader):
 
     interval = 0.01
 
-    _connection: sqlite3.Connection | None = None
-    _file: tuple[int, ...] = ()
-    _seen: tuple[int, Cursor] | None = None
-    _schema = 0
     _names: list[str]
+    _log: str
 
     def close(self) -> None:
-        connection, self._connection, self._seen = self._connection, None, None
-        if connection:
-            connection.close()
+        WATCH.remove(self)
 
-    async def read(self, cursor: Cursor | None) -> Reading:
-        try:
-            with translated(self.database.name):
-                for _ in range(3):
-                    if reading := self._read(await self._open(), cursor):
-                        return reading
-                    self.close()
-            raise Locked("The source's table or its triggers keep being altered. Try again when that ends.")
-        except BaseException:
-            self.close()
-            raise
-
-    async def _open(self) -> sqlite3.Connection:
-        status = self.database.file.stat()
-        # An open connection would go on reading a file that has been replaced.
-        if self._connection and self._file == (status.st_dev, status.st_ino):
-            return self._connection
+    async def read(self, seat: Seat, cursor: Cursor | None) -> Reading:
         self.close()
+        with translated(self.database.name):
+            for _ in range(3):
+                file = file_identity(self.database)
+                with closing(self.database.open_file()) as connection:
+                    reading = self._read(connection, cursor)
+                if reading:
+                    if self.listener:
+                        WATCH.add(self, Seen(self.database, file, self._log, reading.cursor, self.listener))
+                    return reading
+                await self._repair()
+        raise Locked("The source's table or its triggers keep being altered. Try again when that ends.")
+
+    async def _repair(self) -> None:
         table, self._names = await self.database.run_async(self.describe)
-        self.watched = name, key = table.name, self._names[: len(self.key)]
-        self._connection = connection = self.database.open_file()
-        self._file, self._schema = (status.st_dev, status.st_ino), 0
+        self.watched = table.name, self._names[: len(self.key)]
+        with closing(self.database.open_file()) as connection:
+            self._install(connection, *self.watched)
+
+    def _install(self, connection: sqlite3.Connection, name: TableName, key: Sequence[str]) -> None:
         objects = _objects(name, key)
         self._log = next(iter(objects))
-        if not self._is_installed(connection) or not self._last_entry(connection):
+        if not self._is_installed(connection) or not last_entry(connection, self._log):
             self.installed |= not connection.execute(
                 "SELECT 1 FROM sqlite_master WHERE name = ?", [self._log]
             ).fetchall()
@@ -113,34 +109,29 @@ class SqliteLogReader(Reader):
                     connection.executescript(_script(name, key))
             except Forbidden:
                 raise needs_dba(self.database, name, key, None) from None
-        return connection
 
     def _is_installed(self, connection: sqlite3.Connection) -> bool:
         assert self.watched
         there = dict(connection.execute("SELECT name, sql FROM sqlite_master WHERE name LIKE 'likewise%'"))
         return _objects(*self.watched).items() <= there.items()
 
-    def _last_entry(self, connection: sqlite3.Connection) -> Sequence[int] | None:
-        rows = connection.execute(f"SELECT entry, mark FROM {self._log} ORDER BY entry DESC LIMIT 1").fetchall()
-        return rows[0] if rows else None
+    def _has_columns(self, connection: sqlite3.Connection) -> bool:
+        assert self.watched
+        there = connection.execute("SELECT name FROM pragma_table_xinfo(?)", [self.watched[0].name])
+        return set(self._names) <= {name for (name,) in there}
 
     def _read(self, connection: sqlite3.Connection, cursor: Cursor | None) -> Reading | None:
         """None if the table must be looked at anew."""
-        [[version]] = connection.execute("PRAGMA data_version")
-        if self._seen == (version, cursor):
-            return Reading(None, None, cursor)
         with connection:
             connection.execute("BEGIN")
             [[schema]] = connection.execute("PRAGMA schema_version")
-            if self._schema not in (0, schema) or not self._is_installed(connection):
+            if not (self.watched and self._is_installed(connection) and self._has_columns(connection)):
                 return None
-            if not (last := self._last_entry(connection)):
+            if not (last := last_entry(connection, self._log)):
                 return None
-            self._schema, now = schema, [schema, *last]
-            self._seen = version, now
+            now = [schema, *last]
             if cursor == now:
                 return Reading(None, None, now)
-            assert self.watched
             table = self.watched[0].quoted
             # Unqualified, the name of a dropped column would be taken for a text.
             columns = [f"r.{quote(name)}" for name in self._names]

@@ -14,12 +14,12 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import asyncpg
-from sqlalchemy import Connection, CursorResult, Executable, event, func, make_url, select
-from sqlalchemy.exc import ArgumentError, DisconnectionError
+from sqlalchemy import Connection, CursorResult, Executable, event, func, select
+from sqlalchemy.exc import DisconnectionError
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
-from likewise.databases.connect import asyncpg_dsn
 from likewise.databases.errors import diagnose, is_from_database
+from likewise.databases.libpq import PostgresUrl
 from likewise.errors import CannotStart
 from likewise.state.database import DatabaseDown, ProcessLocks, Sql
 
@@ -50,15 +50,15 @@ class Postgres:
     def __init__(self, url: str, presence: int) -> None:
         """This process holds the lock `presence` for life."""
         try:
-            parts = make_url(url)
-        except (ArgumentError, ValueError):
-            parts = None
-        if parts is None or parts.get_backend_name() not in ("postgresql", "postgres"):
+            if url.partition(":")[0].partition("+")[0] not in ("postgresql", "postgres"):
+                raise ValueError
+            self._url = PostgresUrl(url)
+        except ValueError:
             raise CannotStart(
                 "The setting 'database' is not valid. Write it as postgresql://user:password@host/database, "
                 "and percent-encode the password's symbols."
-            )
-        self._dsn, self._loop = asyncpg_dsn(parts), asyncio.new_event_loop()
+            ) from None
+        self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, name="state", daemon=True).start()
         self._engine = create_async_engine(
             "postgresql+asyncpg://",
@@ -75,8 +75,7 @@ class Postgres:
 
     async def _connect(self) -> Any:
         try:
-            return await asyncpg.connect(
-                self._dsn,
+            return await self._url.connect(
                 timeout=_QUICK_SECONDS,
                 command_timeout=_SLOW_SECONDS,
                 server_settings=_SETTINGS,
