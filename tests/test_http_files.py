@@ -112,7 +112,7 @@ def test_encoding_delimiter_and_gzip(look_up):
     assert look_up(packed, {"Content-Encoding": "gzip"}).text == clean
     assert look_up(packed, {"Content-Type": "application/gzip"}).text == clean
     assert "klingon" in refusal(look_up(encoding="klingon"), 422)
-    assert "xlsx" in refusal(look_up(b"PK\x03\x04"), 415)
+    assert "cut off" in refusal(look_up(b"PK\x03\x04"), 422)
 
 
 def test_a_large_answer_is_gzipped_on_request(look_up):
@@ -134,8 +134,21 @@ def test_any_cell_survives_reading_and_writing(look_up, last):
 
 
 def test_formulas_are_guarded(server, people):
-    formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1", "-1+cmd|' /C x'!A0", "＝1"]
-    harmless = ["-5", "+1.5e3", "-1,234.50", "+44 (20) 7946-0958", "@ada_b", "-", "a=b", "a;=b", ""]
+    formulas = [
+        "=1+1",
+        "+A1",
+        "-2+3",
+        "@SUM(A1)",
+        "\t=1",
+        " =1",
+        "-1+cmd|' /C x'!A0",
+        "＝1",
+        "-1 EUR+A1",
+        "-A1",
+        "-SUM (1)",
+    ]
+    amounts = ["-12.5 EUR", "-EUR 12.50", "-R$ 1.200,50", "-1\u00a0200\u00a0€", "+3 kg", "-5 °C", "-12,- €"]
+    harmless = [*amounts, "-5", "+1.5e3", "-1,234.50", "+44 (20) 7946-0958", "@ada_b", "-", "a=b", "a;=b", ""]
     body = {"rows": [{"name": "", "city": "", "=note": cell} for cell in formulas + harmless]}
     guarded = server.post(f"{people}/lookup", json=body, headers={"Accept": "text/csv"})
     assert [line["'=note"] for line in lines(guarded)] == ["'" + cell for cell in formulas] + harmless

@@ -189,7 +189,8 @@ def low(tmp_path_factory):
         ("decoded_bytes", 413, LOOKUP, PARQUET, lambda: understated_parquet(100)),
         ("decoded_bytes", 413, LOOKUP, ARROW_STREAM, lambda: arrow({"name": ["a" * (100 * MIB)]})),
         ("decoded_bytes", 413, LOOKUP, XLSX, lambda: workbook("sheet1", b"</sheetData>", b" " * (100 * MIB))),
-        ("row_values", 422, LOOKUP, XLSX, lambda: workbook("sheet1", b"</row>", b"<c/>" * MIB)),
+        ("decoded_bytes", 413, LOOKUP, XLSX, lambda: workbook("sheet1", b"</row>", b"<c><v>1</v></c>" * MIB)),
+        ("decoded_bytes", 413, LOOKUP, XLSX, lambda: workbook("sheet1", b"</row>", b'<c r="Z999999"><v>1</v></c>')),
         ("decoded_bytes", 413, LOOKUP, PARQUET, fixed_length_parquet),
         ("decoded_bytes", 413, LOOKUP, PARQUET, lambda: delta_parquet(["a" * 100_000] * 1000)),
         (
@@ -208,6 +209,7 @@ def low(tmp_path_factory):
         "Arrow",
         "xlsx",
         "xlsx row",
+        "xlsx with a far cell",
         "Parquet of fixed length",
         "deltas",
         "deltas in a list",

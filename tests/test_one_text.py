@@ -1,13 +1,18 @@
 """A value has one text, whichever format it comes in, and goes back unchanged."""
 
+import io
 import uuid
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from urllib.parse import quote
 
+import openpyxl
 import pyarrow as pa
 import pytest
+from servers import lines
+from test_formats import encode, table_of
 
+from likewise.formats.media import ARROW_STREAM, CSV, JSON_LINES, PARQUET, TYPED, XLSX
 from likewise.tables.one_text import binary_text, column_text, text_binary, value_text
 from likewise.tables.spellings import common_spelling
 
@@ -115,3 +120,72 @@ def test_two_stored_spellings_stay_two_rows(server, name):
     asked = [{"id": text} for text in (*texts, "2024-02-01T00:00:00Z")]
     results = server.post(f"{path}/lookup", json={"rows": asked}).json()["results"]
     assert [result["key"] for result in results] == [*texts, None]
+
+
+def in_a_sheet(value):
+    """The cell, or None for what a sheet cannot hold."""
+    if isinstance(value, datetime):
+        return (value, "dd/mm/yy hh:mm") if value.year > 1900 and value != datetime.max and not value.tzinfo else None
+    if isinstance(value, date):
+        return (value, "d mmm yy") if value.year > 1900 else None
+    if isinstance(value, time | timedelta):
+        return (value, "[h]:mm" if getattr(value, "days", 0) else "h:mm") if value != timedelta(minutes=-90) else None
+    return value if isinstance(value, int | float) and abs(value) < 2**53 else None
+
+
+def file_of(form):
+    """One row with each value that the format holds, and their texts."""
+    cells = {f"v{at}": (in_a_sheet(value) if form == XLSX else value, text) for at, (value, text) in enumerate(VALUES)}
+    if form == JSON_LINES:
+        cells = {
+            name: (value if isinstance(value, int | float) else text, text) for name, (value, text) in cells.items()
+        }
+    cells = {name: cell for name, cell in cells.items() if cell[0] is not None}
+    values, texts = ({name: cell[at] for name, cell in cells.items()} for at in (0, 1))
+    if form in TYPED:
+        return encode(pa.table({name: column(value)[:1] for name, value in values.items()}), form), texts
+    return encode([texts if form == CSV else values], form), texts
+
+
+FORMATS = [CSV, JSON_LINES, PARQUET, ARROW_STREAM, XLSX]
+
+
+@pytest.mark.parametrize("stored_as", FORMATS)
+def test_every_value_of_every_format_finds_itself_in_every_other(server, name, stored_as):
+    path, (content, stored) = f"/v1/indexes/{name}", file_of(stored_as)
+    server.call("PUT", path, {"columns": ["v0"]})
+    server.call("PUT", f"{path}/rows", content=content, headers={"Content-Type": stored_as})
+    for asked_as in FORMATS:
+        content, asked = file_of(asked_as)
+        both = [name for name in asked if name in stored]
+        headers = {"Content-Type": asked_as, "Accept": CSV}
+        options = {"on": ",".join(both), "raw": True}
+        (line,) = lines(server.post(f"{path}/lookup", content=content, headers=headers, params=options))
+        assert {name: same_number(line[name]) for name in both} == {name: same_number(asked[name]) for name in both}
+        assert line["_Decision"] == "match"
+
+
+@pytest.mark.parametrize("sent_as", FORMATS)
+def test_every_value_goes_back_unchanged_in_every_format(server, sent_as):
+    def through(content, form, accept, prefix):
+        headers, options = {"Content-Type": form, "Accept": accept}, {"output_prefix": prefix, "raw": True}
+        return server.post("/v1/group", content=content, headers=headers, params=options | {"columns": "v0"})
+
+    content, texts = file_of(sent_as)
+    for form in FORMATS:
+        (line,) = lines(through(through(content, sent_as, form, "a").content, form, CSV, "b"))
+        assert {name: same_number(line[name]) for name in texts} == {name: same_number(texts[name]) for name in texts}
+    if sent_as in (PARQUET, ARROW_STREAM):
+        answer = table_of(through(content, sent_as, sent_as, "a").content, sent_as)
+        assert answer.select(list(texts)).equals(table_of(content, sent_as))
+    if sent_as == XLSX:
+        sent, back = (
+            list(openpyxl.load_workbook(io.BytesIO(file)).active.values)[1]
+            for file in (content, through(content, XLSX, XLSX, "a").content)
+        )
+        assert back[: len(sent)] == sent
+
+
+def same_number(text):
+    """A sheet has no scale, and JSON's 7.0 keeps its zero."""
+    return {"12.50": "12.5"}.get(text, text.removesuffix(".0"))

@@ -62,7 +62,8 @@ class ParquetFile(_TypedFile):
         with _readable("Parquet"):
             data = self._buffer()
             chunks = read_chunks(data, self._admit)
-            described = pq.ParquetFile(data)
+            # Spark and Hive write moments as INT96, whose years do not fit into the default nanoseconds.
+            described = pq.ParquetFile(data, coerce_int96_timestamp_unit="us")
             about, schema = described.metadata, described.schema_arrow
             self.limits.check_shape(about.num_rows, len(schema))
             columns = list(map(about.schema.column, range(about.num_columns)))
@@ -70,11 +71,24 @@ class ParquetFile(_TypedFile):
             # A repeated text stays one dictionary entry until it is counted. Delta encodings cannot be read so.
             texts = {column.path for column in columns if column.physical_type == "BYTE_ARRAY"}
             deltas = {columns[chunk.column].path for chunk in chunks if chunk.has_deltas}
-            file = pq.ParquetFile(data, metadata=about, read_dictionary=list(texts - deltas))
+            file = pq.ParquetFile(
+                data, metadata=about, read_dictionary=list(texts - deltas), coerce_int96_timestamp_unit="us"
+            )
             # A dictionary cannot span row groups inside a nested column.
             batches = (batch for group in range(about.num_row_groups) for batch in file.iter_batches(1 << 20, [group]))
-            table = self._counted(schema, batches)
-            return _frame(table, [_without_views(field.type) for field in schema], self.limits)
+            table, types = self._counted(schema, batches), [_without_views(field.type) for field in schema]
+            for name in (column.path for column in columns if column.physical_type == "INT96"):
+                if name in schema.names:
+                    at = schema.names.index(name)
+                    moments = _with_nanoseconds(table[at], pq.ParquetFile(data, metadata=about).read([name])[0])
+                    table, types[at] = table.set_column(at, name, moments), moments.type
+            return _frame(table, types, self.limits)
+
+
+def _with_nanoseconds(coarse: pa.ChunkedArray, fine: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A column of INT96 in nanoseconds if it has any, and they hold all its years."""
+    micro, nano = (column.cast(pa.int64()).fill_null(0).to_numpy() for column in (coarse, fine))
+    return fine if (nano % 1000).any() and (nano // 1000 == micro).all() else coarse
 
 
 class ArrowFile(_TypedFile):

@@ -8,13 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from likewise.tables.frame import STRING, Frame, all_bytes, buffers, joined
+from likewise_engine.errors import InvalidInput
 from likewise_engine.runtime.parallel import in_turn
+from likewise_engine.tables.table import Table
 
 # Spreadsheets in some countries split at semicolons and tabs too, which would let a formula start inside a cell.
 _NEEDS_QUOTES = {",": '",\r\n;\t', "\t": '"\r\n\t'}
 _MAY_START_FORMULA = np.isin(np.arange(256), list(b"=+-@ \t\r\n\xef"))
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@＝＋－＠])"
-_NUMBER = r"[+-] ?\p{Sc}?[.,]?\d[\d.,' ]*(?:[eE][+-]?\d+)? ?[%\p{Sc}]?"
+_UNIT = r"(?:\pL{0,3}\p{Sc}|[%‰]|°?\pL{1,5}\.?)"
+_NUMBER = rf"[+-]\pZ?(?:\pL{{0,3}}\p{{Sc}}\pZ?|[A-Z]{{3}}\pZ)?[.,]?\d[\d.,'’\pZ]*(?:[eE][+-]?\d+|-)?\pZ?{_UNIT}?"
 _PHONE = r"\+[\d(][\d ().\-/]*(?:(?i:x|ext\.?) ?\d+)?"
 _HANDLE = r"@[\pL\pN_][\pL\pN_.\-]*(?:@[\pL\pN_.\-]+)?"
 _HARMLESS = rf"^\s*(?:{_NUMBER}|{_PHONE}|{_HANDLE}|-+|\+)?\s*$"
@@ -35,6 +38,22 @@ def write_csv(parts: Iterable[Frame], delimiter: str, raw: bool) -> Iterator[byt
     yield from in_turn(lines, filter(len, chain([first], parts)))
 
 
+def _would_run(cells: pa.Array) -> pa.Array:
+    return pc.and_not(pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _HARMLESS))
+
+
+def refuse_guarded_keys(keys: Table) -> None:
+    """With an apostrophe, a key would be another one. Call this before the answer begins, and before any write."""
+    data, offsets = keys.cells.data, keys.cells.offsets
+    if len(data) and _MAY_START_FORMULA[data.take(offsets[:-1], mode="clip")].any():
+        for column in keys.to_arrow().columns:
+            for key in column.filter(_would_run(column))[:1].to_pylist():
+                raise InvalidInput(
+                    f"A spreadsheet would run the key {key[:100]!r} as a formula, and an apostrophe would change it. "
+                    "Set `raw` if the file goes to a program, or ask for xlsx."
+                )
+
+
 def _escaped(column: pa.Array, special: str, raw: bool) -> pa.Array:
     """Looking at the bytes first spares nearly all cells the regular expressions."""
     text = all_bytes(column)
@@ -44,8 +63,7 @@ def _escaped(column: pa.Array, special: str, raw: bool) -> pa.Array:
     starts = starts - starts[0]
     if not raw and (suspect := _MAY_START_FORMULA[data.take(starts[:-1], mode="clip")]).any():
         cells = column.filter(mask := pa.array(suspect))
-        runs = pc.and_not(pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _HARMLESS))
-        column = pc.replace_with_mask(column, mask, pc.if_else(runs, joined("'", cells), cells))
+        column = pc.replace_with_mask(column, mask, pc.if_else(_would_run(cells), joined("'", cells), cells))
     found = [np.flatnonzero(data == byte) for byte in special.encode() if byte in text]
     if not found:
         return column

@@ -20,6 +20,12 @@ ALIASES = {
     "application/jsonl": JSON_LINES,
     "application/ndjson": JSON_LINES,
     "application/x-parquet": PARQUET,
+    "application/zip": CSV,
+    "application/x-zip-compressed": CSV,
+    # Any workbook is read as what it is, and answered as xlsx.
+    "application/vnd.ms-excel": XLSX,
+    "application/vnd.ms-excel.sheet.macroenabled.12": XLSX,
+    "application/vnd.oasis.opendocument.spreadsheet": XLSX,
 }
 SUFFIXES = {
     ".csv": CSV,
@@ -33,12 +39,13 @@ SUFFIXES = {
     ".xlsx": XLSX,
     ".json": JSON,
 }
+_ONLY_READ = dict.fromkeys((".xls", ".xlsb", ".xlsm", ".ods"), XLSX)
 
 
 def suffix_of(name: str) -> str:
     return PurePath(name.lower().removesuffix(".gz")).suffix
 
 
-def format_of(name: str) -> str:
-    """A file whose name says nothing else is CSV."""
-    return SUFFIXES.get(suffix_of(name), CSV)
+def format_of(name: str, otherwise: str = CSV) -> str:
+    """The format in which a file of this name is read."""
+    return (SUFFIXES | _ONLY_READ).get(suffix_of(name.lower().removesuffix(".zip")), otherwise)

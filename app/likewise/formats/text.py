@@ -4,7 +4,8 @@ import codecs
 
 from likewise.errors import UnsupportedFormat
 from likewise.formats import media
-from likewise.formats.compression import Buffer, expand
+from likewise.formats.compression import Buffer, expand, is_zip, members
+from likewise.formats.sheet_details import OLD_EXCEL
 from likewise.limits.caps import Limits
 from likewise.limits.claims import need
 from likewise_engine.errors import InvalidInput
@@ -16,20 +17,27 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
     codecs.BOM_UTF8: "utf-8",
 }
-_OTHER_FORMATS = {b"PK\x03\x04": ".xlsx", b"PAR1\x15": ".parquet", b"ARROW1\0": ".arrow", b"\xff" * 4: ".arrows"}
+_OTHER_FORMATS = {
+    OLD_EXCEL: ".xls",
+    b"PK\x03\x04": ".xlsx",
+    b"PAR1\x15": ".parquet",
+    b"ARROW1\0": ".arrow",
+    b"\xff" * 4: ".arrows",
+}
 _PIECE = 1 << 20
-OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
 
 def as_utf8(data: Buffer, encoding: str | None, limits: Limits) -> Buffer:
     """A byte-order mark wins over the stated encoding, which many clients state without knowing it."""
     data = expand(data, limits)
-    if data.startswith(OLD_EXCEL):
-        raise UnsupportedFormat("This is an xls file, or a workbook with a password. Save it as xlsx or CSV.")
+    if is_zip(data):
+        # This names the fault of an archive that could not be opened.
+        members(data)
     for start, suffix in _OTHER_FORMATS.items():
         if data.startswith(start):
+            form = media.format_of("a" + suffix)
             raise UnsupportedFormat(
-                f"This is no text file. If it is {suffix}, name it so, or set Content-Type to {media.SUFFIXES[suffix]}."
+                f"This is no text file. If it is {suffix}, name it so, or set Content-Type to {form}."
             )
     marked = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
     encoding = marked or encoding or "utf-8"

@@ -25,6 +25,9 @@ class Upload(ABC):
 
     has_header: bool
     """Whether the input states its columns, as opposed to each row having its own fields."""
+    sheets: Sequence[str] = ()
+    sheet: str | None = None
+    """Once a workbook is read: its visible sheets, and the one that was chosen."""
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits

@@ -1,11 +1,12 @@
 """An Excel workbook of one sheet. Text is always written as text, and so is what Excel would round or not show."""
 
 import io
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import cache
 from typing import Any
 
 import pyarrow.compute as pc
@@ -16,7 +17,10 @@ from likewise_engine.errors import InvalidInput
 from likewise_engine.tables.table import JSON, NUMBER
 
 _MOST_ROWS, _MOST_CHARACTERS, _MOST_DIGITS = 1 << 20, 32_767, 15
-_FIRST_DATE = datetime(1900, 3, 1)
+_FIRST_DATE = "1900-03-01"
+# A sheet has no time zones, and nothing finer than milliseconds.
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:\d\d:\d\d(\.\d{1,3})?)?")
+_CLOCK = re.compile(r"(\d{2,6}):(\d\d):(\d\d(\.\d{1,3})?)")
 
 
 def write_xlsx(parts: Iterable[Frame]) -> Iterator[bytes]:
@@ -56,24 +60,26 @@ class _Sheet:
         self._sheet.freeze_panes(1, 0)
         # In the default width, a date shows as ####.
         self._sheet.set_column(0, 16_383, 18)
-        self._day, self._moment, self._digits = (
-            book.add_format({"num_format": form}) for form in ("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss", "0")
-        )
+        self._format = cache(lambda number_format: book.add_format({"num_format": number_format}))
 
     def write_typed(self, line: int, place: int, text: str, kind: int) -> bool:
         if kind == NUMBER and ((len(text) <= _MOST_DIGITS and "E" not in text) or _fits_excel(text)):
             # Excel shows a longer integer with an exponent, and saves that in CSV.
             is_long = len(text) > 11 and text.isdigit()
-            self._sheet.write_number(line, place, float(text), self._digits if is_long else None)
+            self._sheet.write_number(line, place, float(text), self._format("0") if is_long else None)
             return True
         if kind == JSON and text in ("true", "false"):
             self._sheet.write_boolean(line, place, text == "true")
             return True
-        if kind == DATE and len(text) <= len("2000-01-01T00:00:00"):
-            with suppress(ValueError):
-                if (moment := datetime.fromisoformat(text)) >= _FIRST_DATE:
-                    self._sheet.write_datetime(line, place, moment, self._moment if "T" in text else self._day)
-                    return True
+        if kind == DATE and (found := _MOMENT.fullmatch(text)) and text >= _FIRST_DATE:
+            shown = "yyyy-mm-dd" + " hh:mm:ss" * bool(found[1]) + ".000" * bool(found[2])
+            self._sheet.write_datetime(line, place, datetime.fromisoformat(text), self._format(shown))
+            return True
+        if kind == DATE and (found := _CLOCK.fullmatch(text)):
+            days = timedelta(hours=int(found[1]), minutes=int(found[2]), seconds=float(found[3])) / timedelta(days=1)
+            shown = ("hh" if days < 1 else "[h]") + ":mm:ss" + ".000" * bool(found[4])
+            self._sheet.write_number(line, place, days, self._format(shown))
+            return True
         return False
 
     def write_text(self, line: int, place: int, text: str) -> None:

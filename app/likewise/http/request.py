@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 
 from likewise.errors import Malformed, Stalled, UnsupportedFormat
 from likewise.formats import media
-from likewise.formats.compression import Buffer, expand, is_gzip
+from likewise.formats.compression import Buffer, expand, is_gzip, is_zip
 from likewise.formats.files import open_file
 from likewise.formats.json_reader import JsonPairs, JsonRows, check_options, split_body
 from likewise.formats.media import CSV, FILES, JSON
@@ -121,7 +121,7 @@ async def _receive(
     packed = is_gzip(data)
     if not packed and headers.get(b"content-encoding", b"identity").lower() != b"identity":
         raise InvalidInput("Content-Encoding says gzip, but the body is not. Compress it, or leave the header out.")
-    large = len(data) > (_LARGE // 8 if packed or media_type in (media.XLSX, *media.TYPED) else _LARGE)
+    large = len(data) > (_LARGE // 8 if packed or is_zip(data) or media_type in (media.XLSX, *media.TYPED) else _LARGE)
     if media_type in FILES:
         options = parse_options(model, query(request))
         return Call(options, [_file(data, media_type, charset, options, limits)], media_type, large=large)
@@ -229,7 +229,7 @@ async def _form(
         else:
             stated, charset = _content_type((part.content_type or "").encode())
             # Clients state a type for few formats, and a wrong one for some, so a known ending decides.
-            form_of_part = media.SUFFIXES.get(media.suffix_of(part.filename or ""), stated if stated in FILES else CSV)
+            form_of_part = media.format_of(part.filename or "", stated if stated in FILES else CSV)
             files[name] = (await part.read(), form_of_part, charset)
     await form.close()
     for name in tables:

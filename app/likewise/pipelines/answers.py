@@ -17,6 +17,7 @@ from likewise.formats.media import JSON, TYPED
 from likewise.formats.types import key_type, with_type
 from likewise.matching.output_columns import flat_header
 from likewise.matching.results import Found, candidate_sizes, row_sizes, stored_sizes
+from likewise.pipelines.plan import Planned
 from likewise.pipelines.run_state import (
     DUPLICATE,
     INSERTED,
@@ -29,7 +30,7 @@ from likewise.pipelines.run_state import (
     Reason,
     Resolved,
 )
-from likewise.pipelines.steps import Outcome, Run
+from likewise.pipelines.steps import Insert, Outcome, Run
 from likewise.tables.frame import STRING, Frame, Series
 from likewise_engine.index import Index
 from likewise_engine.runtime.arrays import Ints
@@ -73,6 +74,18 @@ def check_fits_a_sheet(state: Resolved, options: Run) -> None:
     wanted = {OUTCOMES.index(name) for name in options.only or OUTCOMES}
     wanted |= {NEW} if wanted & {INSERTED, INVALID, DUPLICATE, REVIEW} else set()
     check_fits(state.rows.take(np.flatnonzero(np.isin(state.outcomes, list(wanted)))))
+
+
+def shown_keys(state: Resolved, insert: Planned | None = None) -> Iterator[Table]:
+    """The stored keys that a file will have, and before an insert those that its rows bring."""
+    for at, holder in enumerate(state.holders):
+        yield holder.take(state.key_rows[state.key_holders == at], holder.definition.key)
+    best = _best_rows(state)
+    for at, consulted in enumerate(state.consulted):
+        yield consulted.index.take(best[state.answered_by == at], consulted.index.definition.key)
+    if insert and isinstance(insert.action, Insert):
+        key = state.plan.entries[insert.action.index].index.definition.key
+        yield state.read({name: read for name, read in insert.reads.items() if name in key}, state.pending()).to_table()
 
 
 class _Reasons:

@@ -1,16 +1,17 @@
 """Defining and running pipelines, as routes and commands both do."""
 
 from likewise.catalog.pushed_rows import check_name
+from likewise.formats.files import check_keys_fit
 from likewise.formats.media import JSON, XLSX
 from likewise.formats.upload import Upload
 from likewise.limits.caps import Limits
 from likewise.matching.operations import about
 from likewise.pipelines import read_steps
-from likewise.pipelines.answers import check_fits_a_sheet, pipeline_header
+from likewise.pipelines.answers import check_fits_a_sheet, pipeline_header, shown_keys
 from likewise.pipelines.insert_step import BeforeCommit, Insertion
 from likewise.pipelines.plan import make_plan
 from likewise.pipelines.run_state import Consulted, Reason, Resolved
-from likewise.pipelines.steps import Dedupe, ExactStep, FuzzyStep, Group, Pipeline, Reject, Run, Validate
+from likewise.pipelines.steps import Dedupe, ExactStep, FuzzyStep, Group, Insert, Pipeline, Reject, Run, Validate
 from likewise.pipelines.storage import PipelineStore
 from likewise.sources.registry import Sources
 from likewise_engine.runtime.arrays import Records
@@ -64,8 +65,11 @@ class Pipelines:
                 else:
                     if form == XLSX:
                         check_fits_a_sheet(state, options)
+                    check_keys_fit(shown_keys(state, step), form, options.raw)
                     insertion = Insertion(state, step, consulted, self._sources, self.store, limits, own, before_commit)
                     insertion.run(options.dry_run)
+        if not isinstance(plan.steps[-1].action, Insert):
+            check_keys_fit(shown_keys(state), form, options.raw)
         return state
 
 

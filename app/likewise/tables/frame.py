@@ -12,7 +12,7 @@ from likewise_engine.runtime.arrays import Bytes, Flags, Ints
 from likewise_engine.tables.table import JSON, NULL, NUMBER, TEXT, Table
 
 DATE = JSON + 1
-"""The kind of a cell that its file had as a date. Its text is ISO 8601, and to the engine it is text."""
+"""The kind of a cell that its file had as a date, a time or a duration. To the engine it is text."""
 STRING = pa.large_string()
 
 

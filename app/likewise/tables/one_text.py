@@ -43,9 +43,9 @@ def value_text(value: object) -> Cell:
     if isinstance(value, date):
         return moment_text(value) if isinstance(value, datetime) else value.isoformat(), DATE
     if isinstance(value, time):
-        return _time_text(value), TEXT
+        return _time_text(value), DATE
     if isinstance(value, timedelta):
-        return interval_text(value // timedelta(microseconds=1) * 1000), TEXT
+        return interval_text(value // timedelta(microseconds=1) * 1000), DATE
     if isinstance(value, bytes | bytearray | memoryview):
         return binary_text(bytes(value)), TEXT
     if isinstance(value, list | tuple | dict):
@@ -126,14 +126,14 @@ def column_text(values: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, int]:
     if types.is_timestamp(kind) or types.is_date(kind):
         return _moments(whole(values)), DATE
     if types.is_duration(kind):
-        return _one_by_one(values.cast(pa.int64()), lambda count: interval_text(count * _NANOSECONDS[kind.unit])), TEXT
+        return _one_by_one(values.cast(pa.int64()), lambda count: interval_text(count * _NANOSECONDS[kind.unit])), DATE
     if types.is_interval(kind):
-        return _one_by_one(values, lambda v: interval_text(v.days * 86_400 * _SECOND + v.nanoseconds, v.months)), TEXT
+        return _one_by_one(values, lambda v: interval_text(v.days * 86_400 * _SECOND + v.nanoseconds, v.months)), DATE
     if kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or types.is_fixed_size_binary(kind):
         return _one_by_one(values, binary_text), TEXT
     text = whole(values.cast(STRING))
-    if types.is_time(kind) and kind.unit != "s":
-        return _without_final_zeros(text), TEXT
+    if types.is_time(kind):
+        return text if kind.unit == "s" else _without_final_zeros(text), DATE
     if types.is_decimal(kind):
         return _without_exponents(text), NUMBER
     return text, NUMBER if types.is_integer(kind) else JSON if types.is_boolean(kind) else TEXT

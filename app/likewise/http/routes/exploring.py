@@ -3,7 +3,7 @@
 from typing import Annotated
 
 import pyarrow.compute as pc
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response
@@ -35,6 +35,8 @@ class PreviewColumn(Struct):
 class PreviewAnswer(Struct):
     rows: int
     columns: list[PreviewColumn]
+    sheets: Annotated[list[str] | UnsetType, Meta(description="A workbook's visible sheets.")] = UNSET
+    sheet: Annotated[str | UnsetType, Meta(description="The one that was read.")] = UNSET
 
 
 class ConnectionList(Struct):
@@ -65,8 +67,12 @@ async def preview_rows(request: Request, service: Service) -> Response:
     call, reply = await receive(request, service, Preview, "rows"), Reply(request)
 
     def work() -> Response:
-        rows = call.uploads[0].read_frame(call.options.columns)
-        return reply.json(PreviewAnswer(len(rows), list(map(_column, rows.names, rows.columns))))
+        (upload,) = call.uploads
+        rows = upload.read_frame(call.options.columns)
+        answer = PreviewAnswer(len(rows), list(map(_column, rows.names, rows.columns)))
+        if upload.sheet is not None:
+            answer.sheets, answer.sheet = list(upload.sheets), upload.sheet
+        return reply.json(answer)
 
     return await service.read(work, call.large)
 
