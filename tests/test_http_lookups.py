@@ -78,7 +78,7 @@ def test_input_columns_find_the_reference_columns(server, people, row, options):
         ({"rows": [{"NAME": "a", "Name": "b", "city": "c"}]}, ["'NAME'", "'Name'"]),
         ({"rows": [DIRTY], "map": {"who": "name"}}, ["'name'"]),
         ({"rows": [DIRTY], "map": {"name": "nmae"}}, ["'nmae'", "city"]),
-        ({"rows": [DIRTY], "map": {"name": "city", "town": "city"}}, ["two columns"]),
+        ({"rows": [DIRTY], "map": {"name": ["name", "city"], "town": "city"}}, ["only some"]),
         ({"rows": [DIRTY], "on": ["email"]}, ["'email'", "name, city"]),
         ({"rows": [DIRTY], "limt": 2}, ["'limt'", "limit"]),
         ({"rows": [DIRTY], "limit": 0}, ["'limit'"]),

@@ -1,7 +1,7 @@
 """What each call takes beside its rows, whether from JSON, a query string, a form or the command line."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import msgspec
 from pydantic import Field, ValidationError, field_serializer, field_validator, model_validator
@@ -25,6 +25,7 @@ NAME_PATTERN = r"\w[\w.-]{0,127}"
 """Of an index or a pipeline."""
 
 Decision = Literal["match", "review", "no_match"]
+ColumnMap = Mapping[str, str | tuple[str, ...]]
 Options = TypeVar("Options", bound=Model)
 
 
@@ -155,8 +156,26 @@ class FileOutput(Model):
     raw: bool = Field(False, description="In CSV and TSV, put no apostrophe before cells that look like formulas.")
 
 
-class Mapped(FileInput):
-    map: dict[str, Name] | None = Field(None, description="Input column name to reference column name.")
+class WithMap(Model):
+    spreads: ClassVar[bool] = False
+    """Whether one input may name several columns."""
+    map: dict[str, Name | Annotated[tuple[Name, ...], Field(min_length=1)]] | None = Field(
+        None,
+        description="Input column name to reference column name. Inputs that name one column are joined. "
+        "In a fuzzy lookup and its decisions, an input may name a list of columns.",
+    )
+
+    @field_validator("map")
+    @classmethod
+    def _one_column_each(cls, mapping: ColumnMap | None) -> ColumnMap | None:
+        for name, targets in (mapping or {}).items():
+            if not cls.spreads and not isinstance(targets, str) and len(targets) > 1:
+                raise ValueError(f"{name!r} names several columns, which only a fuzzy lookup allows. Name one")
+        return mapping
+
+
+class Mapped(WithMap, FileInput):
+    pass
 
 
 class Lookup(FileOutput, Mapped):
@@ -172,6 +191,8 @@ class ExactLookup(Lookup, ExactOptions):
 
 class FuzzyLookup(Lookup, FuzzyOptions):
     """The options of a fuzzy lookup."""
+
+    spreads: ClassVar[bool] = True
 
 
 class Match(FuzzyLookup, Reference):

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import msgspec
 import numpy as np
@@ -10,11 +10,13 @@ from pydantic import Field, model_validator
 
 from likewise.catalog.catalog import Catalog
 from likewise.limits.caps import Limits
-from likewise.matching.apply_decisions import find_keys, look
+from likewise.matching.apply_decisions import find_keys
 from likewise.matching.decisions import Decision, Key, Verdicts
 from likewise.matching.operations import about
-from likewise.tables.column_names import known_name, locate
-from likewise_engine.definition import ExactOptions, FuzzyOptions, Model, Name
+from likewise.matching.search import search, spread_of
+from likewise.options import ColumnMap, FuzzyLookup, WithMap
+from likewise.tables.column_names import known_name, locate, pick
+from likewise_engine.definition import ExactOptions, Model, Name
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
 from likewise_engine.runtime.arrays import Ints
@@ -43,14 +45,14 @@ class NewDecision(Model):
         return self
 
 
-class Decide(Model):
+class Decide(WithMap):
     """Decisions to remember."""
 
+    spreads: ClassVar[bool] = True
     decisions: tuple[NewDecision, ...] = Field(max_length=100_000)
     on: tuple[Name, ...] | None = Field(
         None, min_length=1, description="As in the lookups that they are for. Default: the index's `columns`."
     )
-    map: dict[str, Name] | None = Field(None, description="Input column name to reference column name.")
 
 
 def remember(catalog: Catalog, name: str, options: Decide, limits: Limits) -> dict[int, Decision]:
@@ -60,17 +62,22 @@ def remember(catalog: Catalog, name: str, options: Decide, limits: Limits) -> di
         index, now, decisions = entry.index, datetime.now(UTC).replace(microsecond=0), []
         on = tuple(dict.fromkeys(known_name(column, index.names) for column in options.on or index.definition.names))
         limits.check("compared_columns", len(on))
+        spread_of(index, options.map, on)
         reader = Verdicts(index.definition)
         for number, new in enumerate(options.decisions, 1):
             with about(f"Decision {number}"):
                 found = locate(Table.from_rows([new.row]), on, index.names, options.map, has_header=False)
-                row = {name: _exact(new.row[found[name]]) for name in on if name in found}
+                row = {name: _value(new.row, found[name]) for name in on if name in found}
                 if not reader.inputs([row])[0]:
                     raise InvalidInput(
                         f"The row is blank in {', '.join(map(repr, on))}. Give a value, or name other columns in `on`."
                     )
-                decisions.append(_decision(index, on, row, new, now))
+                decisions.append(_decision(index, on, options.map, row, new, now))
         return catalog.decisions.add(entry.record, decisions)
+
+
+def _value(row: dict[str, Any], inputs: tuple[str, ...]) -> object:
+    return _exact(row[inputs[0]]) if len(inputs) == 1 else pick(Table.from_rows([row]), {"": inputs}).values()[0]
 
 
 def _exact(value: object) -> object:
@@ -78,7 +85,9 @@ def _exact(value: object) -> object:
     return Decimal(str(value)) if isinstance(value, float) else value
 
 
-def _decision(index: Index, on: tuple[str, ...], row: dict[str, Any], new: NewDecision, now: datetime) -> Decision:
+def _decision(
+    index: Index, on: tuple[str, ...], mapping: ColumnMap | None, row: dict[str, Any], new: NewDecision, now: datetime
+) -> Decision:
     chosen, floor = None, None
     # A rejected row may have been deleted meanwhile, and may come back.
     rejected = [_key(index, value) for value in new.is_not]
@@ -92,7 +101,7 @@ def _decision(index: Index, on: tuple[str, ...], row: dict[str, Any], new: NewDe
             raise InvalidInput("The key in `is` is also in `is_not`. Keep one.")
         (chosen,) = _stored_keys(index, found)
     if new.none:
-        closest, floor = _closest(index, Table.from_rows([row]), on)
+        closest, floor = _closest(index, Table.from_rows([row]), on, mapping)
         rows = np.concatenate([rows, closest])
     rejected = [*_stored_keys(index, np.unique(rows[rows >= 0])), *rejected]
     return Decision(row, chosen, rejected, floor, new.by, now)
@@ -113,15 +122,15 @@ def _stored_keys(index: Index, rows: Ints) -> list[Key]:
     return msgspec.json.Decoder(list[Key], float_hook=Decimal).decode(keys)
 
 
-def _closest(index: Index, query: Table, on: tuple[str, ...]) -> tuple[Ints, float]:
+def _closest(index: Index, query: Table, on: tuple[str, ...], mapping: ColumnMap | None) -> tuple[Ints, float]:
     """The rows that are most like the input, and a similarity that only a later, closer row can have.
 
     Rejecting only the candidates that a person saw would bring up the next ones, and perhaps as a `match`.
     """
-    kind = FuzzyOptions if set(on) <= set(index.definition.names) else ExactOptions
+    kind = FuzzyLookup if set(on) <= set(index.definition.names) else ExactOptions
     for limit in (_FEW, _MOST_REJECTED):
-        more: dict[str, Any] = {"ignore_case": True} if kind is ExactOptions else {}
-        found = look(index, query, kind(on=on, limit=limit, **more))
+        more: dict[str, Any] = {"ignore_case": True} if kind is ExactOptions else {"map": mapping}
+        found = search(index, query, kind(on=on, limit=limit, **more))
         best = float(found.similarity.max(initial=0))
         close = found.rows[found.similarity >= best - _DRIFT]
         if len(close) < limit:

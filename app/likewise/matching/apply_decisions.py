@@ -8,11 +8,10 @@ from itertools import pairwise
 import numpy as np
 
 from likewise.matching.decisions import Key, Verdict, Verdicts
+from likewise.matching.search import search
 from likewise_engine.definition import Column, ExactOptions, FuzzyOptions
 from likewise_engine.index import Index
 from likewise_engine.lookup.compare_pairs import compare
-from likewise_engine.lookup.exact import exact_lookup
-from likewise_engine.lookup.fuzzy import fuzzy_lookup
 from likewise_engine.lookup.matches import MATCH, Explanation, Matches
 from likewise_engine.runtime.arrays import Doubles, Ints
 from likewise_engine.tables.table import Table
@@ -53,16 +52,10 @@ def find_keys(index: Index, keys: Sequence[Key]) -> Ints:
     return index.find(Table.from_rows(keys, index.definition.key))
 
 
-def look(index: Index, queries: Table, options: Options) -> Matches:
-    if isinstance(options, ExactOptions):
-        return exact_lookup(index, queries, options)
-    return fuzzy_lookup(index, queries, options)
-
-
 def _settle(index: Index, queries: Table, rows: Ints, options: Options) -> Matches:
     """Each input is a `match` with its row, which is its only candidate."""
     unfiltered = {"limit": _SEARCHED} | ({"min_similarity": 0} if isinstance(options, FuzzyOptions) else {})
-    found, size = look(index, queries, options.model_copy(update=unfiltered)), len(rows)
+    found, size = search(index, queries, options.model_copy(update=unfiltered)), len(rows)
     inputs = np.repeat(np.arange(size), np.diff(found.offsets))
     same = np.flatnonzero(found.rows == rows[inputs])
     similarity, by_column = np.empty(size), np.empty((size, len(found.columns)))
@@ -126,7 +119,7 @@ def _narrow(view: _View, query: Table, verdict: Verdict, options: Options) -> Ma
     if isinstance(options, FuzzyOptions) and verdict.floor > options.min_similarity:
         options = options.model_copy(update={"min_similarity": verdict.floor})
     with view.without(np.unique(find_keys(view.index, verdict.rejected))) as index:
-        return look(index, query, options)
+        return search(index, query, options)
 
 
 def _reordered(matches: Matches, inputs: Ints) -> Matches:

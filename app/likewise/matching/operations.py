@@ -19,6 +19,7 @@ from likewise.matching.decisions import Verdicts
 from likewise.matching.output_columns import group_header, lookup_header
 from likewise.matching.reference import building, check_compared, expected_names, key_table, stored_rows, with_keys
 from likewise.matching.results import FEW_CANDIDATES, Found, Grouped, is_light, stored_sizes
+from likewise.matching.search import search, spread_of
 from likewise.options import GENERATED_KEY, Compare, ExactLookup, FuzzyLookup, Grouping, Match
 from likewise.tables.column_names import find_name, known_name, locate, pick
 from likewise.tables.spellings import as_stored
@@ -28,8 +29,6 @@ from likewise_engine.grouping.group import Groups, group
 from likewise_engine.grouping.survivorship import clean_values
 from likewise_engine.index import Index
 from likewise_engine.lookup.compare_pairs import compare
-from likewise_engine.lookup.exact import exact_lookup
-from likewise_engine.lookup.fuzzy import fuzzy_lookup
 from likewise_engine.lookup.matches import Matches
 from likewise_engine.runtime.arrays import Doubles, Records
 from likewise_engine.runtime.parallel import Progress
@@ -51,6 +50,8 @@ def look_up(
     verdicts: Verdicts | None = None,
 ) -> Found:
     options, compared = resolve_on(index, options, limits)
+    if options.map:
+        spread_of(index, options.map, compared)
     expected = [*compared, *(options.map or ())]
     rows = upload.read_frame(expected) if flat else upload.read(expected)
     found = locate(rows, compared, index.names, options.map, upload.has_header)
@@ -92,8 +93,8 @@ def find_matches(
         if options.exhaustive:
             limits.check("exhaustive_pairs", len(queries) * len(index))
         on = tuple(column.name for column in index.definition.columns if column.match == "exact" and column.name in on)
-    search = _search if most <= FEW_CANDIDATES else _search_in_parts
-    matches = search(index, as_stored(index, queries, on), options, progress)
+    find = search if most <= FEW_CANDIDATES else _search_in_parts
+    matches = find(index, as_stored(index, queries, on), options, progress)
     if verdicts:
         matches = apply(verdicts, index, queries, options, matches)
     if len(matches.rows) > FEW_CANDIDATES:
@@ -102,14 +103,6 @@ def find_matches(
         limits.check_answer(size)
         expect_answer(size)
     return matches
-
-
-def _search(index: Index, queries: Table, options: ExactOptions | FuzzyOptions, progress: Progress | None) -> Matches:
-    if isinstance(options, FuzzyOptions):
-        return fuzzy_lookup(index, queries, options, progress)
-    if progress:
-        progress(0, 1)
-    return exact_lookup(index, queries, options)
 
 
 def _search_in_parts(
@@ -127,7 +120,7 @@ def _search_in_parts(
     for start in range(0, size, step):
         part = queries.slice(start, start + step)
         need("search", each * max(found * size // max(start, 1), found + len(part) * limit))
-        parts.append(_search(index, part, options, told))
+        parts.append(search(index, part, options, told))
         found += len(parts[-1].rows)
     need("search", 0)
     need("work", each * found, more=True)

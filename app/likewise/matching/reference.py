@@ -1,6 +1,6 @@
 """Turning input into the rows that an index stores."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow as pa
 from likewise.limits import claims
 from likewise.limits.caps import Limits
 from likewise.limits.estimates import for_build
-from likewise.options import GENERATED_KEY, Reference
+from likewise.options import GENERATED_KEY, ColumnMap, Reference
 from likewise.tables.column_names import adopt, locate
 from likewise_engine.definition import Column
 from likewise_engine.runtime.arrays import Ints
@@ -27,7 +27,7 @@ def stored_rows(
     definition: Reference,
     limits: Limits,
     stored: Sequence[str] = (),
-    mapping: Mapping[str, str] | None = None,
+    mapping: ColumnMap | None = None,
 ) -> Table:
     """The columns to store, under the index's names. `stored` are those that the index has already."""
     needed = expected_names(definition)

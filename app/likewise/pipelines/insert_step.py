@@ -30,7 +30,7 @@ from likewise.pipelines.storage import PipelineStore
 from likewise.sources.registry import Sources
 from likewise.sources.table_writer import Turn
 from likewise.state.receipts import Receipt
-from likewise.tables.column_names import fold
+from likewise.tables.column_names import fold, input_names
 from likewise.tables.frame import STRING, Frame, Series
 from likewise_engine.errors import InvalidInput, LikewiseError
 from likewise_engine.index import Index
@@ -281,7 +281,7 @@ class Insertion:
 
     def _fingerprints(self, rows: Ints) -> Ints:
         state = self._state
-        read = (step.reads.values() for step in state.plan.steps if not isinstance(step.action, Validate))
+        read = (input_names(step.reads) for step in state.plan.steps if not isinstance(step.action, Validate))
         names = sorted({state.names[name] for each in read for name in each}, key=fold)
         # What other rules for duplicates have found does not count.
         rules = [step.action.model_dump_json(exclude_unset=True) for step in self._merging]

@@ -2,18 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from likewise.catalog.entry import Entry
 from likewise.errors import NotFound
 from likewise.limits.caps import Limits
 from likewise.matching.decisions import Verdicts
 from likewise.matching.operations import about, resolve_on
+from likewise.matching.search import spread_of
 from likewise.options import GENERATED_KEY
 from likewise.pipelines.cleaning import checked_default, date_reader
 from likewise.pipelines.steps import Action, Dedupe, ExactStep, FuzzyStep, Group, Insert, Pipeline, Step, Validate
 from likewise.sources.registry import Sources
 from likewise.sources.table_writer import Target, find_target
-from likewise.tables.column_names import find_name, fold, known_name
+from likewise.tables.column_names import Inputs, as_named, find_name, fold, input_names, inputs_of, known_name
 from likewise_engine.definition import Newest
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
@@ -25,8 +27,8 @@ class Planned:
     at: int
     name: str
     action: Action
-    reads: Mapping[str, str]
-    """The input's name for each column that the step reads, by the step's own name for it."""
+    reads: Inputs
+    """The input's names for each column that the step reads, by the step's own name for it."""
 
     @property
     def label(self) -> str:
@@ -54,7 +56,7 @@ class Plan:
 
     @property
     def read(self) -> list[str]:
-        return list(dict.fromkeys(name for step in self.steps for name in step.reads.values()))
+        return list(dict.fromkeys(name for step in self.steps for name in input_names(step.reads)))
 
     @property
     def cleaned(self) -> list[str]:
@@ -110,7 +112,7 @@ def _with_columns(entry: Entry, insert: Insert) -> Entry:
     definition = entry.record.definition
     if len(entry.index) or definition.source or definition.include is not None:
         return entry
-    names = {fold(name): name for name in (*(insert.columns or ()), *insert.map.values(), *entry.index.names)}
+    names = {fold(name): name for name in (*(insert.columns or ()), *inputs_of(insert.map, str), *entry.index.names)}
     stored = list(dict.fromkeys([*entry.index.names, *names.values()]))
     return replace(entry, index=Index.build(entry.index.definition, Table.from_rows([], stored)))
 
@@ -124,7 +126,7 @@ def _surviving(steps: Sequence[Planned]) -> list[str]:
 
 
 def _refuse_changed_lookups(steps: Sequence[Planned], index: str) -> None:
-    compared = {fold(column) for lookup in _lookups_on(steps, index) for column in lookup.reads.values()}
+    compared = {fold(column) for lookup in _lookups_on(steps, index) for column in input_names(lookup.reads)}
     for name in _surviving(steps):
         if fold(name) in compared:
             raise InvalidInput(
@@ -138,8 +140,9 @@ def _plan_step(at: int, step: Step, entries: Mapping[str, Entry], limits: Limits
     if isinstance(action, ExactStep | FuzzyStep):
         index = entries[action.index].index
         lookup, compared = resolve_on(index, action, limits)
-        mapped = _mapped(action.map, index.names)
-        return Planned(at, step.name, lookup, {name: mapped.get(name, name) for name in compared})
+        spread_of(index, action.map, compared)
+        mapped = inputs_of(action.map, lambda name: known_name(name, index.names))
+        return Planned(at, step.name, lookup, {name: mapped.get(name, (name,)) for name in compared})
     if isinstance(action, Validate):
         names = [*action.columns, *(action.unique or ()), *(action.checksum or ())]
         _check_rules(action)
@@ -149,7 +152,7 @@ def _plan_step(at: int, step: Step, entries: Mapping[str, Entry], limits: Limits
         limits.check("compared_columns", len(action.columns))
         dates = [rule.newest for rule in action.survive.values() if isinstance(rule, Newest)]
         names = [*action.names, *action.survive, *dates]
-    return Planned(at, step.name, action, {name: name for name in names})
+    return Planned(at, step.name, action, as_named(names))
 
 
 def _check_rules(action: Validate) -> None:
@@ -158,14 +161,6 @@ def _check_rules(action: Validate) -> None:
     for name, rules in action.columns.items():
         if rules.default is not None and "type" in checked_default(rules, date_reader()).failures:
             raise InvalidInput(f"The default of {name!r} is no {rules.kind}. Correct it.")
-
-
-def _mapped(mapping: Mapping[str, str], known: Sequence[str] | None) -> dict[str, str]:
-    """The input's name for each target of `map`."""
-    mapped = {name if known is None else known_name(name, known): column for column, name in mapping.items()}
-    if len(mapped) < len(mapping):
-        raise InvalidInput("`map` sends two columns to one. Keep one.")
-    return mapped
 
 
 def _plan_insert(at: int, action: Insert, entry: Entry, target: Target | None, lookups: Sequence[Planned]) -> Planned:
@@ -180,7 +175,7 @@ def _plan_insert(at: int, action: Insert, entry: Entry, target: Target | None, l
             return known_name(name, list(target.columns))
         return name if definition.include is None else known_name(name, definition.named)
 
-    mapped = _mapped({column: spelt(name) for column, name in action.map.items()}, None)
+    mapped = inputs_of(action.map, spelt)
     defaults = {spelt(name): value for name, value in action.defaults.items()}
     looked_up = {name: column for lookup in lookups for name, column in lookup.reads.items()}
     if action.columns is None:
@@ -192,7 +187,14 @@ def _plan_insert(at: int, action: Insert, entry: Entry, target: Target | None, l
     names += [*mapped, *(() if generated else (name for name in definition.key_names if name not in defaults))]
     if not target and definition.generates_keys and GENERATED_KEY in (*names, *defaults):
         raise InvalidInput(f"{GENERATED_KEY!r} is generated. Leave it out.")
-    reads = {name: mapped.get(name) or looked_up.get(name, name) for name in names}
+    reads = {name: mapped.get(name) or looked_up.get(name, (name,)) for name in names}
+    for lookup in (each.action for each in lookups if isinstance(each.action, FuzzyStep)):
+        for name in chain.from_iterable(spread_of(index, lookup.map, index.plan.names)):
+            if name in reads and name in looked_up and name not in mapped:
+                raise InvalidInput(
+                    f"It cannot split {looked_up[name][0]!r}, which a lookup compares with {name!r} and other columns. "
+                    "Say with `columns` and `map` what to insert."
+                )
     planned = Planned(at, "insert", action.model_copy(update={"defaults": defaults}), reads)
     if not any(shared_columns(lookup, planned, index) for lookup in lookups):
         raise InvalidInput(
@@ -204,7 +206,9 @@ def _plan_insert(at: int, action: Insert, entry: Entry, target: Target | None, l
 
 def shared_columns(lookup: Planned, insert: Planned, index: Index) -> list[str]:
     """The columns by which a lookup finds an inserted row again; none if it cannot."""
-    shared = [name for name, column in lookup.reads.items() if fold(insert.reads.get(name, "")) == fold(column)]
+    shared = [
+        name for name, own in lookup.reads.items() if [*map(fold, insert.reads.get(name, ()))] == [*map(fold, own)]
+    ]
     if isinstance(lookup.action, ExactStep):
         return shared if len(shared) == len(lookup.reads) else []
     exact = {column.name for column in index.definition.columns if column.match == "exact"}

@@ -9,6 +9,7 @@ from likewise.pipelines.cleaning import Checked, as_hexadecimal, check, checksum
 from likewise.pipelines.plan import Planned
 from likewise.pipelines.run_state import MATCH, REVIEW, Consulted, Reason, Resolved
 from likewise.pipelines.steps import Dedupe, ExactStep, FuzzyStep, Group, Validate
+from likewise.tables.column_names import as_named
 from likewise.tables.frame import Frame
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
@@ -26,7 +27,7 @@ def validate(state: Resolved, step: Planned, action: Validate, progress: Progres
     names = list(action.columns)
 
     def check_some(start: int, stop: int) -> list[Checked]:
-        columns = state.read({name: name for name in names[start:stop]}, rows)
+        columns = state.read(as_named(names[start:stop]), rows)
         return [
             check(each, action.columns[name], read_date)
             for name, each in zip(columns.names, columns.columns, strict=True)
@@ -40,11 +41,11 @@ def validate(state: Resolved, step: Planned, action: Validate, progress: Progres
         for rule, failing in checked.failures.items():
             state.refuse(rows[failing], Reason(name, rule, action.columns[name].severity), step)
     if action.unique:
-        repeats = first_equal(state.read({name: name for name in action.unique}, rows).columns) != np.arange(len(rows))
+        repeats = first_equal(state.read(as_named(action.unique), rows).columns) != np.arange(len(rows))
         state.refuse(rows[repeats], Reason(", ".join(action.unique), "unique", "error"), step)
     if action.checksum:
         columns = [
-            clean[name].clean if name in clean else trimmed(state.read({name: name}, rows).columns[0])
+            clean[name].clean if name in clean else trimmed(state.read(as_named([name]), rows).columns[0])
             for name in action.checksum
         ]
         state.checksums = state.spread(as_hexadecimal(checksums(columns)), rows)

@@ -1,6 +1,5 @@
 """What has become of each row of a run. Every array has one element for each input row."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, get_args
 
@@ -10,8 +9,8 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from likewise.pipelines.plan import Plan, Planned
 from likewise.pipelines.steps import Outcome, Severity
-from likewise.tables.column_names import find_name, fold, locate
-from likewise.tables.frame import Frame, Series
+from likewise.tables.column_names import Inputs, find_name, fold, input_names, locate
+from likewise.tables.frame import Frame, Series, merged
 from likewise_engine.index import Index
 from likewise_engine.lookup.matches import Matches
 from likewise_engine.runtime.arrays import Flags, Ints
@@ -69,10 +68,12 @@ class Resolved:
     def pending(self) -> Ints:
         return np.flatnonzero(self.steps == NOWHERE)
 
-    def read(self, reads: Mapping[str, str], rows: Ints) -> Frame:
+    def read(self, reads: Inputs, rows: Ints) -> Frame:
         """Columns as far as they are cleaned, under a step's names."""
-        current = [self.clean.get(name) or self.given[name] for name in map(self.names.__getitem__, reads.values())]
-        return Frame(tuple(reads), current, len(self.rows)).take(rows)
+        names = input_names(reads)
+        current = [self.clean.get(name) or self.given[name] for name in map(self.names.__getitem__, names)]
+        given = Frame(tuple(names), current, len(self.rows)).take(rows)
+        return Frame(tuple(reads), [merged(given.select(own).columns) for own in reads.values()], len(rows))
 
     def spread(self, values: Series, rows: Ints, others: Series | None = None) -> Series:
         """A whole column with these values in these rows."""

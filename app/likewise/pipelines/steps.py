@@ -2,13 +2,13 @@
 
 from datetime import date, datetime
 from decimal import Decimal
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
-from likewise.options import FileInput, FileOutput
+from likewise.options import FileInput, FileOutput, WithMap
 from likewise_engine.definition import Comparison, ExactOptions, FuzzyOptions, Model, Name, Share, Survival
 
 Outcome = Literal["match", "review", "new", "duplicate", "inserted", "invalid"]
@@ -92,9 +92,8 @@ class Validate(Model):
     columns: dict[Name, Rules] = Field(default={}, description="The rules for each column.")
 
 
-class _OnIndex(Model):
+class _OnIndex(WithMap):
     index: Name
-    map: dict[str, Name] = Field(default={}, description="Input column name to reference column name.")
 
 
 class _LookupStep(_OnIndex):
@@ -110,6 +109,8 @@ class ExactStep(_LookupStep, ExactOptions):
 
 class FuzzyStep(_LookupStep, FuzzyOptions):
     """A fuzzy lookup."""
+
+    spreads: ClassVar[bool] = True
 
 
 class Dedupe(Model):

@@ -1,14 +1,17 @@
 """Which input column is which reference column. A misspelt name must never pass for a blank column."""
 
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 
-from likewise.options import GENERATED_KEY
-from likewise.tables.frame import Frame
+from likewise.options import GENERATED_KEY, ColumnMap
+from likewise.tables.frame import Frame, merged
 from likewise_engine.errors import InvalidInput, UnknownColumn
 from likewise_engine.tables.table import NULL, Table
 
 Rows = Table | Frame
+Inputs = Mapping[str, tuple[str, ...]]
+"""For each reference column, the input columns whose values are joined to make it. Mostly that is one."""
 
 
 def fold(name: str) -> str:
@@ -34,17 +37,16 @@ def known_name(name: str, known: Sequence[str]) -> str:
 
 
 def locate(
-    table: Rows, needed: Sequence[str], known: Sequence[str], mapping: Mapping[str, str] | None, has_header: bool
-) -> dict[str, str]:
-    """The input's name for each known column that it has. `needed` are those that the work reads."""
+    table: Rows, needed: Sequence[str], known: Sequence[str], mapping: ColumnMap | None, has_header: bool
+) -> Inputs:
+    """The input's names for each known column that it has. `needed` are those that the work reads."""
     if not mapping and all(name in known for name in table.names):
-        found = {name: name for name in table.names}
-        mapped: dict[str, str] = {}
+        found = as_named(table.names)
     else:
         mapped = _mapped(table, known, mapping or {}, has_header)
         found = _by_name(table, needed, known, mapped, has_header)
     missing = [name for name in needed if name not in found]
-    if missing and (has_header or len(set(found.values())) < len(table.names)):
+    if missing and (has_header or len(input_names(found)) < len(table.names)):
         lack = "The header lacks" if has_header else "No row has"
         advice = "" if has_header else ", or send it as null"
         raise InvalidInput(
@@ -54,26 +56,47 @@ def locate(
     return found
 
 
-def _mapped(table: Rows, known: Sequence[str], mapping: Mapping[str, str], has_header: bool) -> dict[str, str]:
-    """Each target of `map`, with the input column that feeds it; the empty name where JSON rows leave that out."""
-    mapped: dict[str, str] = {}
-    for source, target in mapping.items():
-        name, column = known_name(target, known), find_name(source, table.names)
-        if name in mapped:
-            raise InvalidInput(f"`map` sends two columns to {name!r}. Keep one.")
+def as_named(names: Sequence[str]) -> Inputs:
+    return {name: (name,) for name in names}
+
+
+def input_names(found: Inputs) -> list[str]:
+    return list(dict.fromkeys(chain.from_iterable(found.values())))
+
+
+def inputs_of(mapping: ColumnMap | None, spelt: Callable[[str], str]) -> Inputs:
+    """`map` turned round. Columns that share an input share all of theirs."""
+    targets = {
+        column: list(dict.fromkeys(map(spelt, [names] if isinstance(names, str) else names)))
+        for column, names in (mapping or {}).items()
+    }
+    inputs: dict[str, tuple[str, ...]] = {}
+    for column, names in targets.items():
+        inputs |= {name: (*inputs.get(name, ()), column) for name in names}
+    for column, names in targets.items():
+        if any(inputs[name] != inputs[names[0]] for name in names):
+            raise InvalidInput(
+                f"`map` sends {column!r} to {_listed(names)}, and another input to only some of them. "
+                "Send both to the same columns."
+            )
+    return inputs
+
+
+def _mapped(table: Rows, known: Sequence[str], mapping: ColumnMap, has_header: bool) -> Inputs:
+    """Each target of `map`, with the input columns that feed it, but for those that JSON rows leave out."""
+    inputs = inputs_of(mapping, lambda name: known_name(name, known))
+    columns = {source: find_name(source, table.names) for source in mapping}
+    for source, column in columns.items():
         if column is None and has_header:
             raise UnknownColumn(source, table.names, "`map` cannot be applied: the input")
-        mapped[name] = column or ""
-    return mapped
+    return {name: tuple(filter(None, map(columns.get, sources))) for name, sources in inputs.items()}
 
 
-def _by_name(
-    table: Rows, needed: Sequence[str], known: Sequence[str], mapped: Mapping[str, str], has_header: bool
-) -> dict[str, str]:
-    found = {name: column for name, column in mapped.items() if column}
-    taken, exact = set(found.values()), set(known)
+def _by_name(table: Rows, needed: Sequence[str], known: Sequence[str], mapped: Inputs, has_header: bool) -> Inputs:
+    found = {name: columns for name, columns in mapped.items() if columns}
+    taken, exact = set(input_names(found)), set(known)
     free = [column for column in table.names if column not in taken]
-    found |= {column: column for column in free if column in exact and column not in mapped}
+    found |= as_named([column for column in free if column in exact and column not in mapped])
     spellings: dict[str, list[str]] = {}
     for column in free:
         if column not in exact:
@@ -84,7 +107,7 @@ def _by_name(
             continue
         alike = spellings.pop(fold(name), [])
         if name not in found and len(alike) == 1:
-            found[name] = alike[0]
+            found[name] = (alike[0],)
         elif alike and name in needed and (name not in found or (not has_header and _fills_gaps(table, name, alike))):
             rivals = _listed([name, *alike] if name in found else alike)
             raise InvalidInput(f"The columns {rivals} could each be {name!r}. Spell it in one way.")
@@ -97,23 +120,29 @@ def _fills_gaps(table: Rows, name: str, others: Sequence[str]) -> bool:
     return bool((~filled[:, 0] & filled[:, 1:].any(axis=1)).any())
 
 
-def pick(table: Rows, found: Mapping[str, str]) -> Table:
+def pick(table: Rows, found: Inputs) -> Table:
     """A table in which the located columns have the reference's names. It may have other columns too."""
+    columns = list(chain.from_iterable(found.values()))
+    if len(columns) > len(found):
+        rows = table if isinstance(table, Frame) else Frame.from_table(table.select(columns))
+        return Frame.of({name: merged(rows.select(own).columns) for name, own in found.items()}, len(rows)).to_table()
     if isinstance(table, Frame):
-        return table.select(list(found.values())).to_table().renamed(list(found))
-    if all(name == column for name, column in found.items()) and len(found) == len(table.names):
+        return table.select(columns).to_table().renamed(list(found))
+    if columns == list(found) and len(found) == len(table.names):
         return table
-    return table.select(list(found.values())).renamed(list(found))
+    return table.select(columns).renamed(list(found))
 
 
-def adopt(table: Table, found: Mapping[str, str]) -> Table:
+def adopt(table: Table, found: Inputs) -> Table:
     """The whole table, with the reference's names for the located columns."""
-    new = {column: name for name, column in found.items()}
-    names = [new.get(column, column) for column in table.names]
+    new = {column: name for name, columns in found.items() for column in columns}
     for column in table.names:
         if column in found and column not in new:
             raise InvalidInput(f"`map` would overwrite the input's own column {column!r}. Remove one of the two.")
-    return table.renamed(names)
+    names = [new.get(column, column) for column in table.names]
+    if len(new) <= len(found):
+        return table.renamed(names)
+    return pick(table, {name: found.get(name, (name,)) for name in names})
 
 
 def _listed(names: Sequence[str], most: int = 70) -> str:

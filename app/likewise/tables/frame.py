@@ -139,6 +139,16 @@ def joined(*parts: pa.Array | str, separator: str = "") -> pa.Array:
     return pc.binary_join_element_wise(*texts, null_handling="replace")
 
 
+def merged(columns: Sequence[Series]) -> Series:
+    """Several columns as one: their values with a space between, and without the blank ones."""
+    if len(columns) == 1:
+        return columns[0]
+    text = columns[0].text
+    for column in columns[1:]:
+        text = pc.utf8_trim_whitespace(joined(*map(pc.utf8_trim_whitespace, (text, column.text)), separator=" "))
+    return Series.of(pc.if_else(pc.equal(text, ""), None, text))
+
+
 def changed(text: pa.Array, where: pa.Array, change: Callable[[str], str]) -> pa.Array:
     """Apply a Python function to the cells that need it, once for each distinct value."""
     where = where.fill_null(False)

@@ -1,0 +1,43 @@
+"""The one call of the engine's lookups."""
+
+from collections.abc import Sequence
+
+from likewise.options import ColumnMap, WithMap
+from likewise.tables.column_names import inputs_of, known_name
+from likewise_engine.definition import ExactOptions, FuzzyOptions
+from likewise_engine.errors import InvalidInput
+from likewise_engine.index import Index
+from likewise_engine.lookup.exact import exact_lookup
+from likewise_engine.lookup.fuzzy import fuzzy_lookup
+from likewise_engine.lookup.matches import Matches
+from likewise_engine.runtime.parallel import Progress
+from likewise_engine.tables.table import Table
+
+
+def search(
+    index: Index, queries: Table, options: ExactOptions | FuzzyOptions, progress: Progress | None = None
+) -> Matches:
+    if isinstance(options, FuzzyOptions):
+        mapping = options.map if isinstance(options, WithMap) else None
+        spread = spread_of(index, mapping, options.on or index.plan.names) if mapping else ()
+        return fuzzy_lookup(index, queries, options, progress, spread)
+    if progress:
+        progress(0, 1)
+    return exact_lookup(index, queries, options)
+
+
+def spread_of(index: Index, mapping: ColumnMap | None, on: Sequence[str]) -> tuple[tuple[str, ...], ...]:
+    """The compared columns that share one input, in the order in which `map` lists them."""
+    shared: dict[tuple[str, ...], list[str]] = {}
+    for name, inputs in inputs_of(mapping, lambda name: known_name(name, index.names)).items():
+        shared.setdefault(inputs, []).append(name)
+    fuzzy = {column.name for column in index.definition.columns if column.match == "fuzzy"}
+    exact = {*on, *index.plan.names} - fuzzy
+    for inputs, names in shared.items():
+        if len(names) > 1 and (unfit := [name for name in names if name in exact]):
+            raise InvalidInput(
+                f"`map` sends {inputs[0]!r} to several columns, and {unfit[0]!r} is compared exactly. "
+                "Give that column an input of its own, or make it fuzzy."
+            )
+    compared = (tuple(name for name in names if name in on) for names in shared.values())
+    return tuple(names for names in compared if len(names) > 1)
