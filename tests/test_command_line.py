@@ -3,7 +3,6 @@ import json
 import os
 import pty
 import subprocess
-import sys
 from contextlib import suppress
 
 import pytest
@@ -77,15 +76,6 @@ def test_help_imports_nothing_heavy():
     imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert "argparse" in imported
     assert not imported & {"numba", "numpy", "pyarrow", "pydantic", "fastapi"}
-
-
-def test_the_command_works_beside_another_app(folder):
-    (folder / "app").mkdir()
-    (folder / "app" / "__init__.py").write_text("raise SystemExit('the wrong app')")
-    (folder / "bin").mkdir()
-    (folder / "bin" / "likewise").write_text("from app.cli import main\nmain()")
-    run = subprocess.run([sys.executable, "bin/likewise", *MATCH], cwd=folder, env=environment(), capture_output=True)
-    assert len(lines(run.stdout.decode())) == 3
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,12 @@ import sys
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from filelock import FileLock
 from pyspark import SparkContext, SparkFiles, TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql.functions import monotonically_increasing_id
@@ -22,25 +21,20 @@ from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import StructType
 
 from likewise.answers.flat import lookup_parts
-from likewise.formats.types import from_typed
+from likewise.library.columns import Columns, positions
+from likewise.library.progress import compile_kernels
 from likewise.limits.caps import Limits
+from likewise.matching import operations
 from likewise.matching.decisions import Decision, Verdicts
-from likewise.matching.operations import about, find_matches, resolve_on
-from likewise.matching.output_columns import lookup_header
-from likewise.matching.results import Found
 from likewise.matching.saved_index import read_saved
 from likewise.options import ExactLookup, FileInput, FuzzyLookup, parse_options
-from likewise.tables.column_names import locate
-from likewise.tables.frame import STRING, Frame, whole
+from likewise.tables.frame import STRING, whole
 from likewise_engine import index_file
 from likewise_engine.errors import InvalidInput, UnusableIndexFile
 from likewise_engine.index import Index
 from likewise_engine.model.network import load_weights, save_weights
 from likewise_engine.runtime.arrays import Ints
-from likewise_engine.runtime.jit import cache_directory
 from likewise_engine.runtime.parallel import use_cores
-from likewise_engine.tables.table import Table
-from likewise_engine.warm_up import is_compiled, warm_up
 
 _LIMITS = Limits(exhaustive_pairs=sys.maxsize)
 """Those of a job. Each holds for one of Spark's Arrow batches."""
@@ -59,19 +53,17 @@ def look_up(rows: DataFrame, saved: str | os.PathLike[str], *, exact: bool = Fal
         raise InvalidInput(f"The option {unfit[0]!r} does not apply to a DataFrame. Leave it out.")
     parsed = parse_options(ExactLookup, values=options) if exact else parse_options(FuzzyLookup, values=options)
     index, shipped = _ship(rows.sparkSession.sparkContext, Path(saved))
-    parsed, compared = resolve_on(index, parsed, _LIMITS)
-    given = rows.columns
-    found = locate(Table.from_rows([], list(dict.fromkeys(given))), compared, index.names, parsed.map, True)
-    if repeated := [found[name] for name in compared if given.count(found[name]) > 1]:
-        raise InvalidInput(f"The column {repeated[0]!r} appears twice. Drop or rename one.")
-    header = lookup_header(given, compared, index.names, parsed)
-    task = _Task(shipped, parsed, {name: given.index(found[name]) for name in compared})
+    task = _Task(shipped, parsed, rows.columns)
+    # Looking up no rows checks the names, and gives the added columns.
+    nothing = pa.record_batch([pa.nulls(0)] * len(task.names), task.names)
+    ((_, added),) = task.added(index, None, nothing)
+    header = [*task.names, *added.column_names]
 
     # Spark would read a dot in a name as a path, so the columns go by their positions until the end.
-    numbered = rows.toDF(*_positions(len(given))).withColumn(f"c{len(given)}", monotonically_increasing_id() + 1)
-    ((_, added),) = task.added(index, None, Table.from_rows([], compared))
+    names, given = _positions(len(header)), len(task.names)
+    numbered = rows.toDF(*names[:given]).withColumn(names[given], monotonically_increasing_id() + 1)
     schema = StructType(list(numbered.schema))
-    for name, column in zip(_positions(len(header))[len(schema) :], added, strict=True):
+    for name, column in zip(names[given + 1 :], added.columns[1:], strict=True):
         schema.add(name, from_arrow_type(column.type))
     return numbered.mapInArrow(task.run, schema).toDF(*header)
 
@@ -99,7 +91,7 @@ def _ship(context: SparkContext, saved: Path) -> tuple[Index, _Shipped]:
 
 @lru_cache(16)
 def _ship_once(context: SparkContext, saved: Path, *version: int) -> tuple[Index, _Shipped]:
-    _compile()
+    compile_kernels()
     index, decisions = read_saved(saved)
     # An executor that joins later still fetches the files from here.
     folder = Path(tempfile.mkdtemp(prefix="likewise-spark-"))
@@ -116,18 +108,11 @@ def _ship_once(context: SparkContext, saved: Path, *version: int) -> tuple[Index
     return index_file.load(folder / shipped.index)[0], shipped
 
 
-def _compile() -> None:
-    """Of a machine's processes, one compiles the kernels and the others wait for it."""
-    with FileLock(cache_directory() / "compiling.lock"):
-        if not is_compiled():
-            warm_up()
-
-
 @lru_cache(8)
 def _load(shipped: _Shipped) -> tuple[Index, Verdicts | None]:
     """Spark keeps a Python worker for task after task, and the worker keeps this."""
     try:
-        _compile()
+        compile_kernels()
         weights = load_weights("lookup", Path(SparkFiles.get(shipped.weights))) if shipped.weights else None
         index, _ = index_file.load(Path(SparkFiles.get(shipped.index)), weights)
     except UnusableIndexFile as error:
@@ -146,34 +131,24 @@ def _load(shipped: _Shipped) -> tuple[Index, Verdicts | None]:
 class _Task:
     shipped: _Shipped
     options: ExactLookup | FuzzyLookup
-    compared: dict[str, int]
-    """Where in the input each compared column is."""
+    names: list[str]
 
     def run(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        """A batch has the input's columns and then `_Row`. Those that are not compared are never read."""
+        """A batch has the input's columns and then `_Row`."""
         context = TaskContext.get()
         use_cores(context.cpus() if context else 1)
         index, verdicts = _load(self.shipped)
         for batch in filter(len, batches):
-            with about(f"In the batch from _Row {batch.columns[-1][0].as_py()} on"):
-                for rows, added in self.added(index, verdicts, self._queries(batch)):
-                    columns = [*batch.take(rows).columns, *added]
+            with operations.about(f"In the batch from _Row {batch.columns[-1][0].as_py()} on"):
+                for rows, added in self.added(index, verdicts, batch):
+                    columns = [*batch.take(rows).columns, *map(whole, added.columns[1:])]
                     yield pa.record_batch(columns, _positions(len(columns)))
 
-    def _queries(self, batch: pa.RecordBatch) -> Table:
-        columns = {}
-        for name, at in self.compared.items():
-            try:
-                # Spark lets any bytes be a string, and kernels trust that text is UTF-8.
-                batch.column(at).validate(full=True)
-            except pa.ArrowInvalid:
-                raise InvalidInput(f"The column {name!r} has text that is not UTF-8. Decode it first.") from None
-            columns[name] = from_typed(pa.chunked_array([batch.column(at)]), _LIMITS)
-        return Frame.of(columns, len(batch)).to_table()
-
-    def added(self, index: Index, verdicts: Verdicts | None, queries: Table) -> Iterator[tuple[Ints, list[pa.Array]]]:
-        """In parts: each line's input row, and the added columns after `_Row`."""
-        matches = find_matches(index, verdicts, queries, self.options, _LIMITS)
-        for part in lookup_parts(Found(Frame.of({}, len(queries)), index, matches), self.options, typed=True):
-            numbers, *added = (whole(column.text if column.typed is None else column.typed) for column in part.columns)
-            yield numbers.to_numpy() - 1, [each.cast(_SPARK_TYPES.get(each.type, each.type)) for each in added]
+    def added(self, index: Index, verdicts: Verdicts | None, batch: pa.RecordBatch) -> Iterator[tuple[Ints, pa.Table]]:
+        """In parts: each line's input row, and the added columns."""
+        upload = Columns(self.names, len(batch), lambda at: pa.chunked_array([batch.column(at)]), _LIMITS)
+        found = operations.look_up(index, upload, self.options, _LIMITS, True, None, verdicts)
+        for part in lookup_parts(replace(found, rows=positions(len(batch))), self.options, typed=True):
+            lines = part.to_arrow()
+            fields = [field.with_type(_SPARK_TYPES.get(field.type, field.type)) for field in lines.schema]
+            yield lines.column(0).to_numpy(), lines.cast(pa.schema(fields)).remove_column(0)

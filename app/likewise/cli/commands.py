@@ -1,14 +1,10 @@
 """`likewise match`, `group`, `evaluate` and `run`: the service's operations on local files."""
 
 import gc
-import os
-import shutil
 import sys
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import BinaryIO
 
 import msgspec
 import numpy as np
@@ -19,6 +15,8 @@ from likewise.formats import media
 from likewise.formats.compression import compress_pieces
 from likewise.formats.files import open_file
 from likewise.formats.upload import Upload
+from likewise.library.paths import read_whole, whole_file
+from likewise.library.progress import compile_kernels, progress_line
 from likewise.limits.caps import Limits
 from likewise.matching.evaluation import measure_quality, report
 from likewise.matching.operations import about, group_rows, index_reference, look_up
@@ -26,7 +24,6 @@ from likewise.options import Evaluation, FileInput, FileOutput, Grouping, Match,
 from likewise_engine.errors import InvalidInput
 from likewise_engine.lookup.matches import DECISIONS
 from likewise_engine.runtime.parallel import Progress
-from likewise_engine.warm_up import is_compiled, warm_up
 
 Texts = Sequence[tuple[str, str]]
 
@@ -108,22 +105,12 @@ def _label(path: Path) -> str:
 def _compile() -> None:
     gc.freeze()
     gc.enable()
-    if not is_compiled():
-        print("Compiling the matching kernels. This happens once, and takes a minute or two.", file=sys.stderr)
-        warm_up()
+    compile_kernels()
 
 
 def _open(path: Path, options: FileInput, limits: Limits) -> Upload:
     with about(_label(path)):
-        try:
-            with sys.stdin.buffer if path == _STANDARD else path.open("rb") as file:
-                limits.check("file_bytes", os.fstat(file.fileno()).st_size)
-                data = bytearray()
-                while piece := file.read(1 << 24):
-                    limits.check("file_bytes", len(data) + len(piece))
-                    data += piece
-        except (OSError, ValueError) as error:
-            raise InvalidInput(f"It cannot be read: {getattr(error, 'strerror', 'it is used twice')}.") from None
+        data = read_whole(sys.stdin.buffer if path == _STANDARD else path, limits)
     return open_file(data, media.format_of(path.name), options, limits)
 
 
@@ -145,7 +132,7 @@ def _writing(output: Path | None, inputs: Sequence[Path]) -> Iterator[Callable[[
         raise InvalidInput(f"The output {output} is also an input. Give it another name.")
     gzipped = output is not None and output.suffix.lower() == ".gz"
     try:
-        with _whole_file(output) as file:
+        with whole_file(output) if output else nullcontext(sys.stdout.buffer) as file:
             yield lambda pieces: file.writelines(compress_pieces(pieces) if gzipped else pieces)
             file.flush()
     except BrokenPipeError:
@@ -154,47 +141,5 @@ def _writing(output: Path | None, inputs: Sequence[Path]) -> Iterator[Callable[[
         raise InvalidInput(f"{output or 'Standard output'} cannot be written: {error.strerror}.") from None
 
 
-@contextmanager
-def _whole_file(output: Path | None) -> Iterator[BinaryIO]:
-    """A file appears by a rename, whole or not at all. A pipe or a device is written as it is."""
-    if output is None:
-        yield sys.stdout.buffer
-    elif output.exists() and not output.is_file():
-        with output.open("wb") as file:
-            yield file
-    else:
-        target = output.resolve()
-        partial = target.with_name(f".likewise-{os.urandom(6).hex()}.partial")
-        try:
-            with partial.open("xb") as file:
-                if target.exists():
-                    shutil.copymode(target, partial)
-                yield file
-                os.fsync(file.fileno())
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
-
-
-@contextmanager
-def _progress(activity: str) -> Iterator[Progress | None]:
-    """One line on a terminal, which is rewritten in place and then cleared."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    shown = 0.0
-
-    def show(text: str) -> None:
-        print(f"\r{text:<40}\r", end="", file=sys.stderr, flush=True)
-
-    def report(done: int, total: int) -> None:
-        nonlocal shown
-        if total and time.monotonic() - shown > 0.1:
-            shown = time.monotonic()
-            show(f"{activity} {'#' * (20 * done // total):.<20} {done / total:4.0%}")
-
-    show(activity)
-    try:
-        yield report
-    finally:
-        show("")
+def _progress(activity: str) -> AbstractContextManager[Progress | None]:
+    return progress_line(activity) if sys.stderr.isatty() else nullcontext()

@@ -190,7 +190,7 @@ class _Sink(io.RawIOBase):
 
 
 def write_typed(parts: Iterable[Frame], form: str) -> Iterator[bytes]:
-    tables = _gathered(map(_as_arrow, parts))
+    tables = _gathered(map(Frame.to_arrow, parts))
     first, sink = next(tables), _Sink()
     writers = {
         media.PARQUET: pq.ParquetWriter,
@@ -202,12 +202,6 @@ def write_typed(parts: Iterable[Frame], form: str) -> Iterator[bytes]:
             writer.write_table(table)
             yield sink.drain()
     yield sink.drain()
-
-
-def _as_arrow(part: Frame) -> pa.Table:
-    return pa.table(
-        [column.text if column.typed is None else column.typed for column in part.columns], list(part.names)
-    )
 
 
 def _gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

@@ -84,6 +84,9 @@ class Frame:
             return Table.from_rows([{}] * self.size)
         return Table.from_arrow(pa.table([column.text for column in self.columns], names=list(self.names)), self.kinds)
 
+    def to_arrow(self) -> pa.Table:
+        return pa.table([each.text if each.typed is None else each.typed for each in self.columns], list(self.names))
+
     def select(self, names: Sequence[str]) -> "Frame":
         by_name = dict(zip(self.names, self.columns, strict=True))
         return Frame(tuple(names), [by_name[name] for name in names], self.size)
