@@ -140,7 +140,7 @@ def test_0_2_0_opens_whole_and_goes_on(tmp_path, request, kind):
 
 
 def test_the_export_of_0_2_0_opens_whole():
-    index, decisions = read_saved(STORED / "members-0.2.0.likewise")
+    index, _, decisions = read_saved(STORED / "members-0.2.0.likewise")
     assert (index.definition.key, index.definition.names) == (("_key",), ("name", "city"))
     rows = index.rows().select(["_key", "name", "email"]).to_arrow().to_pylist()
     assert sorted((int(row["_key"]), row["name"], row["email"]) for row in rows) == [

@@ -29,7 +29,7 @@ def test_an_export_with_its_own_weights_opens():
     with zipfile.ZipFile(OWN_WEIGHTS) as archive:
         fits = np.load(archive.open("weights.npy")).dtype == WEIGHTS
     with warnings.catch_warnings(record=True, action="always") as warned:
-        index, _ = read_saved(OWN_WEIGHTS)
+        index, *_ = read_saved(OWN_WEIGHTS)
     assert (len(index), is_sure(index), len(warned)) == ((3, False, 0) if fits else (3, True, 1))
 
 
@@ -40,7 +40,7 @@ def test_weights_for_another_network_give_way_to_the_shipped_ones(tmp_path):
         for name in old.namelist():
             new.writestr(name, other.getvalue() if name == "weights.npy" else old.read(name))
     with pytest.warns(UserWarning, match="do not fit this version's network, so the shipped ones are used"):
-        index, _ = read_saved(tmp_path / "saved")
+        index, *_ = read_saved(tmp_path / "saved")
     assert (len(index), is_sure(index)) == (3, True)
 
 

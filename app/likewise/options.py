@@ -195,6 +195,10 @@ class FuzzyLookup(Lookup, FuzzyOptions):
     spreads: ClassVar[bool] = True
 
 
+class ReferenceFile(FileInput, Reference):
+    """A definition, and how its rows are read."""
+
+
 class Match(FuzzyLookup, Reference):
     """An index's definition and a fuzzy lookup's options at once."""
 

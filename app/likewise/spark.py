@@ -26,7 +26,7 @@ from likewise.library.progress import compile_kernels
 from likewise.limits.caps import Limits
 from likewise.matching import operations
 from likewise.matching.decisions import Decision, Verdicts
-from likewise.matching.saved_index import read_saved
+from likewise.matching.saved_index import read_saved, verdicts_of
 from likewise.options import ExactLookup, FileInput, FuzzyLookup, parse_options
 from likewise.tables.frame import STRING, whole
 from likewise_engine import index_file
@@ -92,7 +92,7 @@ def _ship(context: SparkContext, saved: Path) -> tuple[Index, _Shipped]:
 @lru_cache(16)
 def _ship_once(context: SparkContext, saved: Path, *version: int) -> tuple[Index, _Shipped]:
     compile_kernels()
-    index, decisions = read_saved(saved)
+    index, _, decisions = read_saved(saved)
     # An executor that joins later still fetches the files from here.
     folder = Path(tempfile.mkdtemp(prefix="likewise-spark-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
@@ -120,11 +120,7 @@ def _load(shipped: _Shipped) -> tuple[Index, Verdicts | None]:
             f"{error} The executors need the same versions of Python, Likewise and its libraries as the driver."
         ) from None
     decisions: list[Decision] = pickle.loads(Path(SparkFiles.get(shipped.decisions)).read_bytes())
-    if not decisions:
-        return index, None
-    verdicts = Verdicts(index.definition)
-    verdicts.add(dict(enumerate(decisions)))
-    return index, verdicts
+    return index, verdicts_of(index, decisions)
 
 
 @dataclass(frozen=True)

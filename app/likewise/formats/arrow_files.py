@@ -76,7 +76,7 @@ class ParquetFile(_TypedFile):
             )
             # A dictionary cannot span row groups inside a nested column.
             batches = (batch for group in range(about.num_row_groups) for batch in file.iter_batches(1 << 20, [group]))
-            table, types = self._counted(schema, batches), [_without_views(field.type) for field in schema]
+            table, types = self._counted(schema, batches), [without_views(field.type) for field in schema]
             for name in (column.path for column in columns if column.physical_type == "INT96"):
                 if name in schema.names:
                     at = schema.names.index(name)
@@ -102,7 +102,7 @@ class ArrowFile(_TypedFile):
             self._admit(measure_messages(data, is_file))
             batches = map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
             table = self._counted(reader.schema, batches)
-            return _frame(table, [_without_views(field.type) for field in table.schema], self.limits)
+            return _frame(table, [without_views(field.type) for field in table.schema], self.limits)
 
 
 @contextmanager
@@ -114,14 +114,14 @@ def _readable(name: str) -> Iterator[None]:
         raise InvalidInput(f"This is not a whole {name} file that can be read: {cause}. Write it again.") from None
 
 
-def _without_views(kind: pa.DataType) -> pa.DataType:
+def without_views(kind: pa.DataType) -> pa.DataType:
     """Arrow cannot take rows from a view, and Polars writes all text as one."""
 
     def inner(field: pa.Field) -> pa.Field:
-        return field.with_type(_without_views(field.type))
+        return field.with_type(without_views(field.type))
 
     if pa.types.is_dictionary(kind):
-        return pa.dictionary(kind.index_type, _without_views(kind.value_type), kind.ordered)
+        return pa.dictionary(kind.index_type, without_views(kind.value_type), kind.ordered)
     if pa.types.is_struct(kind):
         return pa.struct(list(map(inner, kind)))
     if pa.types.is_large_list(kind):

@@ -43,3 +43,11 @@ def whole_file(output: Path) -> Iterator[BinaryIO]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_whole(output: Path, data: bytes) -> None:
+    try:
+        with whole_file(output) as file:
+            file.write(data)
+    except OSError as error:
+        raise InvalidInput(f"{output} cannot be written: {error.strerror}.") from None

@@ -20,7 +20,7 @@ from likewise.matching.output_columns import group_header, lookup_header
 from likewise.matching.reference import building, check_compared, expected_names, key_table, stored_rows, with_keys
 from likewise.matching.results import FEW_CANDIDATES, Found, Grouped, is_light, stored_sizes
 from likewise.matching.search import search, spread_of
-from likewise.options import GENERATED_KEY, Compare, ExactLookup, FuzzyLookup, Grouping, Match
+from likewise.options import GENERATED_KEY, Compare, ExactLookup, FuzzyLookup, Grouping, Reference
 from likewise.tables.column_names import find_name, known_name, locate, pick
 from likewise.tables.spellings import as_stored
 from likewise_engine.definition import Column, Comparison, ExactOptions, FuzzyOptions, Newest, Survival
@@ -127,7 +127,7 @@ def _search_in_parts(
     return Matches.concat(parts)
 
 
-def index_reference(upload: Upload, options: Match, limits: Limits, weights: Records | None) -> Index:
+def index_reference(upload: Upload, options: Reference, limits: Limits, weights: Records | None) -> Index:
     """An index for one match, which is saved nowhere. Without a key, the rows are numbered from 1."""
     limits.check("stored_columns", len(options.named))
     rows = stored_rows(upload.read(expected_names(options)), upload.has_header, options, limits)

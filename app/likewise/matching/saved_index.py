@@ -12,14 +12,14 @@ It is a zip archive. It holds rows and not the engine's arrays, which only the c
 import io
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
 
 import msgspec
 
-from likewise.matching.decisions import Decision
+from likewise.matching.decisions import Decision, Verdicts
 from likewise.options import Reference
 from likewise.tables.stored_parts import decode_parts, encode_parts
 from likewise_engine.errors import InvalidInput
@@ -47,8 +47,8 @@ def write_saved(index: Index, definition: Reference, decisions: Iterable[Decisio
     return file.getvalue()
 
 
-def read_saved(path: Path) -> tuple[Index, list[Decision]]:
-    """The index, built by this version, and its decisions."""
+def read_saved(path: Path) -> tuple[Index, Reference, list[Decision]]:
+    """The index, built by this version, with its definition and decisions."""
     with _readable(path), zipfile.ZipFile(path) as archive:
         if int(archive.read("format")) > _FORMAT:
             raise InvalidInput(f"The saved index {path} was written by a newer Likewise. Upgrade this one.")
@@ -58,7 +58,15 @@ def read_saved(path: Path) -> tuple[Index, list[Decision]]:
         weights = _weights(archive, path) if "weights.npy" in names else None
         parts = max(sum(name.startswith("rows/") for name in names), 1)
         rows = decode_parts(archive.read(f"rows/{at}") for at in range(parts))
-    return Index.build(definition.for_engine(), rows, weights), decisions
+    return Index.build(definition.for_engine(), rows, weights), definition, decisions
+
+
+def verdicts_of(index: Index, decisions: Sequence[Decision]) -> Verdicts | None:
+    if not decisions:
+        return None
+    verdicts = Verdicts(index.definition)
+    verdicts.add(dict(enumerate(decisions)))
+    return verdicts
 
 
 def _weights(archive: zipfile.ZipFile, path: Path) -> Records | None:
@@ -80,5 +88,5 @@ def _readable(path: Path) -> Iterator[None]:
     except (OSError, zipfile.BadZipFile, KeyError, ValueError) as error:
         cause = getattr(error, "strerror", None) or "it is damaged, or is another kind of file"
         raise InvalidInput(
-            f"The saved index {path} cannot be read: {cause}. Download it from GET /v1/indexes/{{name}}/export."
+            f"The saved index {path} cannot be read: {cause}. Save it again, or download its export."
         ) from None

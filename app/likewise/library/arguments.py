@@ -1,0 +1,42 @@
+"""Keyword arguments as the options of the HTTP API."""
+
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from likewise.library.progress import progress_line
+from likewise.options import LISTS, OBJECTS
+from likewise_engine.runtime.parallel import Progress
+
+Watching = bool | Callable[[int, int], None] | None
+"""Whether to show progress, or a function that is told how much of how much is done."""
+
+_QUICK = 1.0
+"""Seconds that nobody needs to be told about."""
+
+
+def as_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """None is the default, one name is a list of one, and a data frame's label of any type is its text."""
+    options = {name: value for name, value in keywords.items() if value is not None}
+    for name, value in options.items():
+        if name in LISTS:
+            items = value if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
+            options[name] = [item if isinstance(item, Mapping) else str(item) for item in items]
+        elif name in OBJECTS and isinstance(value, Mapping):
+            options[name] = {str(label): each for label, each in value.items()}
+    if isinstance(options.get("map"), dict):
+        targets = options["map"].items()
+        options["map"] = {label: [*map(str, to)] if isinstance(to, list | tuple) else str(to) for label, to in targets}
+    if isinstance(options.get("sheet"), int):
+        options["sheet"] = str(options["sheet"])
+    return options
+
+
+def watched(activity: str, watching: Watching) -> AbstractContextManager[Progress | None]:
+    """By default, progress shows on a terminal and in a notebook."""
+    if callable(watching):
+        return nullcontext(watching)
+    if watching is None and ("ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())):
+        return progress_line(activity, _QUICK)
+    return progress_line(activity) if watching else nullcontext()

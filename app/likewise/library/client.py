@@ -1,0 +1,252 @@
+"""The HTTP API for Python callers, with the tables and the answers of matching in their own process."""
+
+from codecs import BOM_UTF8
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self, Unpack, overload
+from urllib.parse import quote
+
+import httpx
+import numpy as np
+import pyarrow as pa
+
+from likewise.formats import media
+from likewise.formats.compression import expand
+from likewise.formats.types import with_type
+from likewise.library import keywords
+from likewise.library.arguments import Watching, as_options, watched
+from likewise.library.columns import unreadable
+from likewise.library.connection import Connection, as_query, decoded, encode, not_ours, warn_if_stale
+from likewise.library.given import FilePath, Given, ListOfDicts, Rows, Same, given, native
+from likewise.library.paths import read_whole, write_whole
+from likewise.limits.caps import Limits
+from likewise.matching.operations import about
+from likewise.tables.frame import Series
+from likewise.tables.one_text import value_text
+
+Json = dict[str, Any]
+
+_WORTH_A_JOB = 4 << 20
+"""Bytes of rows. Fewer are answered within seconds."""
+_ANY_SIZE = Limits.model_validate({"file_bytes": 1 << 60})
+_ROW = "likewise_row"
+
+
+class Client:
+    """A running service. It keeps its connections open, and threads can share it.
+
+    `timeout` is the seconds to wait for an answer. While the server is busy, a call is sent again when `Retry-After`
+    says, for up to `patience` seconds.
+    """
+
+    def __init__(
+        self,
+        url: str = "http://localhost:8000",
+        api_key: str | None = None,
+        *,
+        timeout: float | None = None,
+        patience: float = 300,
+        progress: Watching = None,
+    ) -> None:
+        self._connection, self._watching = Connection(url, api_key, timeout, patience), progress
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def call(self, method: str, path: str, body: object = None, **query: Any) -> Any:
+        """Any call of the HTTP API that takes and gives JSON."""
+        return self._connection.json(method, path, body, **query)
+
+    def index(self, name: str) -> "ServedIndex":
+        return ServedIndex(self, f"/v1/indexes/{_segment(name)}")
+
+    def pipeline(self, name: str) -> "ServedPipeline":
+        return ServedPipeline(self, f"/v1/pipelines/{_segment(name)}")
+
+    def indexes(self) -> list[Json]:
+        return list(self.call("GET", "/v1/indexes")["indexes"])
+
+    def pipelines(self) -> list[Json]:
+        return list(self.call("GET", "/v1/pipelines")["pipelines"])
+
+    @overload
+    def match(self, reference: Rows, rows: Same, **options: Unpack[keywords.Match]) -> Same: ...
+    @overload
+    def match(self, reference: Rows, rows: Rows, **options: Unpack[keywords.Match]) -> Any: ...
+    def match(self, reference: Rows, rows: Rows, **options: Unpack[keywords.Match]) -> Any:
+        """As `likewise.match`."""
+        return self._table("/v1/match", rows, options, has_row=True, reference=reference)
+
+    @overload
+    def group(self, rows: Same, **options: Unpack[keywords.Grouping]) -> Same: ...
+    @overload
+    def group(self, rows: Rows, **options: Unpack[keywords.Grouping]) -> Any: ...
+    def group(self, rows: Rows, **options: Unpack[keywords.Grouping]) -> Any:
+        """As `likewise.group`."""
+        return self._table("/v1/group", rows, options)
+
+    def _table(
+        self, path: str, rows: Rows, options: Mapping[str, Any], has_row: bool = False, reference: Rows | None = None
+    ) -> Any:
+        """The answer's lines are the input's rows, unless it `has_row` to say which, or `only` leaves some out."""
+        source, numbered = given(rows), not has_row and options.get("only") is not None
+        files = {} if reference is None else {"reference": _file(given(reference))}
+        response = self._send("POST", path, files | {"rows": _file(source, numbered)}, options, media.ARROW_STREAM)
+        warn_if_stale(response)
+        if response.headers.get("content-type") != media.ARROW_STREAM:
+            raise not_ours(response)
+        answer = pa.ipc.open_stream(response.content).read_all()
+        if isinstance(source, Path):
+            return answer
+        width = len(source.names)
+        lines = answer.column(width).to_numpy().astype(np.int64) - 1 if has_row or numbered else np.arange(source.size)
+        return source.beside(lines, answer.select(range(width + numbered, answer.num_columns)))
+
+    def _send(
+        self, method: str, path: str, files: Mapping[str, tuple[str, bytes]], options: Mapping[str, Any], accept: str
+    ) -> httpx.Response:
+        # Compressing a table takes longer than sending it within a data centre.
+        headers = {"Accept": accept, "Accept-Encoding": "identity"}
+        request: Json = {"params": as_query(as_options(options)), "headers": headers}
+        if len(files) > 1:
+            request["files"] = files
+        else:
+            name, request["content"] = files["rows"]
+            headers["Content-Type"] = media.format_of(name)
+        if sum(len(data) for _, data in files.values()) < _WORTH_A_JOB:
+            return self._connection.send(method, path, **request)
+        with watched("Working", self._watching) as progress:
+            return self._connection.as_job(method, path, progress, **request)
+
+
+class _Served:
+    def __init__(self, client: Client, path: str) -> None:
+        self._client, self._path = client, path
+
+    def _call(self, method: str, path: str = "", body: object = None, **query: Any) -> Json:
+        return dict(self._client.call(method, self._path + path, body, **query) or {})
+
+    def delete(self) -> None:
+        self._call("DELETE")
+
+
+class ServedIndex(_Served):
+    """An index of a server, which need not exist yet. Calls that change it give its status."""
+
+    def define(self, **definition: Unpack[keywords.IndexDefinition]) -> Json:
+        """Create the index, or change its definition."""
+        return self._call("PUT", "", as_options(definition))
+
+    def status(self) -> Json:
+        return self._call("GET")
+
+    def refresh(self, **options: Unpack[keywords.Refresh]) -> Json:
+        return self._call("POST", "/refresh", options)
+
+    def replace(self, rows: Rows, **options: Unpack[keywords.Replace]) -> Json:
+        """Load these rows in place of all that it has."""
+        return self._write("PUT", rows, options)
+
+    def upsert(self, rows: Rows, **options: Unpack[keywords.Upsert]) -> Json:
+        """Insert these rows, or replace those with their keys."""
+        return self._write("POST", rows, options)
+
+    def _write(self, method: str, rows: Rows, options: Mapping[str, Any]) -> Json:
+        files = {"rows": _file(given(rows))}
+        return dict(decoded(self._client._send(method, f"{self._path}/rows", files, options, media.JSON)))
+
+    def row(self, key: object) -> Json:
+        return self._call("GET", f"/rows/{_segment(key)}")
+
+    def delete_row(self, key: object) -> None:
+        self._call("DELETE", f"/rows/{_segment(key)}")
+
+    def export(self, path: FilePath) -> None:
+        """Save it as one file, for `likewise.Index.load` and Spark."""
+        write_whole(Path(path).expanduser(), self._client._connection.send("GET", f"{self._path}/export").content)
+
+    @overload
+    def fuzzy_lookup(self, rows: Same, **options: Unpack[keywords.FuzzyLookup]) -> Same: ...
+    @overload
+    def fuzzy_lookup(self, rows: Rows, **options: Unpack[keywords.FuzzyLookup]) -> Any: ...
+    def fuzzy_lookup(self, rows: Rows, **options: Unpack[keywords.FuzzyLookup]) -> Any:
+        """As `likewise.Index.fuzzy_lookup`."""
+        return self._client._table(f"{self._path}/fuzzy-lookup", rows, options, has_row=True)
+
+    @overload
+    def lookup(self, rows: Same, **options: Unpack[keywords.ExactLookup]) -> Same: ...
+    @overload
+    def lookup(self, rows: Rows, **options: Unpack[keywords.ExactLookup]) -> Any: ...
+    def lookup(self, rows: Rows, **options: Unpack[keywords.ExactLookup]) -> Any:
+        """As `likewise.Index.lookup`."""
+        return self._client._table(f"{self._path}/lookup", rows, options, has_row=True)
+
+    def decide(self, decisions: Sequence[Mapping[str, Any]], **options: Unpack[keywords.Decide]) -> list[Json]:
+        """Remember what inputs are or are not, each as `{"row": {...}, "is": key}`, or with `is_not` or `none`."""
+        return list(self._call("POST", "/decisions", {"decisions": decisions, **as_options(options)})["decisions"])
+
+    def decisions(self, limit: int | None = None, offset: int = 0) -> list[Json]:
+        return list(self._call("GET", "/decisions", limit=limit, offset=offset)["decisions"])
+
+    def delete_decision(self, id: int) -> None:
+        self._call("DELETE", f"/decisions/{_segment(id)}")
+
+
+class ServedPipeline(_Served):
+    """A pipeline of a server, which need not exist yet."""
+
+    def define(self, steps: Sequence[Mapping[str, Any]], **fields: Any) -> Json:
+        """Create or replace the pipeline."""
+        return self._call("PUT", "", {"steps": steps, **fields})
+
+    def definition(self) -> Json:
+        return self._call("GET")
+
+    @overload
+    def run(self, rows: Same, **options: Unpack[keywords.Run]) -> Same: ...
+    @overload
+    def run(self, rows: Rows, **options: Unpack[keywords.Run]) -> Any: ...
+    def run(self, rows: Rows, **options: Unpack[keywords.Run]) -> Any:
+        """The rows with `_Outcome`, `_Key` and more."""
+        return self._client._table(f"{self._path}/run", rows, options)
+
+
+def _segment(value: object) -> str:
+    """A name or a key in a URL, where `..` would lead to another resource."""
+    text = encode(value).decode() if isinstance(value, list | tuple) else value_text(native(value))[0] or ""
+    return quote(text, safe="", errors="replace").replace(".", "%2E")
+
+
+def _file(source: Given | Path, numbered: bool = False) -> tuple[str, bytes]:
+    """A name that tells the format, and the bytes. With `numbered`, a last column numbers the rows from 1."""
+    if isinstance(source, Path):
+        with about(str(source)):
+            data = read_whole(source, _ANY_SIZE)
+        if media.format_of(source.name) != media.JSON:
+            return source.name, bytes(data)
+        text = bytes(expand(data, _ANY_SIZE)).removeprefix(BOM_UTF8).lstrip()
+        return "rows.json", b'{"rows":%b}' % text if text.startswith(b"[") else text
+    if isinstance(source, ListOfDicts):
+        rows = [{**row, _ROW: number} for number, row in enumerate(source.rows, 1)] if numbered else source.rows
+        return "rows.json", encode({"rows": rows})
+    columns = [_column(source, at) for at in range(len(source.names))]
+    table, sink = pa.table(columns, list(source.names)), pa.BufferOutputStream()
+    if numbered:
+        table = table.append_column(_ROW, pa.array(np.arange(1, source.size + 1)))
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return "rows.arrows", sink.getvalue().to_pybytes()
+
+
+def _column(source: Given, at: int) -> pa.Array | pa.ChunkedArray:
+    try:
+        values = source.values(at)
+    except (pa.ArrowException, UnicodeError) as error:
+        raise unreadable(source.names[at], error) from None
+    return with_type(values).typed if isinstance(values, Series) else values
