@@ -5,7 +5,7 @@ Sets up .venv when that is needed, then runs a task and passes it the arguments.
 
   demo       the service, with sample data
   test       the tests, after installing the database servers, browser and Java that they start
-  check      lint, formatting and types
+  check      lint, formatting, types and the direction of imports
   benchmark  Likewise beside its peers
   following  the benchmark of an index that follows a PostgreSQL table
   pipelines  the benchmark of pipelines and file formats
@@ -31,7 +31,7 @@ TARGETS = [".", ".[dev]", ".[dev,benchmarks]"]
 TASKS = {
     "demo": [["likewise", "serve", "--demo"]],
     "test": [["scripts.databases"], ["scripts.browser"], ["scripts.java"], ["pytest"]],
-    "check": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]],
+    "check": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["scripts.imports"]],
     "benchmark": [["benchmarks"]],
     "following": [["benchmarks.following"]],
     "pipelines": [["benchmarks.pipelines"]],

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import venv
+import zipfile
 from contextlib import contextmanager
 
 import pytest
@@ -48,7 +49,11 @@ def programs(tmp_path_factory):
 
 def wheel(folder):
     run(sys.executable, "-m", "build", "--outdir", folder, ROOT)
-    return next(folder.glob("*.whl"))
+    (built,) = folder.glob("*.whl")
+    with zipfile.ZipFile(built) as archive:
+        tops = {name.partition("/")[0] for name in archive.namelist() if ".dist-info/" not in name}
+    assert tops == {"likewise", "likewise_engine"}
+    return built
 
 
 def git_url(folder):
@@ -67,7 +72,7 @@ def files(package):
 
 
 @pytest.mark.parametrize("source", [wheel, git_url])
-def test_it_installs_and_runs_beside_another_app_package(source, programs, tmp_path):
+def test_it_installs_and_runs_beside_the_users_own_packages(source, programs, tmp_path):
     pip = [programs / "python", "-m", "pip"]
     run(*pip, "uninstall", "--yes", "likewise")
     run(*pip, "install", "--no-compile", source(tmp_path / "source"))
@@ -75,16 +80,25 @@ def test_it_installs_and_runs_beside_another_app_package(source, programs, tmp_p
         (installed,) = programs.parent.glob(f"[Ll]ib/**/site-packages/{package}")
         assert files(installed) == files(ROOT / name / package)
         (tmp_path / name).mkdir()
-        (tmp_path / name / "__init__.py").write_text("raise SystemExit('This is not Likewise')")
+        (tmp_path / name / "own.py").write_text("OURS = True")
     (tmp_path / "known.csv").write_text("id,name\n1,Ada Byron\n2,Grace Hopper\n")
     (tmp_path / "new.csv").write_text('name\n"HOPPER, Grace"\n')
 
     arguments = ["match", "known.csv", "new.csv", "--columns", "name", "--key", "id"]
-    (line,) = lines(run(programs / "likewise", *arguments, cwd=tmp_path))
-    assert line["match_id"] == "2"
+    program = """import app.own, indexes.own, likewise
+print(likewise.match("known.csv", "new.csv", columns="name", key="id")["match_id"][0])"""
+    for _ in ("as namespace packages", "as ordinary ones"):
+        for command in ([programs / "likewise"], [programs / "python", "-m", "likewise"]):
+            (line,) = lines(run(*command, *arguments, cwd=tmp_path))
+            assert line["match_id"] == "2"
+        assert run(programs / "python", "-c", program, cwd=tmp_path).strip() == "2"
+        for name in ("app", "indexes"):
+            (tmp_path / name / "__init__.py").touch()
     with running(tmp_path, programs / "likewise", "serve", "--demo") as server:
         assert demo_match(server) == ("match", "John Sward")
         assert server.get("/docs").is_success
+        program = f"import likewise; print(likewise.Client('{server.base_url}').index('customers').row(1)['name'])"
+        assert run(programs / "python", "-c", program, cwd=tmp_path).strip() == "John Sward"
 
 
 def test_the_demo_script_works_from_any_folder(tmp_path):
