@@ -4,6 +4,7 @@
   quotes, and what they print on standard output and standard error.
 - A command must succeed, unless its output starts with `likewise: `.
 - In that output `...` stands for any text, and white space does not count.
+- Blocks fenced as `pycon` are one Python session, which doctest runs after the commands.
 - A block whose fence has `file=NAME`, as in `csv file=customers.csv`, is saved under that name.
 - A page that mentions `localhost:8000` or `127.0.0.1:8000` gets a demo server of its own in that place. If it also
   mentions `likewise serve --demo --config NAME`, that server has the page's file of this name as its settings.
@@ -26,7 +27,7 @@ _ADDRESS = re.compile(r"(?:localhost|127\.0\.0\.1):8000")
 
 
 def has_examples(page):
-    return "```console" in page.read_text("utf-8")
+    return bool(re.search("```(console|pycon)", page.read_text("utf-8")))
 
 
 def fits(output, expected):
@@ -57,6 +58,9 @@ def run_examples(page, folder):
                 assert block.startswith("$ "), f"{page.name}: a console block starts with a command:\n{block}"
                 for command, expected in _COMMAND.findall(block):
                     _run(command, expected, work, variables)
+        if session := [block for fence, block in _BLOCK.findall(text) if fence == "pycon"]:
+            (folder / "session.txt").write_text("\n".join(session), "utf-8")
+            _run("python -m doctest -o ELLIPSIS -o NORMALIZE_WHITESPACE ../session.txt", "", work, variables)
 
 
 def _run(command, expected, work, variables):

@@ -28,6 +28,12 @@ def test_a_wrong_example_fails(tmp_path):
         run_examples(tmp_path / "page.md", tmp_path)
 
 
+def test_a_wrong_python_example_fails(tmp_path):
+    (tmp_path / "page.md").write_text("```pycon\n>>> one = 1\n```\n```pycon\n>>> one + 1\n3\n```\n")
+    with pytest.raises(AssertionError, match=r"Got:\s+2"):
+        run_examples(tmp_path / "page.md", tmp_path)
+
+
 def test_every_flag_setting_and_limit_is_documented():
     page = "".join((DOCS / name).read_text("utf-8") for name in ("command-line.md", "limits.md"))
     helps = "".join(likewise(command, "--help").stdout for command in ("serve", "match", "group", "run"))
@@ -44,7 +50,7 @@ def test_every_call_and_option_is_documented():
 
 def test_links_and_named_files_exist():
     missing = []
-    for page in [ROOT / "README.md", *DOCS.glob("*.md"), *(ROOT / "examples").rglob("*.md")]:
+    for page in [ROOT / "README.md", *DOCS.rglob("*.md"), *(ROOT / "examples").rglob("*.md")]:
         text = page.read_text("utf-8")
         for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
             target = page.parent / file if file else page
