@@ -4,6 +4,7 @@ import datetime as dt
 import gzip
 import io
 import json
+import pickle
 import subprocess
 import sys
 import threading
@@ -190,9 +191,14 @@ def test_empty_tables(either, kind):
     assert len(either.group(make(ORDERS)[:0], columns="name")) == 0
 
 
+def test_a_period_is_read_as_it_is_written(either):
+    known = pd.DataFrame({"month": pd.period_range("2026-01", periods=2, freq="M")})
+    assert column(either.match(known, [{"month": "2026-02"}], columns="month"), "match_month") == ["2026-02"]
+
+
 def test_labels_need_not_be_text(either):
     known, rows = pd.DataFrame([[7, "Ada Byron"]]), pd.DataFrame([["Byron", "Ada"]], columns=[5, 4])
-    found = either.match(known, rows, columns=known.columns[1:], key=0, map={4: 1, 5: 1})
+    found = either.match(known, rows, columns=[{"name": 1}], key=known.columns[:1], entity=0, map={4: 1, 5: 1})
     assert (found.columns[:2].tolist(), found["_Key"].tolist()) == ([5, 4], [7])
 
 
@@ -214,6 +220,7 @@ def test_columns_that_are_not_compared_are_not_read(index):
         (pd.DataFrame({"name": ["\ud800"], "city": ["b"]}, dtype=object), {}, "not UTF-8"),
         ([{"name": "a", "city": "b", "_key": 1}], {}, "'_Key' clashes"),
         (ORDERS, {"limt": 2}, "no option 'limt'"),
+        (ORDERS, {"limits": 3}, "'limits'"),
         (ORDERS, {"accept": 0.9}, "'accept'"),
         (ORDERS, {"key": "email"}, "In `reference`.*key"),
         (["Ada"], {}, "Row 1 is of the type str"),
@@ -259,7 +266,7 @@ def test_an_export_loads_with_its_decisions_and_saves_again(client, name, tmp_pa
     served.export(tmp_path / "export")
     likewise.Index.load(tmp_path / "export").save(tmp_path / "again")
     loaded = likewise.Index.load(tmp_path / "again")
-    assert loaded.fuzzy_lookup(asked) == served.fuzzy_lookup(asked)
+    assert pickle.loads(pickle.dumps(loaded)).fuzzy_lookup(asked) == served.fuzzy_lookup(asked)
     assert (len(loaded), column(loaded.fuzzy_lookup(asked), "_Key")) == (4, [3, *KEYS])
     with pytest.raises(likewise.Error, match="cannot be written"):
         loaded.save(tmp_path / "absent" / "saved")

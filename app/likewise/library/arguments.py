@@ -22,15 +22,19 @@ def as_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
     for name, value in options.items():
         if name in LISTS:
             items = value if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
-            options[name] = [item if isinstance(item, Mapping) else str(item) for item in items]
+            options[name] = list(map(_named, items))
         elif name in OBJECTS and isinstance(value, Mapping):
             options[name] = {str(label): each for label, each in value.items()}
     if isinstance(options.get("map"), dict):
         targets = options["map"].items()
         options["map"] = {label: [*map(str, to)] if isinstance(to, list | tuple) else str(to) for label, to in targets}
-    if isinstance(options.get("sheet"), int):
-        options["sheet"] = str(options["sheet"])
-    return options
+    return options | {name: str(options[name]) for name in ("entity", "sheet") if name in options}
+
+
+def _named(item: object) -> object:
+    if isinstance(item, Mapping):
+        return {field: str(value) if field == "name" else value for field, value in item.items()}
+    return str(item)
 
 
 def watched(activity: str, watching: Watching) -> AbstractContextManager[Progress | None]:

@@ -89,6 +89,9 @@ class _Pandas(Given):
             values = pa.array(column, STRING if column.dtype == object else None, from_pandas=True)
         except (pa.ArrowException, TypeError, OverflowError):
             return _cells(column.tolist())
+        if getattr(values.type, "extension_name", "").startswith("pandas."):
+            # To Arrow, a period is a count since 1970.
+            return _cells(column.tolist())
         return values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
 
     def beside(self, lines: Ints, added: pa.Table) -> Any:

@@ -1,5 +1,6 @@
 """Matching in the caller's process."""
 
+import io
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 
 import pyarrow as pa
+from pydantic import Field
 
 from likewise.answers.flat import group_parts, lookup_parts
 from likewise.formats import media
@@ -35,6 +37,7 @@ from likewise.options import (
 )
 from likewise.tables.frame import Frame
 from likewise_engine import index as engine
+from likewise_engine.definition import Model
 from likewise_engine.model.network import Task, load_weights
 from likewise_engine.runtime.arrays import Records
 
@@ -92,6 +95,13 @@ class Index:
     def save(self, path: FilePath) -> None:
         """Write the definition, rows and decisions as one file, which Spark and every later version can read."""
         write_whole(Path(path).expanduser(), write_saved(self._index, self._definition, self._decisions))
+
+    def __getstate__(self) -> tuple[bytes, Limits]:
+        return write_saved(self._index, self._definition, self._decisions), self._limits
+
+    def __setstate__(self, state: tuple[bytes, Limits]) -> None:
+        compile_kernels()
+        self._hold(*read_saved(io.BytesIO(state[0])), state[1])
 
     def __len__(self) -> int:
         return len(self._index)
@@ -151,6 +161,15 @@ def group(rows: Rows, **options: Unpack[GroupKeywords]) -> Any:
         return _answer(source, grouped, lambda result: group_parts(result, parsed, typed=True))
 
 
+class _JobLimits(Limits):
+    exhaustive_pairs: int = Field(default=sys.maxsize, gt=0)
+
+
+class _Settings(Model):
+    limits: _JobLimits = _JobLimits()
+    weights: Path | None = None
+
+
 class _Call:
     """One call's keyword arguments, and the core's operations with them."""
 
@@ -158,13 +177,12 @@ class _Call:
         """With `limits`, it is a call on an index, which has the settings already."""
         self.options = as_options(arguments)
         self.watching: Watching = self.options.pop("progress", None)
-        if limits is None:
-            self._weights = self.options.pop("weights", None)
-            limits = parse_options(Limits, values={"exhaustive_pairs": sys.maxsize, **self.options.pop("limits", {})})
-        self.limits = limits
+        own = {name: self.options.pop(name) for name in _Settings.model_fields if not limits and name in self.options}
+        self._settings = parse_options(_Settings, values=own)
+        self.limits = limits or self._settings.limits
 
     def weights(self, task: Task) -> Records | None:
-        return None if self._weights is None else load_weights(task, Path(self._weights).expanduser())
+        return load_weights(task, self._settings.weights.expanduser()) if self._settings.weights else None
 
     def upload(self, source: Given | Path, options: FileInput, reads_all: bool = False) -> Upload:
         if isinstance(source, Path):

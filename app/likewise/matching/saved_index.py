@@ -47,7 +47,7 @@ def write_saved(index: Index, definition: Reference, decisions: Iterable[Decisio
     return file.getvalue()
 
 
-def read_saved(path: Path) -> tuple[Index, Reference, list[Decision]]:
+def read_saved(path: Path | io.BytesIO) -> tuple[Index, Reference, list[Decision]]:
     """The index, built by this version, with its definition and decisions."""
     with _readable(path), zipfile.ZipFile(path) as archive:
         if int(archive.read("format")) > _FORMAT:
@@ -69,7 +69,7 @@ def verdicts_of(index: Index, decisions: Sequence[Decision]) -> Verdicts | None:
     return verdicts
 
 
-def _weights(archive: zipfile.ZipFile, path: Path) -> Records | None:
+def _weights(archive: zipfile.ZipFile, path: Path | io.BytesIO) -> Records | None:
     try:
         return load_weights("lookup", zipfile.Path(archive, "weights.npy"))
     except InvalidInput:
@@ -82,7 +82,7 @@ def _weights(archive: zipfile.ZipFile, path: Path) -> Records | None:
 
 
 @contextmanager
-def _readable(path: Path) -> Iterator[None]:
+def _readable(path: Path | io.BytesIO) -> Iterator[None]:
     try:
         yield
     except (OSError, zipfile.BadZipFile, KeyError, ValueError) as error:
