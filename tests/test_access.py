@@ -11,9 +11,10 @@ import pytest
 from servers import ASYNC, CSV, finished, likewise, refusal, serve
 
 from likewise.http.access import RULES
-from likewise.http.application import ENDPOINTS, UNDESCRIBED, routed
-from likewise.http.endpoint import Endpoint, Resource, resources
-from likewise.http.middleware import Front
+from likewise.http.application import ENDPOINTS, UNDESCRIBED, documentation
+from likewise.http.dispatch import Resource
+from likewise.http.endpoint import Endpoint
+from likewise.http.middleware import Middleware
 
 ROLES = ("read", "write", "admin")
 ROWS = [{"id": 1, "name": "Ada Byron"}, {"id": 2, "name": "Grace Hopper"}]
@@ -58,18 +59,15 @@ def keyed(tmp_path_factory):
 
 
 def test_every_route_has_a_rule():
-    routes = set()
-    for route in routed(resources(None, (*ENDPOINTS, *UNDESCRIBED))).routes:
-        if isinstance(route.app, Resource):
-            routes |= {endpoint.route for endpoint in route.app.endpoints.values()}
-        else:
-            routes |= {f"{method} {route.path}" for method in getattr(route, "methods", {"GET"}) - {"HEAD"}}
+    routes = {endpoint.route for endpoint in (*ENDPOINTS, *UNDESCRIBED)}
+    for route in documentation().routes:
+        routes |= {f"{method} {route.path}" for method in getattr(route, "methods", {"GET"}) - {"HEAD"}}
     assert routes == set(RULES), "Each route needs a line in app/likewise/http/access.py, and each line a route."
 
 
 def test_a_route_without_a_rule_is_refused_even_to_an_admin():
     resource = Resource(None, {"GET": Endpoint("GET", "/new", None)})
-    client = httpx.AsyncClient(transport=httpx.ASGITransport(Front(lambda scope: resource, ())))
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(Middleware(resource, ())))
     assert "no access rule" in refusal(asyncio.run(client.get("http://localhost/new")), 403)
 
 

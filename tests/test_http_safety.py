@@ -13,8 +13,10 @@ import httpx
 import pytest
 from servers import CSV, likewise, refusal, serve
 
-from likewise.http.endpoint import Endpoint, Resource
-from likewise.http.middleware import Front
+from likewise.http.dispatch import Resource
+from likewise.http.endpoint import Endpoint
+from likewise.http.middleware import Middleware
+from likewise.limits.budget import Budget
 from likewise_engine.text.tokenise import MOST_CHARACTERS
 
 KEY = "correct-horse"
@@ -171,13 +173,14 @@ def test_a_failing_database_loses_nothing_and_the_log_holds_no_data(strict):
 
 
 def test_an_unexpected_error_is_a_problem_and_its_message_is_not_logged(caplog):
-    async def fail(request, service):
+    async def fail(call, service, request):
         raise KeyError(request.url.path)
 
     resource = Resource(
-        SimpleNamespace(ready=True, shared=False), {"GET": Endpoint("GET", "/healthz", fail, waits=False)}
+        SimpleNamespace(ready=True, shared=False, budget=Budget(None), limits=None, queues=None),
+        {"GET": Endpoint("GET", "/healthz", fail, waits=False, raw=True)},
     )
-    client = httpx.AsyncClient(transport=httpx.ASGITransport(Front(lambda scope: resource, ())))
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(Middleware(resource, ())))
     response = asyncio.run(client.get("http://localhost/secret"))
     assert "secret" not in refusal(response, 500)
     assert "KeyError" in caplog.text

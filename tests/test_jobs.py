@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -75,10 +76,12 @@ def test_progress_the_queue_cancelling_and_a_restart(tmp_path, end):
     limits = {"LIKEWISE_LIMITS_QUEUED_JOBS": "1", "LIKEWISE_LIMITS_EXHAUSTIVE_PAIRS": "10000"}
     with serve(tmp_path, **limits) as server:
         path = inserting(server, "slow", exhaustive=True)
+        inserting(server, "other")
         assert "exhaustive_pairs" in refusal(server.post(path, json={"rows": [{"name": "a"}] * 9}), 422)
         body = {"rows": [{"name": "Wulfric Dray"}] * 9}
         done = finished(server, server.post(path, json=body, headers=ASYNC))
-        first, second, waiting = (start_slow(server, path) for _ in range(3))
+        first, second = start_slow(server, path), start_slow(server, "/v1/indexes/other/fuzzy-lookup?exhaustive=true")
+        waiting = start_slow(server, path)
         full = server.post(path, json=body, headers=ASYNC)
         assert ("limits.queued_jobs" in refusal(full, 429), "retry-after" in full.headers) == (True, True)
         eventually(lambda: 0 < server.call("GET", first)["progress"] < 1)
@@ -120,19 +123,15 @@ def test_a_retry_gets_the_first_answer_until_it_expires(tmp_path):
 
 CRASH = """
 import os
-from likewise.jobs.running import Running
+from likewise.jobs.records import Records
+from likewise.jobs.running import Jobs
 
-def save(self, response, save=Running.save):
-    if self.saved:
-        os._exit(9)
-    save(self, response)
-
-def save_ahead(self, *arguments, save_ahead=Running.save_ahead):
-    save_ahead(self, *arguments)
+def keep_receipt(self, *arguments, keep_receipt=Records.keep_receipt):
+    keep_receipt(self, *arguments)
     if {before_commit}:
         os._exit(9)
 
-Running.save, Running.save_ahead = save, save_ahead
+Records.keep_receipt, Jobs._save = keep_receipt, lambda *_: os._exit(9)
 """
 
 
@@ -155,7 +154,7 @@ def test_a_retry_after_a_crash_around_the_commit_writes_once_and_says_so(tmp_pat
             server.post(path, **request)
     with serve(tmp_path, **variables) as server:
         if before_commit:
-            # This row takes a key that the saved answer names.
+            # This row takes a key that the receipt names.
             server.call("POST", "/v1/pipelines/members/run", {"rows": [{"name": "Cy"}, {"name": "Di"}]})
         first, second = (server.post(path, **request).json() for _ in range(2))
         keys = [3, 4] if before_commit else [1, 2]
@@ -166,7 +165,7 @@ def test_a_retry_after_a_crash_around_the_commit_writes_once_and_says_so(tmp_pat
             assert [(each["outcome"], each["key"]) for each in first["results"]] == [("inserted", key) for key in keys]
 
 
-def test_a_large_answer_that_is_saved_before_a_commit_in_postgresql_is_whole(tmp_path, postgres):
+def test_a_retry_of_an_insert_into_postgresql_gets_its_large_answer_whole(tmp_path, postgres):
     variables = {"LIKEWISE_CONNECTIONS_SHOP_URL": postgres.url(), "LIKEWISE_CONNECTIONS_SHOP_WRITE": "true"}
     with Session(postgres.url()) as sql, serve(tmp_path, **variables) as server:
         sql("CREATE TABLE retried (id serial PRIMARY KEY, name text)")
@@ -182,3 +181,40 @@ def test_a_large_answer_that_is_saved_before_a_commit_in_postgresql_is_whole(tmp
                 ("inserted", str(n + 1)) for n in range(100)
             ]
         assert [file.suffix for file in server.data_dir.glob("jobs/*")] == [".result"]
+
+
+@pytest.mark.parametrize("way", ["indexes/members/rows", "pipelines/members/run"])
+def test_a_retry_whose_answer_a_backup_left_out_is_answered_and_writes_nothing_twice(tmp_path, way):
+    rows = [{"name": name} for name in ("Ada Byron", "Bo", "Cy", "Bo")]
+    request = {"json": {"rows": rows}, "headers": {"Idempotency-Key": "night-1"}}
+    with serve(tmp_path) as server:
+        index = server.load("members", [{"name": "Cy"}], columns=["name"])
+        steps = [{"lookup": {"index": "members"}}, {"insert": {"index": "members"}}]
+        server.call("PUT", "/v1/pipelines/members", {"steps": steps})
+        first, size = server.post(f"/v1/{way}", **request).json(), server.call("GET", index)["rows"]
+    shutil.rmtree(server.data_dir / "jobs")
+    with serve(tmp_path) as server:
+        refusal(server.post(f"/v1/{way}", **request | {"json": {"rows": rows[:1]}}), 422)
+        assert [server.post(f"/v1/{way}", **request).json() for _ in range(2)] == [first, first]
+        assert server.call("GET", index)["rows"] == size
+
+
+def assert_writes_apply_in_order(first, second, name):
+    """The calls alternate between two clients. None waits for the one before it."""
+    index, load = f"/v1/indexes/{name}", "id,name\n" + "".join(f"{n},Person {n}\n" for n in range(60_000))
+    jobs = [
+        first.put(index, json={"key": "id", "columns": ["name"]}, headers=ASYNC),
+        second.put(f"{index}/rows", content=load, headers=CSV | ASYNC),
+    ]
+    jobs.append(first.post(f"{index}/rows", json={"rows": [{"id": -1, "name": "Ada"}]}, headers=ASYNC))
+    second.call("DELETE", f"{index}/rows/7")
+    assert [finished(first, job)["state"] for job in jobs] == ["done"] * 3
+    second.put(f"{index}/rows", content=load + "-2,Bo\n", headers=CSV | ASYNC)
+    job = first.post(f"{index}/lookup", json={"rows": [{"name": "Bo"}]}, headers=ASYNC)
+    assert second.call("GET", f"/v1/jobs/{finished(second, job)['id']}/result")["results"][0]["key"] == "-2"
+    assert first.call("GET", f"{jobs[2].headers['location']}/result")["rows"] == 60_001
+    first.call("DELETE", index)
+
+
+def test_writes_to_one_index_apply_in_the_order_in_which_they_were_accepted(server, name):
+    assert_writes_apply_in_order(server, server, name)

@@ -3,15 +3,14 @@
 import json
 import re
 import sqlite3
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
-import httpx
 import psutil
+from databases import eventually
 from prometheus_client.parser import text_string_to_metric_families
 from servers import ASYNC, CSV, ROOT, finished, refusal, serve
-
-from likewise.service.shared_counters import Tally
+from test_replicas import client_of, workers_of
 
 ROWS = [{"id": 1, "name": "Ada Byron"}, {"id": 2, "name": "Omar Haddad"}, {"id": 3, "name": "Omar Haddad"}]
 ONE = {"rows": [{"name": "Ada Byron"}]}
@@ -95,37 +94,20 @@ def test_any_worker_gives_the_totals_of_all_even_after_one_is_killed(tmp_path):
     with serve(tmp_path, "--workers", "2") as server:
         index = server.load("people", ROWS, key="id", columns=["name"])
 
-        def look_up(_):
-            with httpx.Client(base_url=server.base_url, trust_env=False) as client:
-                return client.post(f"{index}/lookup", json=ONE).raise_for_status()
-
-        sent = 0
-        while sum(b"decisions" in file.read_bytes() for file in (server.data_dir / "metrics").iterdir()) < 2:
-            with ThreadPoolExecutor(4) as threads:
-                sent += len(list(threads.map(look_up, range(20))))
-            assert sent < 2000
+        workers, sent = workers_of(server), 6
+        for worker in workers:
+            with client_of(server, worker) as client:
+                for _ in range(3):
+                    client.call("POST", f"{index}/lookup", ONE)
         for total in (scrape(server) for _ in range(10)):
-            assert total("lookup_rows_total", decision="match") == sent and total("workers") == 2
-        worker = psutil.Process(int(next((server.data_dir / "metrics").iterdir()).name.rpartition("-")[2]))
-        assert worker.ppid() == server.process.pid
-        worker.kill()
-        worker.wait()
+            assert (total("lookup_rows_total", decision="match"), total("workers")) == (sent, 2)
+        folder = Path(workers[0].environ()["PROMETHEUS_MULTIPROC_DIR"])
+        workers[0].kill()
+        server.wait_for_log(r"(?s)(is serving.*?){3}")
         total = scrape(server)
         assert total("lookup_rows_total", decision="match") == total("requests_total", route=LOOKUP) == sent
-
-
-def test_shared_counters_grow_past_a_page_and_forget_an_earlier_start(tmp_path):
-    (tmp_path / "1.5-earlier-2").write_bytes(b"?" * 4096)
-    workers, labels = [Tally(), Tally()], [("decisions", "fuzzy-lookup", f"{n:𠀀<128}") for n in range(200)]
-    for worker in workers:
-        worker.share(tmp_path)
-    for worker in workers:
-        for number, label in enumerate(labels):
-            worker.row(label)[-1] += number
-    for worker in workers:
-        assert {label: cells[-1] for label, cells in worker.totals().items()} == {
-            label: 2 * number for number, label in enumerate(labels)
-        }
+        assert (total("workers"), total("worker_starts_total")) == (2, 3)
+    eventually(lambda: not folder.exists())
 
 
 def test_a_safe_request_id_is_kept_and_any_other_replaced(server, people):

@@ -3,16 +3,14 @@
 import http.client
 import json
 import select
-import sys
 import time
 from contextlib import closing, contextmanager
-from subprocess import PIPE, Popen
 
 import pytest
 from capped import LOOKUP, MIB, PERSON, begin, capped_server, processor_seconds, until, within
-from servers import ASYNC, CSV, environment, finished, lines, refusal, serve
+from servers import ASYNC, CSV, finished, lines, refusal, serve
+from test_replicas import workers_of
 
-from likewise.limits.budget import Budget
 from likewise.limits.system_memory import memory_limit
 
 BATCH = b"name\n" + b"Ada Lovelace\n" * 100_000
@@ -153,27 +151,17 @@ def test_a_client_that_stalls_loses_its_memory(impatient):
             response.read()
 
 
-def test_workers_share_one_budget(tmp_path):
+def test_workers_share_one_budget_and_a_killed_ones_memory_is_free_again(tmp_path):
     with serve(tmp_path, "--workers", "2", LIKEWISE_LIMITS_MEMORY_BYTES="100MiB") as server:
         server.load("one", [PERSON], key="id", columns=["name"])
         with occupy(server, 99):
             # Each has a connection of its own, which either worker may take.
             assert {begin(server, LOOKUP, b"", 10 * MIB).getresponse().status for _ in range(20)} == {429}
-
-
-def test_a_killed_workers_memory_is_free_again(tmp_path):
-    code = """if True:
-        import pathlib, sys
-        from likewise.limits.budget import Budget
-        Budget(100, 2, pathlib.Path(sys.argv[1])).change(70)
-        input("held")"""
-    with Popen([sys.executable, "-c", code, tmp_path], env=environment(), stdin=PIPE, stdout=PIPE) as other:
-        other.stdout.read(4)
-        budget = Budget(100, 2, tmp_path)
-        assert not budget.change(31, 100)
-        assert budget.change(30, 100)
-        other.kill()
-    assert budget.taken == 30
+            for worker in workers_of(server):
+                worker.kill()
+            server.wait_for_log(r"(?s)(is serving.*?){4}")
+            with server.another() as client:
+                assert claimed(client) == 0
 
 
 @pytest.mark.parametrize(

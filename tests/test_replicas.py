@@ -12,6 +12,7 @@ import psutil
 import pytest
 from databases import Followed, Session, eventually
 from servers import ASYNC, CSV, PATIENCE, Server, finished, likewise, lines, refusal, serve
+from test_jobs import assert_writes_apply_in_order
 
 from likewise.options import IndexDefinition, parse_options
 from likewise.state.store import Change, Overtaken, Record, Store
@@ -298,6 +299,10 @@ def test_jobs_belong_to_all_and_go_with_their_index(pair, name):
     if database := pair.variables.get("LIKEWISE_DATABASE"):
         with Session(database) as sql:
             assert not sql(f"SELECT part FROM likewise_state.job_parts WHERE job = '{done}'")
+
+
+def test_writes_apply_in_the_order_in_which_either_accepted_them(pair, name):
+    assert_writes_apply_in_order(*pair, name)
 
 
 def test_the_command_run_uses_the_database_beside_a_server(pair, name, tmp_path):

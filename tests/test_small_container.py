@@ -61,11 +61,11 @@ def test_a_name_cannot_forge_a_line_of_the_log(small):
 @pytest.mark.parametrize(("container", "workers", "work"), [(1000, 1, 700), (2000, 4, 1200), (500, 4, 125)])
 def test_work_gets_the_stated_share(monkeypatch, container, workers, work):
     monkeypatch.setattr(budget, "memory_limit", lambda: container * MIB)
-    assert round(budget.Budget(None, workers, None).size / MIB) == work
+    assert round(budget.Budget(None, [0] * workers).size / MIB) == work
 
 
 def test_a_huge_build_in_the_background_leaves_room_for_small_calls(monkeypatch):
-    shared = budget.Budget(100 * MIB, 1, None)
+    shared = budget.Budget(100 * MIB)
     monkeypatch.setattr(claims, "_budget", shared)
     with claims.building(500 * MIB):
         claims.Claim(shared).need("rows", MIB)

@@ -1,7 +1,6 @@
 """The rules for indexes whose rows are pushed: definitions, writes and generated keys."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +14,7 @@ from likewise.formats.upload import Upload
 from likewise.limits.caps import Limits
 from likewise.matching.reference import check_compared, expected_names, stored_rows, with_keys
 from likewise.options import GENERATED_KEY, NAME_PATTERN, IndexDefinition, Mapped, Replace
+from likewise.state.receipts import Attempt, Receipt
 from likewise.state.store import Change, Record, new_id
 from likewise.tables.column_names import adopt, locate
 from likewise.tables.spellings import as_stored
@@ -102,40 +102,43 @@ def writable(catalog: Catalog, name: str) -> Entry:
 
 
 def write(
-    catalog: Catalog,
-    name: str,
-    upload: Upload,
-    options: Mapped,
-    limits: Limits,
-    before_commit: Callable[[Entry, Table, Ints | None], None] | None = None,
+    catalog: Catalog, name: str, upload: Upload, options: Mapped, limits: Limits, attempt: Attempt | None = None
 ) -> Written:
-    """Replace all rows if the options are `Replace`; otherwise insert or replace the given ones.
-
-    Before an insert, `before_commit` gets the index as it is, the rows as they will be stored, and any generated keys.
-    """
-    table = upload.read([*expected_names(catalog.get(name).record.definition), *(options.map or ())])
+    """Replace all rows if the options are `Replace`; otherwise insert or replace the given ones."""
+    if attempt and attempt.committed:
+        done = attempt.committed.written_keys()
+        return Written(catalog.get(name), len(done), _numbers(done) if done.names == (GENERATED_KEY,) else None)
+    table = upload.read([*expected_names(writable(catalog, name).record.definition), *(options.map or ())])
     with catalog.writing(name):
         entry = writable(catalog, name)
-        record, index, count = entry.record, entry.index, len(table)
-        rows = stored_rows(table, upload.has_header, record.definition, limits, index.names, options.map)
+        rows = stored_rows(table, upload.has_header, entry.record.definition, limits, entry.index.names, options.map)
         del table
-        rows = as_stored(index, rows, index.definition.key)
-        keys = None
-        if record.definition.generates_keys:
-            keys = _keys_for(rows, index, record.next_key)
-            rows = with_keys(rows, keys)
-            record = replace(record, next_key=max(record.next_key, int(keys.max(initial=0)) + 1))
+        record, rows, keys = with_stored_keys(entry, rows)
         if isinstance(options, Replace):
-            if not count and len(index) and not options.force:
-                raise Conflict(f"This would replace {len(index):,} rows by none. If that is meant, set `force`.")
-            limits.check("index_rows", count)
+            if not len(rows) and len(entry.index) and not options.force:
+                raise Conflict(f"This would replace {len(entry.index):,} rows by none. If that is meant, set `force`.")
+            limits.check("index_rows", len(rows))
             entry = catalog.reset(record, rows)
-        elif count:
-            if before_commit:
-                check_keys(rows, index.definition.key)
-                before_commit(entry, rows, keys)
+        elif len(rows):
+            if attempt:
+                check_keys(rows, entry.index.definition.key)
+                attempt.keep(Receipt.of(name, entry.index, rows))
             entry = catalog.change(record, Change(upserts=rows), limits)
-        return Written(entry, count, keys)
+        return Written(entry, len(rows), keys)
+
+
+def with_stored_keys(entry: Entry, rows: Table) -> tuple[Record, Table, Ints | None]:
+    """The record to commit, the rows with the keys that they will have, and those keys if they are generated."""
+    record, index = entry.record, entry.index
+    if not record.definition.generates_keys:
+        return record, as_stored(index, rows, index.definition.key), None
+    keys = _keys_for(rows, index, record.next_key)
+    return replace(record, next_key=max(record.next_key, int(keys.max(initial=0)) + 1)), with_keys(rows, keys), keys
+
+
+def _numbers(keys: Table) -> Ints:
+    numbers: Ints = keys.to_arrow().column(0).cast("int64").to_numpy()
+    return numbers
 
 
 def _find(index: Index, rows: Table) -> Ints:
@@ -151,7 +154,7 @@ def _keys_for(rows: Table, index: Index, next_key: int) -> Ints:
         found = _find(index, rows)
         for row in np.flatnonzero(given & (found < 0))[:1]:
             raise InvalidInput(f"Row {row + 1} has a {GENERATED_KEY} that no stored row has. Leave it out of new rows.")
-        keys[given] = index.take(found[given], [GENERATED_KEY]).to_arrow().column(0).cast("int64").to_numpy()
+        keys[given] = _numbers(index.take(found[given], [GENERATED_KEY]))
     new = keys == 0
     keys[new] = next_key + np.arange(np.count_nonzero(new))
     return keys

@@ -29,7 +29,6 @@ def read_pipeline(path: Path) -> Pipeline:
 @contextmanager
 def opened(settings: Settings, names: Iterable[str] | None = None) -> Iterator[Pipelines]:
     """With the named indexes, or all."""
-    os.umask(0o077)
     database = settings.database.get_secret_value() if settings.database else None
     with ExitStack() as stack:
         try:

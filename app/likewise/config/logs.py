@@ -11,7 +11,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from likewise.config.settings import Settings
-from likewise.errors import trace
+from likewise.errors import status_of, trace
+from likewise_engine.errors import LikewiseError
 
 REQUEST_ID = ContextVar("request_id", default=b"")
 
@@ -27,6 +28,16 @@ def start_logging(settings: Settings) -> None:
     # Python's own reports print the message of an error or a warning, which may quote a row.
     threading.excepthook = sys.unraisablehook = _uncaught
     warnings.showwarning = _warned
+
+
+def told_of(error: Exception, where: str) -> tuple[int, str]:
+    """The status and the message that a caller gets. A fault of the service is logged."""
+    if not isinstance(error, LikewiseError):
+        log.error("%s failed: %s", where, trace(error))
+        return 500, "The service met an unexpected error. Its log shows where."
+    if status_of(error) >= 500:
+        log.error("%s: %s", where, error)
+    return status_of(error), str(error)
 
 
 def _uncaught(event: Any) -> None:

@@ -11,9 +11,10 @@ from starlette.types import Scope
 
 from likewise.errors import Forbidden
 from likewise.http.auth import CALLER, Caller
+from likewise.http.problem import problem
 from likewise.options import IndexDefinition
 from likewise.pipelines.steps import Pipeline
-from likewise.responses.problem import problem
+from likewise.pipelines.storage import PipelineStore, no_such_pipeline
 
 Rule = Literal["open", "token", "read", "write", "admin", "operator"]
 """`open` holds no data, `token` checks its index's token itself, and `operator` is an admin of all indexes."""
@@ -118,6 +119,13 @@ def _with_key(new: IndexDefinition, old: IndexDefinition) -> IndexDefinition:
 
 def sees_pipeline(who: Caller, pipeline: Pipeline) -> bool:
     return who.sees(*pipeline.indexes)
+
+
+def named_pipeline(who: Caller, name: str, store: PipelineStore) -> Pipeline:
+    """To a key that lacks one of its indexes, it is as if it did not exist."""
+    if sees_pipeline(who, pipeline := store.get(name)):
+        return pipeline
+    raise no_such_pipeline(name)
 
 
 def check_run(who: Caller, pipeline: Pipeline, dry_run: bool) -> None:

@@ -1,8 +1,6 @@
 """The HTTP application. `python -m likewise.http.application` prints its OpenAPI document."""
 
 import json
-import re
-from collections.abc import Mapping
 from functools import cache
 
 from fastapi import FastAPI
@@ -10,13 +8,14 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Mount, Route
+from starlette.routing import Mount, Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from likewise.http.access import DOCS_ASSETS, RULES, refusal
-from likewise.http.endpoint import Resource, resources
-from likewise.http.middleware import ROUTE, Front
+from likewise.http.dispatch import resources
+from likewise.http.middleware import ROUTE, Middleware
 from likewise.http.openapi import specification
+from likewise.http.problem import problem
 from likewise.http.routes import (
     batches,
     console,
@@ -33,8 +32,6 @@ from likewise.http.routes import (
     reconcile,
     rows,
 )
-from likewise.responses.problem import problem
-from likewise.service.metrics import tally
 from likewise.service.service import Service
 
 ENDPOINTS = (
@@ -53,27 +50,15 @@ ENDPOINTS = (
 )
 UNDESCRIBED = (*reconcile.ENDPOINTS, *console.ENDPOINTS)
 """These are no part of the OpenAPI document: one has a specification of its own, and the other is a page."""
-_LOOKUP = re.compile(r"/v1/indexes/([^/]+)/(fuzzy-lookup|lookup)")
 
 
 def create_app(service: Service) -> ASGIApp:
-    if service.settings.workers > 1:
-        tally.share(service.catalog.directory.path / "metrics")
-    served = resources(service, (*ENDPOINTS, *UNDESCRIBED))
-    app = routed(served)
-    lookups = {kind: served[f"/v1/indexes/{{name}}/{kind}"] for kind in ("fuzzy-lookup", "lookup")}
-
-    def choose(scope: Scope) -> ASGIApp:
-        """Lookups need nothing from FastAPI's middleware and router, which would add a fifth to a one-row request."""
-        if lookup := _LOOKUP.fullmatch(scope["path"]):
-            scope["path_params"] = {"name": lookup[1]}
-            return lookups[lookup[2]]
-        return app
-
-    return Front(choose, service.settings.keys)
+    routes = [Route(path, resource) for path, resource in resources(service, (*ENDPOINTS, *UNDESCRIBED)).items()]
+    return Middleware(Router(routes, redirect_slashes=False, default=documentation()), service.settings.keys)
 
 
-def routed(served: Mapping[str, Resource]) -> FastAPI:
+def documentation() -> FastAPI:
+    """The API's own pages, and the 404 of every other path."""
     app: FastAPI = FastAPIOffline(
         title="Likewise",
         redoc_url=None,
@@ -87,7 +72,6 @@ def routed(served: Mapping[str, Resource]) -> FastAPI:
     for route in app.router.routes:
         assert isinstance(route, Route | Mount)
         route.app = _ruled(f"GET {route.path}", route.app)
-    app.router.routes[:0] = [Route(path, resource) for path, resource in served.items()]
     return app
 
 

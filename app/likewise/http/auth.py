@@ -7,11 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from starlette.requests import Request
 from starlette.responses import Response
 
 from likewise.config.settings import ApiKey, Role
-from likewise.responses.problem import problem
+from likewise.http.problem import problem
 
 CALLER = "likewise.caller"
 """In the scope of every request. It is None if the service has keys, and none of them was sent."""
@@ -41,12 +40,6 @@ class Caller:
 
 LOCAL = Caller("local", "admin")
 """Everybody who can reach a service without keys."""
-
-
-def caller(request: Request) -> Caller:
-    """For a route that needs a key."""
-    found: Caller = request.scope[CALLER]
-    return found
 
 
 def callers(keys: Sequence[ApiKey]) -> dict[bytes, Caller]:

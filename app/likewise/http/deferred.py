@@ -1,38 +1,40 @@
-"""`Prefer: respond-async` and `Idempotency-Key`. The body goes to disk, and a job makes the same call from there."""
+"""`Prefer: respond-async` and `Idempotency-Key`. The body goes to disk, and a job performs the operation on it."""
 
 import asyncio
 import hashlib
 import re
 import time
-from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import Annotated, Any, BinaryIO
 
 import msgspec
 from msgspec import Meta, Struct
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
-from starlette.types import Message
 
 from likewise.errors import Conflict, Malformed, NotFound, Overloaded, Unavailable
 from likewise.formats.compression import compress_pieces
 from likewise.formats.media import FILES, JSON
-from likewise.http.auth import Caller, caller
-from likewise.http.middleware import HEADERS
-from likewise.http.reply import Reply, wants_gzip
-from likewise.http.request import JOB, SAVE_AHEAD, body_pieces, query, receive, stated_body
-from likewise.jobs.records import Job, State
+from likewise.http.access import named_pipeline
+from likewise.http.auth import Caller
+from likewise.http.call import Call, Head
+from likewise.http.endpoint import Endpoint
+from likewise.http.problem import problem
+from likewise.http.reply import wants_gzip
+from likewise.http.request import body_pieces, parse, parse_head, stated_body
+from likewise.jobs.answer_store import Answer
+from likewise.jobs.records import Effect, Job, State
 from likewise.jobs.running import Running
-from likewise.options import FileOutput, parse_options
-from likewise.responses.problem import problem
+from likewise.limits.claims import Claim
 from likewise.service.service import Service
 from likewise.state.store import new_id
-from likewise_engine.definition import Model
 from likewise_engine.errors import InvalidInput, LikewiseError
 
-RETRY_KEY = "idempotency-key"
+RETRY_KEY = b"idempotency-key"
 
 _ASYNC = re.compile(r"(?:^|,)\s*respond-async\s*(?:$|[,;])", re.IGNORECASE)
 _PIECE = 1 << 20
@@ -58,60 +60,100 @@ def prefers_async(request: Request) -> bool:
     return any(name == b"prefer" and _ASYNC.search(value.decode("latin-1")) for name, value in request.scope["headers"])
 
 
+def effects(endpoint: Endpoint, head: Head, service: Service) -> dict[str, Effect]:
+    """What the call does to each index whose rows its answer may hold."""
+    if "pipeline" in head.names:
+        with suppress(NotFound):
+            pipeline = service.pipelines.store.get(head.names["pipeline"])
+            target = (insert := pipeline.steps[-1].insert) and insert.index
+            return {name: "insert" if name == target else "read" for name in pipeline.indexes}
+    return {head.names["name"][:200]: "write" if endpoint.writes else "read"} if "name" in head.names else {}
+
+
+async def find_named(endpoint: Endpoint, call: Call[Any], service: Service) -> None:
+    """Rows are not worth reading for an index or a pipeline that is not there."""
+    head = call.head
+    if endpoint.tables and "pipeline" in head.names:
+        call.pipeline = await asyncio.to_thread(
+            named_pipeline, head.who, head.names["pipeline"], service.pipelines.store
+        )
+    elif endpoint.tables and "name" in head.names:
+        service.catalog.get(call.name)
+
+
 async def defer(
-    request: Request,
-    service: Service,
-    answer: Callable[[Request], Awaitable[Response]],
-    model: type[Model],
-    tables: Sequence[str],
-    key: str | None,
+    endpoint: Endpoint, call: Call[Any], service: Service, request: Request, in_background: bool
 ) -> Response:
-    """`answer` makes the call, and gives an error as its response."""
-    jobs, call, queued = service.jobs, f"{request.method} {request.scope['path']}", prefers_async(request)
+    jobs, head, label = service.jobs, call.head, f"{request.method} {request.scope['path']}"
+    key = head.headers.get(RETRY_KEY) if endpoint.retryable else None
     if key is not None and not 0 < len(key.strip()) <= 255:
         raise Malformed("An Idempotency-Key has from 1 to 255 characters.")
-    media_type, _, limit = stated_body(request, service.limits, tables)
-    if queued and key is None:
-        await asyncio.to_thread(jobs.records.check_room)
-    who = caller(request)
-    retry_key = None if key is None else await _retry_key(service, who, f"{call} {key.strip()}")
+    # A retry gets its first answer even when what it names has gone since.
+    if key is None:
+        await asyncio.to_thread(_check_ahead, endpoint, head, service)
+    media_type, _, limit = stated_body(head, service.limits, endpoint.tables)
+    retry_key = key and await _retry_key(service, head.who, f"{label} {key.decode('latin-1').strip()}")
     own = new_id()
     upload, job = jobs.records.upload(own), None
-
-    async def work(running: Running) -> Response:
-        if "pipeline" in request.path_params:
-            # It may have been given other steps while the job was waiting.
-            await asyncio.to_thread(lambda: jobs.records.link(own, _indexes(request, service)))
-
-        async def attempt() -> Response:
-            with upload.open("rb") as file:
-                return await answer(_replayed(request, file, running))
-
-        return await (service.threads.patiently(attempt, running.report) if queued else attempt())
-
     try:
-        digest = await _spool(request, service, upload, limit)
-        # A job is accepted even when there is no room now to look at its body.
+        digest = await _spool(request, call, upload, limit)
+        # Wrong options are an error now and no failed job later, unless they are within a large body.
         with suppress(Overloaded):
-            await _refuse_early(request, service, upload, model, tables, media_type)
-        new = Job(own, call, "queued", time.time(), None, retry_key, digest, owner=who.id)
-        job = await jobs.start(new, await asyncio.to_thread(_indexes, request, service), work, queued)
+            if upload.stat().st_size <= _PIECE:
+                await parse(endpoint, call, upload.read_bytes())
+            elif media_type in FILES:
+                parse_head(endpoint, call, media_type)
+        # The answer is saved uncompressed, since whoever fetches it may not take gzip.
+        kept = replace(head, headers={**head.headers, b"accept-encoding": b""})
+        new = Job(own, label, "queued", time.time(), None, retry_key or None, digest, owner=head.who.id)
+        running = Running(new, partial(_perform, endpoint, kept, service), upload, in_background)
+        job = await jobs.start(running, await asyncio.to_thread(effects, endpoint, head, service))
     finally:
         if job is None or job.id != own:
             upload.unlink(missing_ok=True)
     if job.request != digest:
         raise InvalidInput("This Idempotency-Key was used for other rows or options. Use a new key for a new request.")
-    if queued:
+    if in_background:
         headers = {"Location": f"/v1/jobs/{job.id}", "Preference-Applied": "respond-async"}
         return Response(msgspec.json.encode(JobStatus.of(*await jobs.get(job.id))), 202, headers, JSON)
+    call.claim.keep_only(0)
     try:
         ended = await jobs.ended(job.id)
     except NotFound:
         raise Unavailable("The first call with this Idempotency-Key has left no answer. Send it again.") from None
-    if ended.state == "failed" and job.id == own and not ended.retry_key:
+    if ended.state == "failed" and job.id == own:
         with suppress(LikewiseError):
-            await jobs.delete(own)
-    return await result_of(ended, request, service)
+            if not await asyncio.to_thread(jobs.records.receipt, own):
+                await jobs.delete(own)
+    return await result_of(ended, head, service)
+
+
+def _check_ahead(endpoint: Endpoint, head: Head, service: Service) -> None:
+    """An index need not be there yet, if a job is about to make it."""
+    if "pipeline" in head.names:
+        named_pipeline(head.who, head.names["pipeline"], service.pipelines.store)
+    elif 404 in endpoint.errors and not service.jobs.records.writers([name := head.names["name"]]):
+        if service.shared:
+            service.catalog.catch_up(name)
+        service.catalog.get(name)
+    service.jobs.records.check_room()
+
+
+async def _perform(endpoint: Endpoint, head: Head, service: Service, running: Running, claim: Claim) -> Answer:
+    """A job's operation."""
+    limits = service.limits.model_copy(update={"exhaustive_pairs": 2**63}) if running.in_background else service.limits
+    call: Call[Any] = Call(head, limits, service.queues, claim, attempt=running.attempt)
+    if "pipeline" in head.names:
+        # It may have been given other steps while the job was waiting.
+        await asyncio.to_thread(lambda: service.jobs.records.link(running.job.id, effects(endpoint, head, service)))
+    elif service.shared and "name" in head.names:
+        await service.catch_up(call.name)
+    await find_named(endpoint, call, service)
+    claim.need("body", running.upload.stat().st_size)
+    await parse(endpoint, call, await asyncio.to_thread(running.upload.read_bytes))
+    answer = await endpoint.handler(call, service)
+    assert isinstance(answer, Answer)
+    return answer
 
 
 async def _retry_key(service: Service, who: Caller, text: str) -> str:
@@ -123,17 +165,8 @@ async def _retry_key(service: Service, who: Caller, text: str) -> str:
     return hashlib.sha256(f"{who.id} {text}".encode()).hexdigest()
 
 
-def _indexes(request: Request, service: Service) -> list[str]:
-    """Those whose rows the call's answer may hold."""
-    named = request.path_params
-    if "pipeline" in named:
-        with suppress(NotFound):
-            return service.pipelines.store.get(named["pipeline"]).indexes
-    return [named["name"][:200]] if "name" in named else []
-
-
-async def _spool(request: Request, service: Service, path: Path, limit: str) -> str:
-    digest, size, held = hashlib.sha256(repr(sorted(query(request))).encode()), 0, bytearray()
+async def _spool(request: Request, call: Call[Any], path: Path, limit: str) -> str:
+    digest, size, held = hashlib.sha256(repr(sorted(call.head.query())).encode()), 0, bytearray()
 
     def write(file: BinaryIO) -> None:
         digest.update(held)
@@ -142,9 +175,9 @@ async def _spool(request: Request, service: Service, path: Path, limit: str) -> 
 
     try:
         with path.open("wb") as file:
-            async for piece in body_pieces(request, service.limits):
+            async for piece in body_pieces(request, call.limits):
                 size += len(piece)
-                service.limits.check(limit, size)
+                call.limits.check(limit, size)
                 held += piece
                 if len(held) >= _PIECE:
                     await asyncio.to_thread(write, file)
@@ -154,46 +187,14 @@ async def _spool(request: Request, service: Service, path: Path, limit: str) -> 
     return digest.hexdigest()
 
 
-async def _refuse_early(
-    request: Request, service: Service, upload: Path, model: type[Model], tables: Sequence[str], media_type: str
-) -> None:
-    """Wrong options are an error now and no failed job later, unless they are within a large body."""
-    if upload.stat().st_size <= _PIECE:
-        with upload.open("rb") as file:
-            call = await receive(_replayed(request, file, None), service, model, *tables)
-        options, sent = call.options, call.form
-    elif media_type in FILES:
-        options, sent = parse_options(model, query(request)), media_type
-    else:
-        return
-    if isinstance(options, FileOutput):
-        Reply(request, options, sent)
-
-
-def _replayed(request: Request, body: BinaryIO, running: Running | None) -> Request:
-    """The answer is saved uncompressed, since whoever fetches it may not take gzip."""
-
-    async def read() -> Message:
-        piece = await asyncio.to_thread(body.read, _PIECE)
-        if running:
-            running.report(0, 1)
-        return {"type": "http.request", "body": piece, "more_body": len(piece) == _PIECE}
-
-    headers = [header for header in request.scope["headers"] if header[0] != b"accept-encoding"]
-    in_background = running if prefers_async(request) else None
-    save_ahead = running.save_ahead if running and running.job.retry_key else None
-    own = {"headers": headers, HEADERS: dict(headers), JOB: in_background, SAVE_AHEAD: save_ahead}
-    return Request({**request.scope, **own}, read)
-
-
-async def result_of(job: Job, request: Request, service: Service) -> Response:
+async def result_of(job: Job, head: Head, service: Service) -> Response:
     """What the call would have answered."""
     if job.state == "failed":
         return problem(job.status or 500, job.error or "")
     if job.state != "done":
         raise Conflict(f"The job is {job.state}. Ask again when GET /v1/jobs/{job.id} says that it is done.")
     headers = msgspec.json.decode(job.headers or "{}", type=dict[str, str])
-    size, pieces = await asyncio.to_thread(service.jobs.records.shelf.read, job.id, "result")
-    if wants_gzip(request.scope[HEADERS], headers["content-type"]) and size >= _PIECE:
+    size, pieces = await asyncio.to_thread(service.jobs.records.answers.read, job.id)
+    if wants_gzip(head.headers, headers["content-type"]) and size >= _PIECE:
         return StreamingResponse(compress_pieces(pieces), headers=headers | {"content-encoding": "gzip"})
     return StreamingResponse(pieces, headers=headers | {"content-length": str(size)})

@@ -2,9 +2,9 @@
 
 import logging
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Sequence
 from random import getrandbits
-from time import perf_counter_ns
+from time import perf_counter
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -23,18 +23,18 @@ HEADERS = "likewise.headers"
 log = logging.getLogger("likewise")
 
 _SAFE_ID = re.compile(rb"[A-Za-z0-9._:/+=@|-]{1,128}")
-_SLOW_NANOSECONDS = 10**9
+_SLOW_SECONDS = 1
 _CHANGES = {route for route, rule in RULES.items() if rule in ("write", "admin") or route.endswith("/run")}
 _PROBES = ("GET /healthz", "GET /readyz")
 
 
-class Front:
-    def __init__(self, choose: Callable[[Scope], ASGIApp], keys: Sequence[ApiKey]) -> None:
-        self._choose, self._callers = choose, callers(keys)
+class Middleware:
+    def __init__(self, app: ASGIApp, keys: Sequence[ApiKey]) -> None:
+        self._app, self._callers = app, callers(keys)
         self._logs_all = log.isEnabledFor(logging.DEBUG)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        began, status, headers = perf_counter_ns(), Gone.status, dict(scope["headers"])
+        began, status, headers = perf_counter(), Gone.status, dict(scope["headers"])
         scope[HEADERS], request_id = headers, headers.get(b"x-request-id")
         if request_id is None or not _SAFE_ID.fullmatch(request_id):
             request_id = b"%016x" % getrandbits(64)
@@ -54,24 +54,24 @@ class Front:
         else:
             scope[CALLER], refusal = LOCAL, refuse_foreign(scope["path"], headers)
         try:
-            await (refusal or self._choose(scope))(scope, receive, marked)
+            await (refusal or self._app)(scope, receive, marked)
         finally:
-            route, spent = scope.get(ROUTE, "other"), perf_counter_ns() - began
+            route, spent = scope.get(ROUTE, "other"), perf_counter() - began
             count_request(route, status, spent)
-            if (status >= 400 or route in _CHANGES or spent >= _SLOW_NANOSECONDS) and route not in _PROBES:
+            if (status >= 400 or route in _CHANGES or spent >= _SLOW_SECONDS) and route not in _PROBES:
                 _log(logging.WARNING if status >= 500 else logging.INFO, scope, route, status, spent)
             elif self._logs_all:
                 _log(logging.DEBUG, scope, route, status, spent)
 
 
-def _log(level: int, scope: Scope, route: str, status: int, nanoseconds: int) -> None:
+def _log(level: int, scope: Scope, route: str, status: int, seconds: float) -> None:
     who, client = scope[CALLER], scope.get("client")
     # Only success shows that the path held a name, and not something pasted there by mistake.
     named = scope.get("path_params", {}) if status < 300 and scope["method"] != "OPTIONS" else {}
     fields = {
         "route": route,
         "status": status,
-        "ms": round(nanoseconds / 1e6, 2),
+        "ms": round(seconds * 1000, 2),
         "caller": who and (who.name or who.id),
         "client": client and client[0],
         "index": named.get("name"),

@@ -11,9 +11,9 @@ from pydantic.json_schema import models_json_schema
 from likewise.formats.media import CSV, FILES, JSON
 from likewise.http.deferred import JobStatus
 from likewise.http.endpoint import Endpoint
+from likewise.http.problem import PROBLEM, Problem
 from likewise.http.request import FORM, body_types
 from likewise.options import LISTS, OBJECTS, NoOptions
-from likewise.responses.problem import PROBLEM, Problem
 from likewise.version import __version__
 
 Schema = dict[str, Any]

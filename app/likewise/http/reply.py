@@ -1,23 +1,23 @@
 """An answer's format and encoding."""
 
+import asyncio
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
 
-from starlette.requests import Request
-from starlette.responses import Response
+from starlette.types import Send
 
 from likewise.answers.json import encode
 from likewise.errors import NotAcceptable
 from likewise.formats.compression import compress_pieces
 from likewise.formats.media import FILES, JSON, PARQUET, XLSX
-from likewise.http.middleware import HEADERS
+from likewise.jobs.answer_store import Answer
 from likewise.limits.claims import need_for_answer
 from likewise.options import FileOutput, refuse_file_options
-from likewise.responses.streamed import Pieces
 
 _WORTH_COMPRESSING = 1024
-_WORTH_PIECES = 1 << 20
+_SENT_AT_ONCE = 1 << 20
 
 
 @lru_cache(64)
@@ -61,15 +61,14 @@ class Reply:
     CSV must be able to write too.
     """
 
-    def __init__(self, request: Request, options: FileOutput | None = None, sent: str = JSON) -> None:
-        headers = request.scope[HEADERS]
+    def __init__(self, headers: Mapping[bytes, bytes], options: FileOutput | None = None, sent: str = JSON) -> None:
         self.form = JSON if options is None else _choose(headers.get(b"accept", b"").decode("latin-1"), sent)
         self.flat = self.form != JSON
         self._gzip = wants_gzip(headers, self.form)
         if options is not None and not self.flat:
             refuse_file_options(options, "Ask for one, as with `Accept: text/csv`")
 
-    def of(self, body: Iterable[bytes], stale: bool | None = None) -> Response:
+    def of(self, body: Iterable[bytes], stale: bool | None = None) -> Answer:
         pieces, rest, size = [], iter(body), 0
         for piece in rest:
             pieces.append(piece)
@@ -81,16 +80,30 @@ class Reply:
             for piece in compress_pieces(begun) if compressed else begun:
                 pieces.append(piece)
                 need_for_answer("answer", size := size + len(piece))
-        if size < _WORTH_PIECES:
-            response = Response(b"".join(pieces), media_type=self.form)
-        else:
-            response = Pieces(pieces, self.form)
-        response.raw_headers += [(b"vary", b"Accept, Accept-Encoding"), (b"x-content-type-options", b"nosniff")]
+        media_type = f"{self.form}; charset=utf-8" if self.form.startswith("text/") else self.form
+        headers = {"content-type": media_type, "vary": "Accept, Accept-Encoding", "x-content-type-options": "nosniff"}
         if compressed:
-            response.raw_headers.append((b"content-encoding", b"gzip"))
+            headers["content-encoding"] = "gzip"
         if stale is not None:
-            response.raw_headers.append((b"likewise-stale", b"true" if stale else b"false"))
-        return response
+            headers["likewise-stale"] = "true" if stale else "false"
+        return Answer(headers, pieces)
 
-    def json(self, value: object, stale: bool | None = None) -> Response:
+    def json(self, value: object, stale: bool | None = None) -> Answer:
         return self.of([encode(value)], stale)
+
+
+async def send_answer(answer: Answer, send: Send, patience: float) -> None:
+    """A client that reads nothing for so many seconds must not keep a large answer in memory for ever."""
+    size, headers = answer.size, [(name.encode(), value.encode()) for name, value in answer.headers.items()]
+    await send({"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"%d" % size), *headers]})
+    if size < _SENT_AT_ONCE:
+        return await send({"type": "http.response.body", "body": b"".join(answer.pieces)})
+    # The server closes the connection of an answer that is left unfinished.
+    with suppress(TimeoutError):
+        for piece in answer.drain():
+            for at in range(0, len(piece), _SENT_AT_ONCE):
+                async with asyncio.timeout(patience):
+                    await send(
+                        {"type": "http.response.body", "body": piece[at : at + _SENT_AT_ONCE], "more_body": True}
+                    )
+        await send({"type": "http.response.body"})

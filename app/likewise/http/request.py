@@ -1,13 +1,12 @@
 """A request's options and rows, from JSON, a file or a form."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, Generic
-from urllib.parse import parse_qsl
+from typing import Any
 
 from python_multipart.multipart import parse_options_header
+from starlette.datastructures import Headers
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect, Request
 
@@ -17,87 +16,32 @@ from likewise.formats.compression import Buffer, expand, is_gzip, is_zip
 from likewise.formats.files import open_file
 from likewise.formats.json_reader import JsonPairs, JsonRows, check_options, split_body
 from likewise.formats.media import CSV, FILES, JSON
-from likewise.formats.upload import Upload
-from likewise.http.middleware import HEADERS
-from likewise.jobs.running import Running, SaveAhead
+from likewise.http.call import Call, Head
+from likewise.http.endpoint import Endpoint
+from likewise.http.reply import Reply
 from likewise.limits.caps import Limits
 from likewise.limits.claims import need, still_wanted
-from likewise.options import FileInput, NoOptions, Options, parse_options
-from likewise.service.service import Service
+from likewise.options import NoOptions, parse_options
 from likewise_engine.errors import InvalidInput
-from likewise_engine.runtime.parallel import Progress
 
 FORM = "multipart/form-data"
-JOB = "likewise.job"
-"""In the scope of a request that a job makes."""
-SAVE_AHEAD = "likewise.save_ahead"
 
 _ALIASES = {"": JSON, "application/gzip": CSV, "application/x-gzip": CSV} | media.ALIASES
 _PARSED_INLINE = 1 << 16
+"""Splitting so much JSON takes about as long as handing it to a thread."""
 _HEADWAY = 1 << 16
-_LARGE = 1 << 20
-_TINY_BYTES, _TINY_ROWS = 2048, 10
-
-
-@dataclass(slots=True)
-class Call(Generic[Options]):
-    options: Options
-    uploads: Sequence[Upload]
-    form: str
-    """The format that the rows came in."""
-    tiny: bool = False
-    """Reading and matching so little takes about as long as handing it to a thread."""
-    large: bool = False
-    progress: Progress | None = None
-    """It raises when nobody waits for the answer any more. A job also has other limits: those of the uploads."""
-    save_ahead: SaveAhead | None = None
-    """Given with an `Idempotency-Key`. It takes the answer before the write is committed."""
+_LARGE, _UNTIMED = 1 << 20, 2048
+_EXPANSION = 8
+"""Text is about so many times larger than its compressed form."""
 
 
 def body_types(tables: Sequence[str]) -> tuple[str, ...]:
     return (JSON, FORM) if len(tables) > 1 else (JSON, *FILES) if "rows" in tables else (JSON,)
 
 
-def query(request: Request) -> list[tuple[str, str]]:
-    text = request.scope["query_string"]
-    try:
-        return parse_qsl(text.decode(), keep_blank_values=True, errors="strict") if text else []
-    except UnicodeDecodeError:
-        raise Malformed("The query string is not UTF-8. Percent-encode its UTF-8 bytes.") from None
-
-
-def refuse_options(request: Request) -> None:
-    parse_options(NoOptions, query(request))
-
-
-async def receive(
-    request: Request, service: Service, model: type[Options], *tables: str, may_stay: bool = False
-) -> Call[Options]:
-    """`tables` are the fields that hold rows; the call has an upload for each.
-
-    With `may_stay`, a tiny call may be answered on the event loop. If it is not, it needs `follow` first.
-    """
-    job: Running | None = request.scope.get(JOB)
-    limits = service.limits.model_copy(update={"exhaustive_pairs": 2**63}) if job else service.limits
-    if job:
-        service.threads.claim().job = job.report
-    call = await _receive(request, service, limits, model, tables)
-    call.save_ahead = request.scope.get(SAVE_AHEAD)
-    if job:
-        call.tiny = False
-    if not (may_stay and call.tiny):
-        follow(request, service, call)
-    return call
-
-
-def follow(request: Request, service: Service, call: Call[Any]) -> None:
-    """Have the work dropped if its client goes. A body that is replayed from disk has no client."""
-    call.progress = service.threads.claim(None if JOB in request.scope else request.receive).check
-
-
-def stated_body(request: Request, limits: Limits, tables: Sequence[str]) -> tuple[str, str | None, str]:
+def stated_body(head: Head, limits: Limits, tables: Sequence[str]) -> tuple[str, str | None, str]:
     """The body's media type and character set, and the name of the limit on its size."""
-    headers = request.scope[HEADERS]
+    headers = head.headers
     media_type, charset = _content_type(headers.get(b"content-type", b""))
     if media_type not in body_types(tables):
         if tables or b"transfer-encoding" in headers or headers.get(b"content-length", b"0") != b"0":
@@ -112,31 +56,46 @@ def stated_body(request: Request, limits: Limits, tables: Sequence[str]) -> tupl
     return media_type, charset, limit
 
 
-async def _receive(
-    request: Request, service: Service, limits: Limits, model: type[Options], tables: Sequence[str]
-) -> Call[Options]:
-    headers = request.scope[HEADERS]
-    media_type, charset, limit = stated_body(request, limits, tables)
-    data = await _body(request, service, limit, headers)
+async def read_call(endpoint: Endpoint, call: Call[Any], request: Request) -> None:
+    """Give the call its options, its rows and its reply."""
+    if endpoint.options is NoOptions:
+        return parse_head(endpoint, call, JSON)
+    stated = stated_body(call.head, call.limits, endpoint.tables)
+    await parse(endpoint, call, await _body(request, call, stated[2]), stated)
+
+
+def parse_head(
+    endpoint: Endpoint,
+    call: Call[Any],
+    sent: str,
+    fields: Iterable[tuple[str, str]] = (),
+    values: Mapping[str, Any] | None = None,
+) -> None:
+    """The options, with any `fields` or `values` of the body, and the reply to rows that were `sent` in a format."""
+    call.options = parse_options(endpoint.options, [*call.head.query(), *fields], values)
+    call.reply = Reply(call.head.headers, call.options if endpoint.flat and endpoint.tables else None, sent)
+
+
+async def parse(
+    endpoint: Endpoint, call: Call[Any], data: Buffer, stated: tuple[str, str | None, str] | None = None
+) -> None:
+    media_type, charset, limit = stated or stated_body(call.head, call.limits, endpoint.tables)
     packed = is_gzip(data)
-    if not packed and headers.get(b"content-encoding", b"identity").lower() != b"identity":
+    if not packed and call.head.headers.get(b"content-encoding", b"identity").lower() != b"identity":
         raise InvalidInput("Content-Encoding says gzip, but the body is not. Compress it, or leave the header out.")
-    large = len(data) > (_LARGE // 8 if packed or is_zip(data) or media_type in (media.XLSX, *media.TYPED) else _LARGE)
+    dense = packed or is_zip(data) or media_type in (FORM, media.XLSX, *media.TYPED)
+    call.large = len(data) * (_EXPANSION if dense else 1) > _LARGE
     if media_type in FILES:
-        options = parse_options(model, query(request))
-        return Call(options, [_file(data, media_type, charset, options, limits)], media_type, large=large)
-    if media_type == FORM:
+        parse_head(endpoint, call, media_type)
+        call.uploads = [open_file(data, media_type, call.options, call.limits, charset)]
+    elif media_type == FORM:
         # The parser is a coroutine, but would keep the event loop for as long as it runs.
-        call = await service.read(lambda: asyncio.run(_form(request, limits, model, tables, data)), large)
-        call.large |= large
-        return call
-    if packed or len(data) > _PARSED_INLINE:
-        call = await service.read(lambda: _json(request, limits, model, tables, expand(data, limits, limit)), large)
+        await call.read(lambda: asyncio.run(_form(endpoint, call, data)))
+    elif packed or len(data) > _PARSED_INLINE:
+        await call.read(lambda: _json(endpoint, call, expand(data, call.limits, limit)))
     else:
-        call = _json(request, limits, model, tables, data)
-        call.tiny = len(data) <= _TINY_BYTES and data.count(b"{") <= _TINY_ROWS
-    call.large = large
-    return call
+        _json(endpoint, call, data)
+        call.short_json = data
 
 
 @lru_cache(32)
@@ -146,20 +105,19 @@ def _content_type(header: bytes) -> tuple[str, str | None]:
     return _ALIASES.get(media_type, media_type), charset.decode("latin-1") if charset else None
 
 
-async def _body(request: Request, service: Service, limit: str, headers: dict[bytes, bytes]) -> Buffer:
-    data, stated = bytearray(), int(headers.get(b"content-length", 0))
-    if stated <= _TINY_BYTES and b"transfer-encoding" not in headers:
+async def _body(request: Request, call: Call[Any], limit: str) -> Buffer:
+    data, stated = bytearray(), int(call.head.headers.get(b"content-length", 0))
+    if stated <= _UNTIMED and b"transfer-encoding" not in call.head.headers:
         # So little is not worth a claim or a timer.
         while (message := await request.receive())["type"] == "http.request":
             data += message.get("body", b"")
             if not message.get("more_body"):
                 return data
         raise ClientDisconnect
-    claim = service.threads.claim()
-    claim.try_out(stated)
-    async for piece in body_pieces(request, service.limits):
-        service.limits.check(limit, len(data) + len(piece))
-        claim.need("body", len(data) + len(piece))
+    call.claim.try_out(stated)
+    async for piece in body_pieces(request, call.limits):
+        call.limits.check(limit, len(data) + len(piece))
+        call.claim.need("body", len(data) + len(piece))
         data += piece
     return data
 
@@ -184,24 +142,20 @@ async def body_pieces(request: Request, limits: Limits) -> AsyncIterator[bytes]:
             deadline, since = loop.time() + limits.stall_seconds, 0
 
 
-def _file(data: Buffer, form: str, charset: str | None, options: object, limits: Limits) -> Upload:
-    assert isinstance(options, FileInput)
-    return open_file(data, form, options, limits, charset)
-
-
-def _json(request: Request, limits: Limits, model: type[Options], tables: Sequence[str], data: Buffer) -> Call[Options]:
+def _json(endpoint: Endpoint, call: Call[Any], data: Buffer) -> None:
+    tables, limits = endpoint.tables, call.limits
     values, undecoded = split_body(data, tables, limits)
     for name in tables:
         if name not in undecoded:
             found = ", ".join(repr(field[:100]) for field in list(values)[:20]) or "no other field"
             raise InvalidInput(f'The body needs the field {name!r}, as in {{"{name}": […]}}. It has {found}.')
-    uploads = [(JsonPairs if name == "pairs" else JsonRows)(undecoded[name], limits, name) for name in tables]
-    return Call(parse_options(model, query(request), values), uploads, JSON)
+    parse_head(endpoint, call, JSON, values=values)
+    call.uploads = [(JsonPairs if name == "pairs" else JsonRows)(undecoded[name], limits, name) for name in tables]
 
 
-async def _form(
-    request: Request, limits: Limits, model: type[Options], tables: Sequence[str], data: Buffer
-) -> Call[Options]:
+async def _form(endpoint: Endpoint, call: Call[Any], data: Buffer) -> None:
+    tables, limits, headers = endpoint.tables, call.limits, Headers(raw=list(call.head.headers.items()))
+
     async def pieces() -> AsyncGenerator[bytes, None]:
         for at in range(0, len(data), _LARGE):
             still_wanted()
@@ -210,10 +164,10 @@ async def _form(
     data = expand(data, limits)
     # The parser's copy of the files, and ours.
     need("reading", 2 * len(data))
-    boundary = parse_options_header(request.headers["content-type"])[1].get(b"boundary", b"")
+    boundary = parse_options_header(headers["content-type"])[1].get(b"boundary", b"")
     if data.rfind(b"--%b--" % boundary) < 0:
         raise Malformed("The form is cut off, or its boundary is not the one in Content-Type. Send it again.")
-    parser = MultiPartParser(request.headers, pieces(), max_files=16, max_fields=64, max_part_size=len(data))
+    parser = MultiPartParser(headers, pieces(), max_files=16, max_fields=64, max_part_size=len(data))
     # Users' rows stay out of the system's temporary directory.
     parser.spool_max_size = len(data)
     try:
@@ -236,6 +190,7 @@ async def _form(
         if name not in files:
             raise InvalidInput(f"The form lacks the file {name!r}. Send {' and '.join(tables)}.")
     check_options([text for _, text in fields], limits)
-    options = parse_options(model, [*query(request), *((name, text.decode(errors="replace")) for name, text in fields)])
-    uploads = [_file(*files[name], options, limits) for name in tables]
-    return Call(options, uploads, files["rows"][1], large=len(data) > _LARGE // 8)
+    parse_head(endpoint, call, files["rows"][1], [(name, text.decode(errors="replace")) for name, text in fields])
+    call.uploads = [
+        open_file(data, kind, call.options, limits, charset) for data, kind, charset in map(files.__getitem__, tables)
+    ]

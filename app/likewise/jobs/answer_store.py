@@ -1,10 +1,11 @@
-"""Where jobs' answers and receipts are kept, so that every process can read them."""
+"""Where jobs' answers are kept, so that every process can read them."""
 
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, Literal, Protocol, get_args
+from typing import BinaryIO, Protocol
 
 from sqlalchemy import Select, func, select
 
@@ -12,20 +13,37 @@ from likewise.errors import NotFound
 from likewise.state.schema import job_parts
 from likewise.state.store import Store
 
-Kind = Literal["result", "receipt"]
-
 _PIECE, _PART = 1 << 20, 4 << 20
 _GONE = "The job's answer is no longer stored. Send the call again."
+_RESULT = job_parts.c.kind == "result"
 
 
-class Shelf(Protocol):
-    def write(self, job: str, kind: Kind, pieces: Iterable[bytes | memoryview]) -> None:
+@dataclass(slots=True)
+class Answer:
+    """It is made whole before any of it is sent, so that an error can still be told."""
+
+    headers: dict[str, str]
+    pieces: list[bytes]
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.pieces))
+
+    def drain(self) -> Iterator[bytes]:
+        """The pieces, each of which is let go as soon as it has been used."""
+        self.pieces.reverse()
+        while self.pieces:
+            yield self.pieces.pop()
+
+
+class AnswerStore(Protocol):
+    def write(self, job: str, pieces: Iterable[bytes]) -> None:
         """Whole or not at all."""
 
-    def read(self, job: str, kind: Kind) -> tuple[int, Iterator[bytes]]:
+    def read(self, job: str) -> tuple[int, Iterator[bytes]]:
         """The size and the pieces, or `NotFound`."""
 
-    def remove(self, job: str, kinds: Iterable[Kind] = get_args(Kind)) -> None: ...
+    def remove(self, job: str) -> None: ...
 
     def keep_only(self, jobs: Select[str]) -> None: ...
 
@@ -36,27 +54,27 @@ class Files:
     def __init__(self, store: Store, folder: Path) -> None:
         self._store, self._folder = store, folder
 
-    def write(self, job: str, kind: Kind, pieces: Iterable[bytes | memoryview]) -> None:
+    def write(self, job: str, pieces: Iterable[bytes]) -> None:
         partial = self._folder / f"{job}.partial"
         try:
             with partial.open("wb") as file:
                 file.writelines(pieces)
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(self._folder / f"{job}.{kind}")
+            partial.replace(self._folder / f"{job}.result")
         finally:
             partial.unlink(missing_ok=True)
 
-    def read(self, job: str, kind: Kind) -> tuple[int, Iterator[bytes]]:
+    def read(self, job: str) -> tuple[int, Iterator[bytes]]:
         try:
-            file = (self._folder / f"{job}.{kind}").open("rb")
+            file = (self._folder / f"{job}.result").open("rb")
         except FileNotFoundError:
             raise NotFound(_GONE) from None
         return os.fstat(file.fileno()).st_size, _pieces(file)
 
-    def remove(self, job: str, kinds: Iterable[Kind] = get_args(Kind)) -> None:
+    def remove(self, job: str) -> None:
         # Windows keeps a file that is being downloaded. The next start removes it.
-        for kind in (*kinds, "partial"):
+        for kind in ("result", "receipt", "partial"):
             with suppress(OSError):
                 (self._folder / f"{job}.{kind}").unlink()
 
@@ -78,14 +96,13 @@ class Rows:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def write(self, job: str, kind: Kind, pieces: Iterable[bytes | memoryview]) -> None:
+    def write(self, job: str, pieces: Iterable[bytes]) -> None:
         with self._store.transaction() as connection:
-            connection.execute(job_parts.delete().where(job_parts.c.job == job, job_parts.c.kind == kind))
             for part, data in enumerate(_parts(pieces)):
-                connection.execute(job_parts.insert(), {"job": job, "kind": kind, "part": part, "data": data})
+                connection.execute(job_parts.insert(), {"job": job, "kind": "result", "part": part, "data": data})
 
-    def read(self, job: str, kind: Kind) -> tuple[int, Iterator[bytes]]:
-        own = job_parts.c.job == job, job_parts.c.kind == kind
+    def read(self, job: str) -> tuple[int, Iterator[bytes]]:
+        own = job_parts.c.job == job, _RESULT
         ((count, size),) = self._store.ask(select(func.count(), func.sum(func.length(job_parts.c.data))).where(*own))
         if not count:
             raise NotFound(_GONE)
@@ -100,16 +117,16 @@ class Rows:
 
         return size, pieces()
 
-    def remove(self, job: str, kinds: Iterable[Kind] = get_args(Kind)) -> None:
+    def remove(self, job: str) -> None:
         with self._store.transaction() as connection:
-            connection.execute(job_parts.delete().where(job_parts.c.job == job, job_parts.c.kind.in_(list(kinds))))
+            connection.execute(job_parts.delete().where(job_parts.c.job == job, _RESULT))
 
     def keep_only(self, jobs: Select[str]) -> None:
         with self._store.transaction() as connection:
-            connection.execute(job_parts.delete().where(job_parts.c.job.not_in(jobs)))
+            connection.execute(job_parts.delete().where(job_parts.c.job.not_in(jobs), _RESULT))
 
 
-def _parts(pieces: Iterable[bytes | memoryview]) -> Iterator[bytes]:
+def _parts(pieces: Iterable[bytes]) -> Iterator[bytes]:
     """At least one."""
     held = bytearray()
     for piece in pieces:

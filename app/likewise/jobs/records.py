@@ -3,24 +3,29 @@
 import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, func, select
+import msgspec
+from sqlalchemy import ColumnElement, Select, func, select
 
 from likewise.errors import NotFound, Overloaded, Unavailable
-from likewise.jobs.answer_store import Files, Rows, Shelf
+from likewise.jobs.answer_store import AnswerStore, Files, Rows
 from likewise.limits.caps import Limits
 from likewise.state.database import Sql
-from likewise.state.schema import job_indexes, jobs
+from likewise.state.receipts import Receipt
+from likewise.state.schema import job_indexes, job_parts, jobs
 from likewise.state.store import Store
 
 State = Literal["queued", "running", "done", "failed"]
+Effect = Literal["read", "insert", "write"]
+"""What a job does to an index. Only pipelines `insert`."""
 
 INTERRUPTED = "The service stopped before the job ended. Its writes are all there or all absent. Send it again."
 _DAY = 86_400
 _UNFINISHED = jobs.c.finished.is_(None)
+_RECEIPT = job_parts.c.kind == "receipt"
 _QUEUED = select(func.count()).where(_UNFINISHED, jobs.c.state == "queued")
 
 
@@ -33,7 +38,7 @@ class Job:
     created: float
     finished: float | None = None
     retry_key: str | None = None
-    """A hash of the caller, the call and its `Idempotency-Key`. A failed job keeps it only if it may have written."""
+    """A hash of the caller, the call and its `Idempotency-Key`."""
     request: str | None = None
     """A hash of the options and the body, by which a retry is told from another request with the same key."""
     status: int | None = None
@@ -56,7 +61,7 @@ class Records:
     def __init__(self, store: Store, folder: Path, limits: Limits) -> None:
         self._store, self._folder, self._limits = store, folder, limits
         self.shared = store.shared
-        self.shelf: Shelf = Rows(store) if store.is_remote else Files(store, folder)
+        self.answers: AnswerStore = Rows(store) if store.is_remote else Files(store, folder)
         folder.mkdir(mode=0o700, exist_ok=True)
 
     def upload(self, job: str) -> Path:
@@ -74,24 +79,39 @@ class Records:
                 "Try again when some have ended, or change the setting limits.queued_jobs."
             )
 
-    def add(self, job: Job, indexes: Collection[str], needs_room: bool) -> Job:
-        """For a retry, gives the first job instead."""
+    def add(
+        self, job: Job, effects: Mapping[str, Effect], in_background: bool, first: Job | None, receipt: Receipt | None
+    ) -> tuple[Job, list[str]]:
+        """The job as it is recorded, and the jobs that must end before it begins.
+
+        It takes its retry key over from the `first` job, with that one's receipt. If another has the key, gives that.
+        """
         with self._store.transaction("jobs") as connection:
             if job.retry_key:
-                same = jobs.c.retry_key == job.retry_key
-                connection.execute(jobs.update().where(same, self._expired()), {"retry_key": None})
-                if first := connection.execute(jobs.select().where(same)).first():
-                    return _job(first)
-            if needs_room:
+                same, spent = jobs.c.retry_key == job.retry_key, self._expired() | (jobs.c.id == (first and first.id))
+                connection.execute(jobs.update().where(same, spent), {"retry_key": None})
+                if other := connection.execute(jobs.select().where(same)).first():
+                    return _job(other), []
+            earlier = []
+            if in_background:
                 self._check_room(connection.execute(_QUEUED).scalar_one())
+                earlier = list(connection.execute(_writers(effects, "insert", "write")).scalars())
+            job = replace(job, state="queued") if earlier else job
             connection.execute(jobs.insert(), vars(job) | {"process": self._store.process})
-            _link(connection, job.id, indexes)
-        return job
+            # Nobody has been told that a call is accepted while its client still waits.
+            _link(connection, job.id, effects if in_background else dict.fromkeys(effects, "read"))
+            if receipt:
+                _put_receipt(connection, job.id, receipt)
+        return job, earlier
 
-    def link(self, job: str, indexes: Collection[str]) -> None:
+    def writers(self, indexes: Collection[str]) -> list[str]:
+        """The jobs that have yet to write to these indexes, apart from pipelines."""
+        return [job for (job,) in self._store.ask(_writers(indexes, "write"))] if indexes else []
+
+    def link(self, job: str, effects: Mapping[str, Effect]) -> None:
         """The job will be deleted with any of these indexes."""
-        linked = self._store.ask(select(job_indexes.c.name).where(job_indexes.c.job == job))
-        if more := set(indexes) - {name for (name,) in linked}:
+        linked = {name for (name,) in self._store.ask(select(job_indexes.c.name).where(job_indexes.c.job == job))}
+        if more := {name: effect for name, effect in effects.items() if name not in linked}:
             with self._store.transaction("jobs") as connection:
                 _link(connection, job, more)
 
@@ -108,27 +128,35 @@ class Records:
         query = select(jobs.c.id).where(_UNFINISHED, jobs.c.process == self._store.process, ~jobs.c.deleted)
         return {job for (job,) in self._store.ask(query)}
 
-    def confirm(self, job: str) -> None:
-        """After an outage, another process may have taken this one for dead, and let a retry through."""
-        if not self._store.ask(select(jobs.c.id).where(jobs.c.id == job, _UNFINISHED)):
-            raise Unavailable(INTERRUPTED)
+    def keep_receipt(self, job: str, receipt: Receipt) -> None:
+        with self._store.transaction("jobs") as connection:
+            # After an outage, another process may have taken this one for dead, and let a retry through.
+            if not connection.execute(select(jobs.c.id).where(jobs.c.id == job, _UNFINISHED)).first():
+                raise Unavailable(INTERRUPTED)
+            _put_receipt(connection, job, receipt)
+
+    def receipt(self, job: str) -> Receipt | None:
+        query = select(job_parts.c.data).where(job_parts.c.job == job, _RECEIPT).order_by(job_parts.c.part)
+        data = b"".join(part for (part,) in self._store.ask(query))
+        # 0.2.0 stored a receipt behind its answer's headers, and beside SQLite in a file.
+        with suppress(FileNotFoundError):
+            data = data or (self._folder / f"{job}.receipt").read_bytes()
+        stored = msgspec.msgpack.decode(data, type=Receipt | tuple[str, Receipt]) if data else None
+        return stored[1] if isinstance(stored, tuple) else stored
+
+    def has_answer(self, job: str) -> bool:
+        """A backup of SQLite leaves the answers out."""
+        with suppress(NotFound):
+            next(self.answers.read(job)[1], None)
+            return True
+        return False
 
     def end(self, job: Job) -> None:
-        values: dict[str, object] = {name: getattr(job, name) for name in ("state", "finished", "status", "headers")}
-        values |= {"error": job.error} | ({} if job.retry_key else {"retry_key": None})
+        values = {name: getattr(job, name) for name in ("state", "finished", "status", "headers", "error")}
         with self._store.transaction("jobs") as connection:
             ended = connection.execute(jobs.update().where(jobs.c.id == job.id, ~jobs.c.deleted), values).rowcount
         if not ended:
             self.remove(job.id)
-        elif job.state == "done" and job.retry_key:
-            self.shelf.remove(job.id, ["receipt"])
-
-    def settle(self, job: Job, headers: str | None) -> None:
-        """A job that failed around its commit is done after all, with these headers, or gives its key up."""
-        done = {"state": "done", "status": 200, "headers": headers, "error": None}
-        unsettled = jobs.c.id == job.id, jobs.c.state == "failed", jobs.c.retry_key == job.retry_key
-        with self._store.transaction("jobs") as connection:
-            connection.execute(jobs.update().where(*unsettled), done if headers else {"retry_key": None})
 
     def get(self, job: str) -> Job:
         for found in self._where(jobs.c.id == job):
@@ -153,10 +181,11 @@ class Records:
         return any(self._store.locks.is_alive(process or "") for (process,) in running)
 
     def remove(self, job: str) -> None:
-        self.shelf.remove(job)
+        self.answers.remove(job)
         with self._store.transaction("jobs") as connection:
             connection.execute(jobs.delete().where(jobs.c.id == job))
-            connection.execute(job_indexes.delete().where(job_indexes.c.job == job))
+            for table in (job_indexes, job_parts):
+                connection.execute(table.delete().where(table.c.job == job))
 
     def reap(self) -> bool:
         """Fail the jobs of processes that have died, and say whether there were any."""
@@ -182,7 +211,7 @@ class Records:
     def tidy(self) -> None:
         """Remove what crashes have left."""
         self.sweep()
-        self.shelf.keep_only(select(jobs.c.id).where((jobs.c.state != "failed") | jobs.c.retry_key.is_not(None)))
+        self.answers.keep_only(select(jobs.c.id).where((jobs.c.state != "failed") | jobs.c.retry_key.is_not(None)))
 
     def _expired(self) -> ColumnElement[bool]:
         return jobs.c.finished < time.time() - self._limits.job_days * _DAY
@@ -202,6 +231,18 @@ def _job(row: Any) -> Job:
     return Job(**row._mapping)
 
 
-def _link(connection: Sql, job: str, indexes: Collection[str]) -> None:
-    if indexes:
-        connection.execute(job_indexes.insert(), [{"job": job, "name": name} for name in indexes])
+def _writers(indexes: Collection[str], *effects: Effect) -> Select[str]:
+    links = select(job_indexes.c.job).where(job_indexes.c.name.in_(list(indexes)), job_indexes.c.effect.in_(effects))
+    return select(jobs.c.id).where(_UNFINISHED, links.where(job_indexes.c.job == jobs.c.id).exists())
+
+
+def _link(connection: Sql, job: str, effects: Mapping[str, Effect]) -> None:
+    if effects:
+        connection.execute(job_indexes.insert(), [{"job": job, "name": n, "effect": e} for n, e in effects.items()])
+
+
+def _put_receipt(connection: Sql, job: str, receipt: Receipt) -> None:
+    connection.execute(job_parts.delete().where(job_parts.c.job == job, _RECEIPT))
+    connection.execute(
+        job_parts.insert(), {"job": job, "kind": "receipt", "part": 0, "data": msgspec.msgpack.encode(receipt)}
+    )

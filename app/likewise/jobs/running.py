@@ -1,44 +1,45 @@
-"""Running jobs: their turns, their progress and their end. All but `open` and `Running` run on the event loop."""
+"""Running jobs: their order, their progress and their end. All but `open` and `Running` run on the event loop."""
 
 import asyncio
-import logging
 import threading
 import time
-import weakref
-from collections.abc import Awaitable, Callable, Collection
-from contextlib import nullcontext, suppress
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
 
 import msgspec
-from starlette.responses import Response
 
-from likewise.errors import Conflict, NotFound, Unavailable, trace
-from likewise.jobs.records import INTERRUPTED, Job, Records
+from likewise.config.logs import log, told_of
+from likewise.errors import Conflict, NotFound, Overloaded, Unavailable, trace
+from likewise.jobs.answer_store import Answer
+from likewise.jobs.records import INTERRUPTED, Effect, Job, Records
+from likewise.limits.budget import Budget
 from likewise.limits.caps import Limits
+from likewise.limits.claims import Claim
 from likewise.limits.system_memory import release_memory
-from likewise.responses.problem import Problem
-from likewise.responses.streamed import Pieces
-from likewise.state.receipts import Receipt
+from likewise.state.receipts import Attempt, Receipt
 from likewise_engine.errors import LikewiseError
 from likewise_engine.index import Index
 
-log = logging.getLogger("likewise")
-
 _AT_ONCE = 2
-"""Each job uses every core. The second turn keeps one long job from holding up all others."""
-_WATCH_SECONDS, _SWEEP_SECONDS, _TIDY_SECONDS = 0.25, 15, 3600
-
-SaveAhead = Callable[[Response, Receipt], None]
+"""Each job uses every core. The second slot keeps one long job from holding up all others."""
+_POLL_SECONDS, _WATCH_SECONDS = 0.05, 0.25
+"""How often a process asks for what others do: while a call waits for it, and to report and cancel its own jobs."""
+_SWEEP_SECONDS, _TIDY_SECONDS = 15, 3600
 
 
 @dataclass
 class Running:
     job: Job
-    records: Records
+    operation: "Operation"
+    upload: Path
+    in_background: bool
+    """Otherwise its client waits, and it is a job only so that it can be retried."""
+    attempt: Attempt | None = None
     progress: float = 0.0
     cancelled: bool = False
-    saved: weakref.ref[Response] | None = None
-    """The answer that is stored."""
     task: "asyncio.Task[None]" = field(init=False)
 
     def report(self, done: int, total: int) -> None:
@@ -48,33 +49,16 @@ class Running:
         # The answer is still to be written.
         self.progress = max(self.progress, min(round(done / max(total, 1), 3), 0.99))
 
-    def save_ahead(self, response: Response, receipt: Receipt) -> None:
-        """The work calls this just before it commits."""
-        try:
-            self.save(response)
-            self.records.shelf.write(self.job.id, "receipt", [msgspec.msgpack.encode((_headers(response), receipt))])
-        except OSError as error:
-            raise Unavailable(f"The answer cannot be saved: {error.strerror}. Nothing was written.") from None
-        self.records.confirm(self.job.id)
 
-    def save(self, response: Response) -> None:
-        if not self.saved or self.saved() is not response:
-            pieces = response.drain() if isinstance(response, Pieces) else [response.body]
-            self.records.shelf.write(self.job.id, "result", pieces)
-            self.saved = weakref.ref(response)
-            if isinstance(response, Pieces):
-                release_memory()
-
-
-Work = Callable[[Running], Awaitable[Response]]
+Operation = Callable[[Running, Claim], Awaitable[Answer]]
 
 
 class Jobs:
-    def __init__(self, records: Records, limits: Limits, settled: Callable[[str], Index]) -> None:
+    def __init__(self, records: Records, limits: Limits, budget: Budget, settled: Callable[[str], Index]) -> None:
         """`settled` gives an index with all that is committed, and that a dead process's write no longer reaches."""
-        self.records, self._limits, self._settled = records, limits, settled
+        self.records, self._limits, self._budget, self._settled = records, limits, budget, settled
         self._running: dict[str, Running] = {}
-        self._turns, self._admission = asyncio.Semaphore(_AT_ONCE), asyncio.Lock()
+        self._slots, self._admission = asyncio.Semaphore(_AT_ONCE), asyncio.Lock()
         self._watching: asyncio.Task[None] | None = None
         self._stopping = threading.Event()
 
@@ -94,39 +78,55 @@ class Jobs:
                     tidied = time.monotonic()
             self._stopping.wait(min(_SWEEP_SECONDS, max(self._limits.job_days * 86_400, 1)))
 
-    async def start(self, job: Job, indexes: Collection[str], work: Work, queued: bool) -> Job:
-        """The job's upload must be on disk. For a retry, gives the first job instead."""
-        if job.retry_key:
-            await asyncio.to_thread(self._recover, job.retry_key)
+    async def start(self, new: Running, effects: Mapping[str, Effect]) -> Job:
+        """The job's upload must be on disk. For a retry, gives the first job instead, if that has or gets an answer."""
+        first, receipt = await asyncio.to_thread(self._unanswered, new.job) if new.job.retry_key else (None, None)
         # A job that is recorded must run, also if its client has gone.
-        return await asyncio.shield(self._admit(job, indexes, work, queued))
+        return await asyncio.shield(self._admit(new, effects, first, receipt))
 
-    async def _admit(self, job: Job, indexes: Collection[str], work: Work, queued: bool) -> Job:
+    def _unanswered(self, retry: Job) -> tuple[Job | None, Receipt | None]:
+        """The job that this one is to take over from, and what that has written."""
+        first = self.records.retried(retry.retry_key or "")
+        if first is None or not first.finished or (first.state == "done" and self.records.has_answer(first.id)):
+            return None, None
+        receipt = self.records.receipt(first.id)
+        try:
+            if receipt and first.state == "failed" and not receipt.holds_in(self._settled(receipt.index)):
+                receipt = None
+        except NotFound:
+            receipt = None
+        return (None, None) if receipt and first.request != retry.request else (first, receipt)
+
+    async def _admit(
+        self, new: Running, effects: Mapping[str, Effect], first: Job | None, receipt: Receipt | None
+    ) -> Job:
         async with self._admission:
             if self._stopping.is_set():
                 raise Unavailable("The service is stopping. Try again when it has restarted.")
-            job = replace(job, state="queued" if queued and self._turns.locked() else "running")
-            if (first := await asyncio.to_thread(self.records.add, job, indexes, queued)) is not job:
-                return first
-            self._running[job.id] = running = Running(job, self.records)
-            running.task = asyncio.create_task(self._run(running, work, queued))
-            self._watching = self._watching or asyncio.create_task(self._watch())
-            # Once it has begun, cancelling it runs its `finally`.
-            await asyncio.sleep(0)
-        return job
+            job = replace(new.job, state="queued" if new.in_background and self._slots.locked() else "running")
+            new.job, earlier = await asyncio.to_thread(
+                self.records.add, job, effects, new.in_background, first, receipt
+            )
+            if new.job.id == job.id:
+                new.attempt = Attempt(receipt, partial(self.records.keep_receipt, job.id)) if job.retry_key else None
+                self._running[job.id], new.task = new, asyncio.create_task(self._run(new, earlier))
+                self._watching = self._watching or asyncio.create_task(self._watch())
+                # Once it has begun, cancelling it runs its `finally`.
+                await asyncio.sleep(0)
+        return new.job
 
-    def _recover(self, retry_key: str) -> None:
-        first = self.records.retried(retry_key)
-        if first and first.state == "failed":
-            self.records.settle(first, self._committed(first.id))
+    @property
+    def may_be_busy(self) -> bool:
+        return self.records.shared or bool(self._running)
 
-    def _committed(self, job: str) -> str | None:
-        """The saved answer's headers, if its write was committed. A receipt is whole before the commit begins."""
-        with suppress(msgspec.DecodeError, NotFound):
-            saved = b"".join(self.records.shelf.read(job, "receipt")[1])
-            headers, receipt = msgspec.msgpack.decode(saved, type=tuple[str, Receipt])
-            return headers if receipt.holds_in(self._settled(receipt.index)) else None
-        return None
+    async def wait_for(self, jobs: Collection[str]) -> None:
+        """Until their work has stopped, in whichever process."""
+        for job in jobs:
+            if running := self._running.get(job):
+                await asyncio.wait([running.task])
+            else:
+                while await asyncio.to_thread(self.records.is_going_on, job):
+                    await asyncio.sleep(_POLL_SECONDS)
 
     async def get(self, job: str) -> tuple[Job, float]:
         """With its progress, from 0 to 1."""
@@ -141,22 +141,16 @@ class Jobs:
         return job, 1.0 if job.state == "done" else running.progress if running else job.progress
 
     async def ended(self, job: str) -> Job:
-        if running := self._running.get(job):
-            await asyncio.wait([running.task])
-            return running.job
-        while not (found := (await self.get(job))[0]).finished:
-            await asyncio.sleep(_WATCH_SECONDS / 4)
-        return found
+        running = self._running.get(job)
+        await self.wait_for([job])
+        return running.job if running else (await self.get(job))[0]
 
     async def delete(self, job: str) -> None:
         """Waits until the work has stopped, so that nothing is written afterwards."""
         await asyncio.to_thread(self.records.delete, job)
         if running := self._running.get(job):
             self._cancel(running)
-            await asyncio.wait([running.task])
-        else:
-            while await asyncio.to_thread(self.records.is_going_on, job):
-                await asyncio.sleep(_WATCH_SECONDS / 4)
+        await self.wait_for([job])
         await asyncio.to_thread(self.records.remove, job)
 
     async def stop(self) -> None:
@@ -184,7 +178,7 @@ class Jobs:
                 wanted = await asyncio.to_thread(self.records.wanted)
                 for running in own:
                     if running.task.done():
-                        await self._record_end(running.job)
+                        await self._record_end(running, running.job)
                     elif running.job.id not in wanted:
                         self._cancel(running)
                 if self.records.shared and (news := dict(progress.items() - told.items())):
@@ -192,47 +186,62 @@ class Jobs:
                 told = progress
         self._watching = None
 
-    async def _run(self, running: Running, work: Work, queued: bool) -> None:
+    async def _run(self, running: Running, earlier: Collection[str]) -> None:
         job = running.job
         ended = replace(job, state="failed", status=503, error=INTERRUPTED)
         try:
-            async with self._turns if queued else nullcontext():
+            await self.wait_for(earlier)
+            async with self._slots if running.in_background else nullcontext():
                 running.job = replace(job, state="running")
                 if job.state == "queued":
                     await asyncio.to_thread(self.records.report, {job.id: 0})
-                response = await work(running)
-                if response.status_code < 400:
-                    await asyncio.to_thread(running.save, response)
-                    ended = replace(job, state="done", status=200, headers=_headers(response))
-                elif not (running.cancelled and self._stopping.is_set()):
-                    detail = msgspec.json.decode(response.body, type=Problem).detail
-                    ended = replace(ended, status=response.status_code, error=detail)
-        except OSError as error:
-            log.error("A job's answer could not be saved: %s", trace(error))
-            ended = replace(ended, error=f"The work was done, but its answer could not be saved: {error.strerror}.")
-        except LikewiseError as error:
-            ended = replace(ended, error=f"{error} The job's writes are all there or all absent.")
+                with closing(Claim(self._budget, running.report if running.in_background else None)) as claim:
+                    answer = await _patiently(running, claim)
+                    await asyncio.to_thread(self._save, job, answer)
+                ended = replace(job, state="done", status=200, headers=msgspec.json.encode(answer.headers).decode())
+        except Exception as error:
+            if not (running.cancelled and self._stopping.is_set()):
+                status, detail = told_of(error, "A job")
+                ended = replace(ended, status=status, error=detail)
         finally:
-            if ended.state == "failed" and not running.saved:
-                ended = replace(ended, retry_key=None)
-            ended = replace(ended, finished=time.time())
             # From here on, cancelling must not interrupt it.
-            running.cancelled = True
+            running.cancelled, ended = True, replace(ended, finished=time.time())
             try:
-                await self._record_end(ended)
+                await self._record_end(running, ended)
             except LikewiseError as error:
                 # It stays in memory, and `_watch` tries again.
                 log.error("A job's end could not be recorded: %s", error)
             running.job = ended
 
-    async def _record_end(self, job: Job) -> None:
+    def _save(self, job: Job, answer: Answer) -> None:
+        try:
+            self.records.answers.write(job.id, answer.drain())
+        except (OSError, LikewiseError) as error:
+            log.error("A job's answer could not be saved: %s", trace(error))
+            cause = f"{error.strerror}." if isinstance(error, OSError) else error
+            raise Unavailable(f"The work was done, but its answer could not be saved: {cause}") from None
+        if not job.retry_key:
+            release_memory()
+
+    async def _record_end(self, running: Running, job: Job) -> None:
         if job.id in self._running:
             with suppress(OSError):
-                await asyncio.to_thread(self.records.upload(job.id).unlink)
+                await asyncio.to_thread(running.upload.unlink)
             await asyncio.to_thread(self.records.end, job)
             self._running.pop(job.id, None)
 
 
-def _headers(response: Response) -> str:
-    headers = {name: value for name, value in response.headers.items() if name != "content-length"}
-    return msgspec.json.encode(headers).decode()
+async def _patiently(running: Running, claim: Claim) -> Answer:
+    """A job in the background that finds no memory has let all of its own go. It waits for enough, and starts again."""
+    while True:
+        try:
+            answer = await running.operation(running, claim)
+            claim.keep_only(answer.size)
+            return answer
+        except Overloaded:
+            if not (running.in_background and claim.wanted):
+                raise
+        # Other workers may give memory back too, and nothing would tell of that.
+        while not claim.resume():
+            await asyncio.sleep(_POLL_SECONDS)
+            claim.check()

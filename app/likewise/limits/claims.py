@@ -32,7 +32,7 @@ _RESERVE = 0.125
 class Claim:
     """What one call holds."""
 
-    def __init__(self, budget: Budget) -> None:
+    def __init__(self, budget: Budget, job: Progress | None = None) -> None:
         self._budget, self._lock = budget, threading.Lock()
         self._stages: dict[Stage, int] = {}
         self._held = self._least = 0
@@ -41,8 +41,8 @@ class Claim:
         """What it was refused for the time being."""
         self.gone = self._closed = False
         self.writes = False
-        self.job: Progress | None = None
-        """Told the progress, if the call is a job's."""
+        self.job = job
+        """Told the progress, if the call runs in the background."""
 
     def check(self, done: int = 0, total: int = 1) -> None:
         """As the engine's `progress`, this stops work that nobody waits for."""
@@ -71,7 +71,8 @@ class Claim:
 
     def keep_only(self, answer: int) -> None:
         self._least = 0
-        self._hold({"answer": answer}, refusable=False)
+        if self._held or answer > _UNCOUNTED:
+            self._hold({"answer": answer}, refusable=False)
 
     def close(self) -> None:
         """A cancelled task's thread may run on for a while, and can then take nothing."""

@@ -1,10 +1,10 @@
 """The step `insert`, which adds a new member once, however often and however many runs bring it.
 
-Runs do their lookups side by side, and take turns only to insert. In its turn, a run first looks its new rows up
+Runs do their lookups side by side, and take a lock only to insert. With it, a run first looks its new rows up
 again if the index has changed.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,13 +14,11 @@ import pyarrow.compute as pc
 from likewise.catalog import pushed_rows
 from likewise.catalog.entry import Entry
 from likewise.errors import Conflict
-from likewise.formats.upload import Held
 from likewise.limits.caps import Limits
 from likewise.matching.apply_decisions import apply
 from likewise.matching.decision_inputs import Normaliser
 from likewise.matching.operations import find_matches
-from likewise.matching.reference import check_compared, expected_names, key_table
-from likewise.options import Upsert, parse_options
+from likewise.matching.reference import check_compared, expected_names, key_table, stored_rows
 from likewise.pipelines.cleaning import caseless, checksums, constant, filled_with, first_equal, trimmed
 from likewise.pipelines.plan import Planned, shared_columns
 from likewise.pipelines.read_steps import look_up
@@ -29,7 +27,8 @@ from likewise.pipelines.steps import Dedupe, ExactStep, FuzzyStep, Group, Insert
 from likewise.pipelines.storage import PipelineStore
 from likewise.sources.registry import Sources
 from likewise.sources.table_writer import Turn
-from likewise.state.receipts import Receipt
+from likewise.state.receipts import Attempt, Receipt
+from likewise.state.store import Change
 from likewise.tables.column_names import fold, input_names
 from likewise.tables.frame import STRING, Frame, Series
 from likewise_engine.errors import InvalidInput, LikewiseError
@@ -38,9 +37,6 @@ from likewise_engine.runtime.arrays import Flags, Hashes, Ints
 from likewise_engine.runtime.parallel import Progress
 from likewise_engine.tables.keys import hash_rows
 from likewise_engine.tables.table import NULL, Table
-
-BeforeCommit = Callable[[Resolved, Receipt], None]
-"""Gets the finished run while its inserts can still be taken back."""
 
 
 @dataclass(frozen=True)
@@ -62,13 +58,13 @@ class Insertion:
         store: PipelineStore,
         limits: Limits,
         progress: Progress | None,
-        before_commit: BeforeCommit | None,
+        attempt: Attempt | None,
     ) -> None:
         """`consulted` has each lookup's answer, by its step."""
         assert isinstance(step.action, Insert)
         self._state, self._step, self._action, self._consulted = state, step, step.action, dict(consulted)
         self._sources, self._store, self._limits, self._progress = sources, store, limits, progress
-        self._entry, self._before_commit = state.plan.entries[step.action.index], before_commit
+        self._entry, self._attempt = state.plan.entries[step.action.index], attempt
         self._definition, self._key = self._entry.record.definition, self._entry.index.definition.key
         self._merging = [each for each in state.plan.steps if isinstance(each.action, Dedupe | Group)]
         self._guards = [
@@ -101,30 +97,35 @@ class Insertion:
         else:
             self._into_index()
 
-    def _settle(self, rows: Ints, stored: Index) -> None:
-        """`stored` has the new rows as the index will, in order. They are not committed yet."""
+    def repeat(self, receipt: Receipt) -> bool:
+        """Settle the rows as an earlier attempt did, whose rows the plan's index lacks. False if others are new now."""
+        rows, keys = self._choose(self._entry)[0], receipt.written_keys()
+        written = rows if receipt.positions is None else np.array(receipt.positions, np.int64)
+        if len(written) != len(keys) or not np.isin(rows, written).all():
+            return False
+        self._state.give_keys(rows, self._index_of(keys), np.searchsorted(written, rows))
+        self._state.settle(rows, INSERTED, self._step)
+        return True
+
+    def _before_commit(self, rows: Ints, stored: Index) -> None:
+        """`stored` has the new rows as the index will, in order."""
         self._remember_duplicates(rows)
         self._state.give_keys(rows, stored, np.arange(len(rows)))
         self._state.settle(rows, INSERTED, self._step)
-        if self._before_commit:
-            self._before_commit(self._state, Receipt.of(self._action.index, stored, stored.rows()))
+        if self._attempt:
+            self._attempt.keep(Receipt.of(self._action.index, stored, stored.rows(), rows.tolist()))
 
     def _into_index(self) -> None:
         catalog, name = self._sources.catalog, self._action.index
         with catalog.writing(name):
-            rows, values = self._choose(catalog.get(name))
+            rows, values = self._choose(entry := catalog.get(name))
             if len(rows):
-                table = values.to_table().select(
-                    list(dict.fromkeys([*expected_names(self._definition), *values.names]))
-                )
-                pushed_rows.write(
-                    catalog,
-                    name,
-                    Held(table, True, self._limits),
-                    parse_options(Upsert),
-                    self._limits,
-                    lambda _, stored, __: self._settle(rows, self._index_of(stored)),
-                )
+                table = values.to_table()
+                table = table.select(list(dict.fromkeys([*expected_names(self._definition), *table.names])))
+                table = stored_rows(table, True, self._definition, self._limits, entry.index.names)
+                record, table, _ = pushed_rows.with_stored_keys(entry, table)
+                self._before_commit(rows, self._index_of(table))
+                catalog.change(record, Change(upserts=table), self._limits)
 
     def _into_table(self, turn: Turn) -> Ints:
         rows, values = self._choose(self._sources.fresh(self._action.index))
@@ -138,7 +139,7 @@ class Insertion:
                 f"The database would store row {rows[found.argmin()] + 1} in a form that no lookup finds again, as it "
                 "does with 007 in a column of integers. Send values as they are stored. Nothing was inserted."
             )
-        self._settle(rows, stored)
+        self._before_commit(rows, stored)
         return rows
 
     def _choose(self, entry: Entry) -> tuple[Ints, Frame]:

@@ -1,19 +1,21 @@
 """Defining and running pipelines, as routes and commands both do."""
 
+from dataclasses import replace
+
 from likewise.catalog.pushed_rows import check_name
-from likewise.formats.files import check_keys_fit
 from likewise.formats.media import JSON, XLSX
 from likewise.formats.upload import Upload
 from likewise.limits.caps import Limits
 from likewise.matching.operations import about
 from likewise.pipelines import read_steps
-from likewise.pipelines.answers import check_fits_a_sheet, pipeline_header, shown_keys
-from likewise.pipelines.insert_step import BeforeCommit, Insertion
-from likewise.pipelines.plan import make_plan
+from likewise.pipelines.answers import check_fits_a_sheet, pipeline_header
+from likewise.pipelines.insert_step import Insertion
+from likewise.pipelines.plan import Plan, make_plan
 from likewise.pipelines.run_state import Consulted, Reason, Resolved
 from likewise.pipelines.steps import Dedupe, ExactStep, FuzzyStep, Group, Insert, Pipeline, Reject, Run, Validate
 from likewise.pipelines.storage import PipelineStore
 from likewise.sources.registry import Sources
+from likewise.state.receipts import Attempt, Receipt
 from likewise_engine.runtime.arrays import Records
 from likewise_engine.runtime.parallel import Progress
 
@@ -37,15 +39,42 @@ class Pipelines:
         options: Run,
         form: str,
         progress: Progress | None = None,
-        before_commit: BeforeCommit | None = None,
+        attempt: Attempt | None = None,
     ) -> Resolved:
-        """`form` is the answer's format. What would keep it from being written is refused before any insert."""
-        limits = upload.limits
+        """A run is planned, and then committed. The caller renders its answer, in the format `form`.
+
+        What would keep that answer from being written is refused before any insert.
+        """
+        limits, receipt = upload.limits, attempt and attempt.committed
         plan = make_plan(pipeline, self._sources, limits, running=True)
-        state = Resolved(plan, upload.read_frame(plan.read), upload.has_header)
-        if form != JSON:
-            pipeline_header(state, options)
-        consulted: dict[int, Consulted] = {}
+        rows, last = upload.read_frame(plan.read), plan.steps[-1]
+
+        def planned(plan: Plan) -> tuple[Resolved, Insertion | None]:
+            state = Resolved(plan, rows, upload.has_header)
+            if form != JSON:
+                pipeline_header(state, options)
+            consulted = self._read_steps(state, limits, progress)
+            if not isinstance(last.action, Insert):
+                return state, None
+            if form == XLSX:
+                with about(last.label):
+                    check_fits_a_sheet(state, options)
+            own = _share(progress, last.at, len(plan.steps))
+            return state, Insertion(state, last, consulted, self._sources, self.store, limits, own, attempt)
+
+        if receipt and (before := _without_written(plan, receipt)):
+            state, insertion = planned(before)
+            if insertion and insertion.repeat(receipt):
+                return state
+        state, insertion = planned(plan)
+        if insertion:
+            with about(last.label):
+                insertion.run(options.dry_run)
+        return state
+
+    def _read_steps(self, state: Resolved, limits: Limits, progress: Progress | None) -> dict[int, Consulted]:
+        """Gives each lookup's answer, by its step."""
+        plan, consulted = state.plan, {}
         for step in plan.steps:
             action, own = step.action, _share(progress, step.at, len(plan.steps))
             with about(step.label):
@@ -62,15 +91,18 @@ class Pipelines:
                     read_steps.group_rows(state, step, action, limits, own, self._group_weights)
                 elif isinstance(action, Reject):
                     state.refuse(state.pending(), Reason(None, "reject", "error", action.reason), step)
-                else:
-                    if form == XLSX:
-                        check_fits_a_sheet(state, options)
-                    check_keys_fit(shown_keys(state, step), form, options.raw)
-                    insertion = Insertion(state, step, consulted, self._sources, self.store, limits, own, before_commit)
-                    insertion.run(options.dry_run)
-        if not isinstance(plan.steps[-1].action, Insert):
-            check_keys_fit(shown_keys(state), form, options.raw)
-        return state
+        return consulted
+
+
+def _without_written(plan: Plan, receipt: Receipt) -> Plan | None:
+    """The plan as it was for the attempt that has left this receipt; None if the pipeline or the key is another now."""
+    last, keys = plan.steps[-1].action, receipt.written_keys()
+    entry = plan.entries[last.index] if isinstance(last, Insert) and last.index == receipt.index else None
+    if entry is None or entry.index.definition.key != keys.names:
+        return None
+    return replace(
+        plan, entries={**plan.entries, receipt.index: replace(entry, index=entry.index.changed(deletes=keys))}
+    )
 
 
 def _share(progress: Progress | None, step: int, steps: int) -> Progress | None:

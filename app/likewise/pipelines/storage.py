@@ -26,7 +26,7 @@ class PipelineStore:
     def get(self, name: str) -> Pipeline:
         for (definition,) in self._store.ask(select(pipelines.c.definition).where(pipelines.c.name == name)):
             return _parsed(definition)
-        raise _missing(name)
+        raise no_such_pipeline(name)
 
     def put(self, name: str, pipeline: Pipeline) -> None:
         with self._store.transaction("pipelines") as connection:
@@ -36,7 +36,7 @@ class PipelineStore:
     def delete(self, name: str) -> None:
         with self._store.transaction("pipelines") as connection:
             if not connection.execute(pipelines.delete().where(pipelines.c.name == name)).rowcount:
-                raise _missing(name)
+                raise no_such_pipeline(name)
 
     def remember(self, identity: str, pairs: Ints) -> None:
         """Each pair is the fingerprints of a duplicate and of its original, which is inserted into this index."""
@@ -63,5 +63,5 @@ class PipelineStore:
         return found
 
 
-def _missing(name: str) -> NotFound:
+def no_such_pipeline(name: str) -> NotFound:
     return NotFound(f"There is no pipeline {name!r}. GET /v1/pipelines lists them, and PUT creates one.")

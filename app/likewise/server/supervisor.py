@@ -3,8 +3,10 @@
 import logging
 import multiprocessing
 import os
+import shutil
 import signal
 import socket
+import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -24,6 +26,8 @@ from likewise_engine.errors import LikewiseError
 log = logging.getLogger("likewise")
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 10.0
+"""Seconds before a worker that could not start is tried again; it doubles each time."""
+_METRICS, _SHARED_MEMORY = "PROMETHEUS_MULTIPROC_DIR", "/dev/shm"
 
 
 @dataclass
@@ -42,9 +46,13 @@ class Workers:
         self._due = dict.fromkeys(range(settings.workers), (0.0, 0))
         """When each missing worker is to be started, and how often that has failed."""
         self._started = False
+        self._ledger: Any = multiprocessing.RawArray("q", settings.workers)
 
     def run(self, on_ready: Callable[[], None]) -> None:
         """Until a signal raises an exception."""
+        # The files are sparse, and a store into one on a full disk would end its worker. So they are kept in memory.
+        place = _SHARED_MEMORY if os.access(_SHARED_MEMORY, os.W_OK) else None
+        os.environ[_METRICS] = tempfile.mkdtemp(prefix="likewise-metrics-", dir=place)
         try:
             while True:
                 for number, (at, failures) in list(self._due.items()):
@@ -64,7 +72,7 @@ class Workers:
         # A fork would copy this process's threads' locks, and is not to be had everywhere.
         context = multiprocessing.get_context("spawn")
         news, sending = context.Pipe(duplex=False)
-        arguments = self._settings, self._directory, self._listener, sending, self._started
+        arguments = self._settings, self._directory, self._listener, sending, self._started, self._ledger, number
         process = context.Process(target=_work, args=arguments)
         process.start()
         sending.close()
@@ -95,6 +103,7 @@ class Workers:
             self._due[number] = time.monotonic() + pause, worker.failures + 1
         worker.process.join()
         worker.news.close()
+        self._ledger[number] = 0
         del self._workers[number]
 
     def _stop(self) -> None:
@@ -109,9 +118,18 @@ class Workers:
         finally:
             for process in processes:
                 process.kill()
+            _remove_metrics()
 
 
-def _work(settings: Settings, directory: DataDirectory, listener: socket.socket, news: Any, replaces: bool) -> None:
+def _work(
+    settings: Settings,
+    directory: DataDirectory,
+    listener: socket.socket,
+    news: Any,
+    replaces: bool,
+    ledger: Any,
+    number: int,
+) -> None:
     threading.Thread(target=_end_with_parent, name="parent", daemon=True).start()
     # Ctrl-C reaches every process of the terminal. Only the parent is to act on it.
     if hasattr(os, "setpgrp"):
@@ -123,7 +141,7 @@ def _work(settings: Settings, directory: DataDirectory, listener: socket.socket,
         configure(settings)
         from likewise.server.worker import run_service
 
-        run_service(settings, directory, listener, lambda: news.send(None), listen_first=not replaces)
+        run_service(settings, directory, listener, lambda: news.send(None), not replaces, ledger, number)
     except LikewiseError as error:
         with suppress(OSError):
             news.send(str(error))
@@ -135,4 +153,9 @@ def _end_with_parent() -> None:
     """A killed parent no longer holds the data directory, so another server may take it."""
     if parent := multiprocessing.parent_process():
         parent.join()
+        _remove_metrics()
         os._exit(1)
+
+
+def _remove_metrics() -> None:
+    shutil.rmtree(os.environ[_METRICS], ignore_errors=True)

@@ -12,6 +12,7 @@ from likewise.catalog.catalog import Catalog
 from likewise.config.settings import Settings
 from likewise.errors import CannotStart, trace
 from likewise.http.application import create_app
+from likewise.limits.budget import Budget, Ledger
 from likewise.service.service import Service
 from likewise.state.data_directory import DataDirectory
 from likewise_engine.errors import LikewiseError
@@ -23,12 +24,15 @@ def run_service(
     listener: socket.socket,
     on_ready: Callable[[], None],
     listen_first: bool = True,
+    ledger: Ledger | None = None,
+    number: int = 0,
 ) -> None:
     """Without `listen_first`, connections are left to the other workers until this one is ready."""
     with directory.alone("open"):
         database = settings.database.get_secret_value() if settings.database else None
         catalog = Catalog(directory, database, settings.weights("lookup"))
-    with closing(catalog), closing(Service(settings, catalog)) as service:
+    budget = Budget(settings.limits.memory_bytes, ledger, number)
+    with closing(catalog), closing(Service(settings, catalog, budget)) as service:
         server = _Server(service, on_ready, listen_first)
         server.run([listener])
         if server.failure:

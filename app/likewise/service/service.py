@@ -12,10 +12,12 @@ from likewise.config.settings import Settings
 from likewise.errors import Unavailable
 from likewise.jobs.records import Records
 from likewise.jobs.running import Jobs
+from likewise.limits.budget import Budget
+from likewise.limits.claims import count_against
 from likewise.pipelines.runner import Pipelines
 from likewise.service.definitions import Definitions
 from likewise.service.demo import connect_demo, load_demo
-from likewise.service.work_queues import Threads
+from likewise.service.work_queues import WorkQueues
 from likewise.sources.registry import Sources
 from likewise_engine.warm_up import is_compiled, warm_up
 
@@ -23,13 +25,13 @@ log = logging.getLogger("likewise")
 
 
 class Service:
-    def __init__(self, settings: Settings, catalog: Catalog) -> None:
+    def __init__(self, settings: Settings, catalog: Catalog, budget: Budget) -> None:
         self.settings, self.limits, self.catalog = settings, settings.limits, catalog
         self.sources = Sources(settings, catalog)
         self.lookup_weights, self.group_weights = settings.weights("lookup"), settings.weights("group")
         self.pipelines = Pipelines(self.sources, self.group_weights)
         records = Records(catalog.store, catalog.directory.path / "jobs", self.limits)
-        self.jobs = Jobs(records, self.limits, self.sources.settled)
+        self.jobs = Jobs(records, self.limits, budget, self.sources.settled)
         self.definitions = Definitions(catalog, self.sources, records, self.limits)
         self.ready = False
         self.shared = catalog.store.shared
@@ -38,8 +40,8 @@ class Service:
         self.joined: deque[tuple[str, tuple[str, ...] | None]] = deque(maxlen=8)
         """The latest snapshots and columns of exact lookups. The first such lookup reads every row."""
         self._settled = asyncio.Event()
-        self.threads = Threads(self.limits, settings.workers, catalog.directory.path)
-        self.read, self.write = self.threads.read, self.threads.write
+        self.budget, self.queues = budget, WorkQueues(self.limits)
+        count_against(budget)
 
     def prepare(self) -> None:
         if not is_compiled():

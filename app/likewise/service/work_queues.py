@@ -1,6 +1,6 @@
 """The threads that keep costly work off the event loop, and the queues before them.
 
-Reads and writes have separate lanes, since writers to one index wait for each other. So have small and large calls.
+Reads and writes have separate queues, since writers to one index wait for each other. So have small and large calls.
 """
 
 import asyncio
@@ -8,163 +8,76 @@ import contextvars
 import gc
 import sys
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeVar
 
-from starlette.responses import Response
-from starlette.types import Receive
-
 from likewise.errors import Overloaded, Unavailable
-from likewise.limits.budget import Budget
 from likewise.limits.caps import Limits
-from likewise.limits.claims import Claim, count_against, current
+from likewise.limits.claims import Claim, current
 from likewise.limits.system_memory import release_memory
-from likewise.responses.streamed import Pieces
 from likewise_engine.errors import LikewiseError
-from likewise_engine.runtime.parallel import Progress
 
 Result = TypeVar("Result")
 
-_SMALL_TURNS, _LARGE_TURNS, _MOST_OVERDUE = 16, 8, 64
-_BRIEF_SECONDS = 0.1
+_SMALL_THREADS = 64
+"""A small body may still mean long work, and many such calls must not keep a quick one waiting."""
+_LARGE_READ_THREADS, _LARGE_WRITE_THREADS = 8, 16
+"""Each large read uses every core. Writes mostly wait, for their index's lock or for a database."""
 _WORTH_RELEASING = 32 << 20
+"""Giving memory back takes milliseconds, which only a call of this size does not notice."""
 _SWITCH_SECONDS = 0.0005
 """A small lookup gives the GIL up a dozen times, and each time waits this long for a thread that runs Python."""
 
 
-class _Lane:
-    """A small body may still mean long work. Up to `overdue` calls that prove long give their turn to the next."""
-
-    def __init__(self, name: str, turns: int, overdue: int) -> None:
-        self.turns, self.spare, self.waiting = asyncio.Semaphore(turns), overdue, 0
-        self.threads = ThreadPoolExecutor(turns + overdue, name)
+class _Queue:
+    def __init__(self, name: str, threads: int) -> None:
+        self.pool, self.waiting = ThreadPoolExecutor(threads, name), -threads
+        """While threads are free, `waiting` is negative."""
 
 
-@dataclass
-class _Caller:
-    claim: Claim
-    receive: Receive | None = None
-    """Says when the client has gone. A job has none."""
-    watch: "asyncio.Task[None] | None" = None
-    wait: "asyncio.Future[Any] | None" = None
-    """For a turn."""
-
-    def keep_watch(self) -> None:
-        async def watch(receive: Receive) -> None:
-            if (await receive())["type"] == "http.disconnect":
-                self.claim.gone = True
-                if self.wait:
-                    self.wait.cancel()
-
-        if self.receive and not self.watch:
-            self.watch = asyncio.create_task(watch(self.receive))
-
-
-class Threads:
-    def __init__(self, limits: Limits, workers: int = 1, directory: Path | None = None) -> None:
-        """Several workers share the budget through a file in the directory."""
-        self._limits, self.budget = limits, Budget(limits.memory_bytes, workers, directory)
-        self._readers = _Lane("read", _SMALL_TURNS, _MOST_OVERDUE), _Lane("read-large", _LARGE_TURNS, 0)
-        self._writers = _Lane("write", _SMALL_TURNS, _MOST_OVERDUE), _Lane("write-large", _SMALL_TURNS, 0)
-        self._callers: dict[asyncio.Task[Any] | None, _Caller] = {}
-        count_against(self.budget)
+class WorkQueues:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._reads = _Queue("read", _SMALL_THREADS), _Queue("read-large", _LARGE_READ_THREADS)
+        self._writes = _Queue("write", _SMALL_THREADS), _Queue("write-large", _LARGE_WRITE_THREADS)
         sys.setswitchinterval(_SWITCH_SECONDS)
 
-    def claim(self, receive: Receive | None = None) -> Claim:
-        """That of the running task, which is a request's or a job's. Give `receive` once the body has been read."""
-        caller = self._caller()
-        caller.receive = receive or caller.receive
-        return caller.claim
-
-    def _caller(self) -> _Caller:
-        task = asyncio.current_task()
-        assert task
-        if task not in self._callers:
-            self._callers[task] = _Caller(Claim(self.budget))
-            task.add_done_callback(self._leave)
-        return self._callers[task]
-
-    def _leave(self, task: "asyncio.Task[Any]") -> None:
-        caller = self._callers.pop(task)
-        caller.claim.close()
-        if caller.watch:
-            caller.watch.cancel()
-
-    async def patiently(self, attempt: Callable[[], Awaitable[Response]], progress: Progress) -> Response:
-        """A job that finds no memory lets all of its own go, waits for enough, and starts again."""
-        claim = self.claim()
-        claim.job = progress
-        while (response := await attempt()).status_code == 429 and claim.wanted:
-            # Other workers may give memory back too, and nothing would tell of that.
-            while not claim.resume():
-                await asyncio.sleep(_BRIEF_SECONDS)
-                try:
-                    claim.check()
-                except LikewiseError:
-                    return response
-        return response
-
-    async def read(self, work: Callable[[], Result], large: bool = False) -> Result:
-        return await self._run(self._readers[large], work, large, writes=False)
-
-    async def write(self, work: Callable[[], Result], large: bool = False) -> Result:
-        return await self._run(self._writers[large], work, large, writes=True)
-
-    async def _run(self, lane: _Lane, work: Callable[[], Result], large: bool, writes: bool) -> Result:
-        loop, caller, overdue = asyncio.get_running_loop(), self._caller(), False
-        caller.claim.writes |= writes
-
-        def proves_long() -> None:
-            nonlocal overdue
-            caller.keep_watch()
-            if lane.spare:
-                overdue, lane.spare = True, lane.spare - 1
-                lane.turns.release()
-
-        await self._take_turn(lane, caller)
-        timer = loop.call_later(_BRIEF_SECONDS, proves_long)
-        try:
-            context = contextvars.copy_context()
-            result = await loop.run_in_executor(lane.threads, context.run, _claiming, caller.claim, work, large)
-        finally:
-            timer.cancel()
-            if overdue:
-                lane.spare += 1
-            else:
-                lane.turns.release()
-        if isinstance(result, Pieces):
-            result.patience = self._limits.stall_seconds
-            caller.claim.keep_only(result.size)
-        elif isinstance(result, Response):
-            caller.claim.keep_only(0)
-        return result
-
-    async def _take_turn(self, lane: _Lane, caller: _Caller) -> None:
-        if not lane.turns.locked():
-            await lane.turns.acquire()
-            return
-        if lane.waiting >= self._limits.queued_requests and not caller.claim.job:
+    async def run(
+        self,
+        work: Callable[[], Result],
+        claim: Claim,
+        large: bool,
+        gone: Callable[[], Coroutine[Any, Any, None]] | None,
+    ) -> Result:
+        """`gone` returns when the client has gone. The work then leaves the queue, or is told to stop."""
+        queue = (self._writes if claim.writes else self._reads)[large]
+        if queue.waiting >= self._limits.queued_requests and not claim.job:
             raise Overloaded(
-                f"The limit is {self._limits.queued_requests:,} requests waiting for their turn. "
+                f"The limit is {self._limits.queued_requests:,} requests waiting for a thread. "
                 "Try again with fewer at once, or change the setting limits.queued_requests."
             )
-        caller.claim.check()
-        caller.keep_watch()
-        caller.wait = asyncio.ensure_future(lane.turns.acquire())
-        lane.waiting += 1
+        # The pool keeps a cancelled item until its place comes up, and must not keep the call's rows with it.
+        held = [work]
+        future = queue.pool.submit(contextvars.copy_context().run, _claiming, claim, lambda: held.pop()(), large)
+
+        async def drop_when(gone: Callable[[], Coroutine[Any, Any, None]]) -> None:
+            await gone()
+            claim.gone = True
+            if future.cancel():
+                held.clear()
+
+        watch = asyncio.create_task(drop_when(gone)) if gone else None
+        queue.waiting += 1
         try:
-            await caller.wait
+            return await asyncio.wrap_future(future)
         except asyncio.CancelledError:
-            if caller.wait.done() and not caller.wait.cancelled():
-                lane.turns.release()
-            if caller.claim.gone:
-                caller.claim.check()
+            claim.check()
             raise
         finally:
-            lane.waiting, caller.wait = lane.waiting - 1, None
+            queue.waiting -= 1
+            if watch:
+                watch.cancel()
 
 
 def _claiming(claim: Claim, work: Callable[[], Result], large: bool) -> Result:

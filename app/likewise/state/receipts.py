@@ -1,10 +1,12 @@
-"""What tells, after a crash, whether the write of a call with an `Idempotency-Key` was committed.
+"""What a call with an `Idempotency-Key` has written, for a retry that finds its answer missing.
 
-A write may go to another database than the job's, so the two cannot share a transaction. Instead the answer and a
-receipt are saved before the commit. If the index later has the receipt's rows, that answer is true.
+A write may go to another database than the job's, so the two cannot share a transaction. Instead a receipt is stored
+before the commit. If the index later has the receipt's rows, the write was committed, and the retry only answers.
 """
 
 import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from msgspec import Struct
 
@@ -21,18 +23,34 @@ class Receipt(Struct, frozen=True):
     keys: list[bytes]
     columns: tuple[str, ...]
     digest: bytes
+    positions: list[int] | None = None
+    """Where the written rows are in a pipeline's input."""
 
     @classmethod
-    def of(cls, name: str, index: Index, rows: Table) -> "Receipt":
+    def of(cls, name: str, index: Index, rows: Table, positions: list[int] | None = None) -> "Receipt":
         """`rows` are about to be written, with their keys, and as the index will have them."""
-        return cls(name, list(encode_parts(rows.select(index.definition.key))), tuple(rows.names), _digest(rows))
+        keys = list(encode_parts(rows.select(index.definition.key)))
+        return cls(name, keys, tuple(rows.names), _digest(rows), positions)
+
+    def written_keys(self) -> Table:
+        return decode_parts(self.keys)
 
     def holds_in(self, index: Index) -> bool:
-        keys = decode_parts(self.keys)
+        keys = self.written_keys()
         if tuple(keys.names) != index.definition.key or not set(self.columns) <= set(index.names):
             return False
         rows = index.find(keys)
         return bool((rows >= 0).all()) and _digest(index.take(rows, self.columns)) == self.digest
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One attempt at a call that may be retried."""
+
+    committed: Receipt | None
+    """What an earlier attempt has written."""
+    keep: Callable[[Receipt], None]
+    """To be called just before the commit."""
 
 
 def _digest(rows: Table) -> bytes:

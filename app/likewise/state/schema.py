@@ -141,5 +141,5 @@ job_parts = Table(
     Column("kind", String(16), primary_key=True),
     Column("part", Integer, primary_key=True),
     Column("data", LargeBinary, nullable=False),
-    comment="Jobs' answers and receipts. Beside a SQLite database they are files instead.",
+    comment="Jobs' receipts and answers. Beside a SQLite database, the answers are files instead.",
 )

@@ -9,7 +9,9 @@ from starlette.responses import Response
 
 from likewise.errors import NotFound
 from likewise.http.access import CONSOLE_ASSETS
+from likewise.http.call import Call
 from likewise.http.endpoint import Endpoint
+from likewise.options import NoOptions
 from likewise.service.service import Service
 
 _FOLDER = Path(__file__).parent.parent / "console"
@@ -30,9 +32,9 @@ def _files() -> dict[str, Path]:
     return {path.relative_to(_FOLDER).as_posix(): path for path in _FOLDER.rglob("*") if path.suffix in _TYPES}
 
 
-async def console(request: Request, service: Service) -> Response:
+async def console(call: Call[NoOptions], service: Service, request: Request) -> Response:
     """Give the console's page, or one of its files"""
-    path = _files().get(request.path_params.get("file", "index.html"))
+    path = _files().get(call.head.names.get("file", "index.html"))
     if path is None:
         raise NotFound("The console has no such file.")
     content = path.read_bytes()
@@ -43,6 +45,6 @@ async def console(request: Request, service: Service) -> Response:
 
 
 ENDPOINTS = (
-    Endpoint("GET", "/", console, waits=False),
-    Endpoint("GET", CONSOLE_ASSETS + "/{file:path}", console, waits=False),
+    Endpoint("GET", "/", console, waits=False, raw=True),
+    Endpoint("GET", CONSOLE_ASSETS + "/{file:path}", console, waits=False, raw=True),
 )

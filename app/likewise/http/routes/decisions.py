@@ -6,18 +6,18 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 from pydantic import Field
-from starlette.requests import Request
-from starlette.responses import Response
 
 from likewise.answers.json import Row
 from likewise.catalog.decision_store import encode
 from likewise.catalog.record_decisions import Decide, remember
+from likewise.http.call import Call
 from likewise.http.endpoint import Endpoint
 from likewise.http.reply import Reply
-from likewise.http.request import receive, refuse_options
 from likewise.http.routes.lookups import QUERY_EXAMPLE
+from likewise.jobs.answer_store import Answer
 from likewise.matching.apply_decisions import find_keys
 from likewise.matching.decisions import Decision, Key
+from likewise.options import NoOptions
 from likewise.service.service import Service
 from likewise_engine.definition import Model
 from likewise_engine.index import Index
@@ -50,7 +50,7 @@ def _bare(key: Key | None) -> object:
     return key and (list(key.values()) if len(key) > 1 else next(iter(key.values())))
 
 
-def _answer(reply: Reply, index: Index, decisions: dict[int, Decision], total: int) -> Response:
+def _answer(reply: Reply, index: Index, decisions: dict[int, Decision], total: int) -> Answer:
     named = [[each.chosen] if each.chosen else each.rejected for each in decisions.values()]
     present = iter((find_keys(index, [key for keys in named for key in keys]) >= 0).tolist())
     listed = [
@@ -69,47 +69,44 @@ def _answer(reply: Reply, index: Index, decisions: dict[int, Decision], total: i
     return reply.of([encode(DecisionList(listed, total))])
 
 
-async def add_decisions(request: Request, service: Service) -> Response:
+async def add_decisions(call: Call[Decide], service: Service) -> Answer:
     """Remember what inputs are, or are not
 
     From then on, an input that is equal after normalising is a `match` with the row in `is` while that row exists, and
     is never offered those in `is_not`. All or nothing, and durable when acknowledged.
     """
-    name, catalog = request.path_params["name"], service.catalog
-    catalog.get(name)
-    call, reply = await receive(request, service, Decide), Reply(request)
+    name, catalog = call.name, service.catalog
+    reply = call.reply
 
-    def work() -> Response:
+    def work() -> Answer:
         added, entry = remember(catalog, name, call.options, service.limits), catalog.get(name)
         return _answer(reply, entry.index, added, len(catalog.decisions.listed(entry.record)))
 
-    return await service.write(work, call.large)
+    return await call.write(work)
 
 
-async def list_decisions(request: Request, service: Service) -> Response:
+async def list_decisions(call: Call[Page], service: Service) -> Answer:
     """List the remembered decisions"""
-    entry, page = service.catalog.get(request.path_params["name"]), (await receive(request, service, Page)).options
+    entry, page = service.catalog.get(call.name), call.options
 
-    def work() -> Response:
+    def work() -> Answer:
         decisions = service.catalog.decisions.listed(entry.record)
         shown = dict(islice(decisions.items(), page.offset, page.limit and page.offset + page.limit))
-        return _answer(Reply(request), entry.index, shown, len(decisions))
+        return _answer(call.reply, entry.index, shown, len(decisions))
 
-    return await service.read(work)
+    return await call.read(work)
 
 
-async def delete_decision(request: Request, service: Service) -> Response:
+async def delete_decision(call: Call[NoOptions], service: Service) -> None:
     """Take a decision back"""
-    refuse_options(request)
-    name, number, catalog = request.path_params["name"], request.path_params["id"], service.catalog
+    name, number, catalog = call.name, call.head.names["id"], service.catalog
 
     def work() -> None:
         with catalog.writing(name):
             is_id = number.isdecimal() and len(number) < 20
             catalog.decisions.remove(catalog.get(name).record, int(number) if is_id else 0)
 
-    await service.write(work)
-    return Response(status_code=204)
+    await call.write(work)
 
 
 _PATH = "/v1/indexes/{name}/decisions"
@@ -127,6 +124,7 @@ ENDPOINTS = (
         example={"decisions": [_DECISION]},
         answer_example=_LIST,
         errors=(404, 413, 422),
+        writes=True,
     ),
     Endpoint("GET", _PATH, list_decisions, Page, answer=DecisionList, answer_example=_LIST, errors=(404,)),
     Endpoint("DELETE", _PATH + "/{id}", delete_decision, errors=(404,)),

@@ -5,14 +5,12 @@ from typing import Annotated
 import pyarrow.compute as pc
 from msgspec import UNSET, Meta, Struct, UnsetType
 from pydantic import Field
-from starlette.requests import Request
-from starlette.responses import Response
 
 from likewise.databases.describe import describe, list_tables
+from likewise.http.call import Call
 from likewise.http.endpoint import Endpoint
-from likewise.http.reply import Reply
-from likewise.http.request import receive, refuse_options
-from likewise.options import FileInput
+from likewise.jobs.answer_store import Answer
+from likewise.options import FileInput, NoOptions
 from likewise.service.service import Service
 from likewise.tables.frame import Series
 from likewise_engine.definition import Name
@@ -59,14 +57,14 @@ def _column(name: str, column: Series) -> PreviewColumn:
     return PreviewColumn(name, len(filled) == len(texts) == len(filled.unique()), examples)
 
 
-async def preview_rows(request: Request, service: Service) -> Response:
+async def preview_rows(call: Call[Preview], service: Service) -> Answer:
     """Say which columns a file has
 
     Reads it as every other call would, and saves nothing.
     """
-    call, reply = await receive(request, service, Preview, "rows"), Reply(request)
+    reply = call.reply
 
-    def work() -> Response:
+    def work() -> Answer:
         (upload,) = call.uploads
         rows = upload.read_frame(call.options.columns)
         answer = PreviewAnswer(len(rows), list(map(_column, rows.names, rows.columns)))
@@ -74,29 +72,26 @@ async def preview_rows(request: Request, service: Service) -> Response:
             answer.sheets, answer.sheet = list(upload.sheets), upload.sheet
         return reply.json(answer)
 
-    return await service.read(work, call.large)
+    return await call.read(work)
 
 
-async def list_connections(request: Request, service: Service) -> Response:
+async def list_connections(call: Call[NoOptions], service: Service) -> Answer:
     """List the connections in the settings"""
-    refuse_options(request)
-    return Reply(request).json(ConnectionList(sorted(service.sources.databases)))
+    return call.reply.json(ConnectionList(sorted(service.sources.databases)))
 
 
-async def list_connection_tables(request: Request, service: Service) -> Response:
+async def list_connection_tables(call: Call[NoOptions], service: Service) -> Answer:
     """List the tables that the settings allow a connection"""
-    refuse_options(request)
-    database = service.sources.databases[request.path_params["connection"]]
-    tables = await service.write(lambda: database.run(lambda connection: list_tables(connection, database)))
-    return Reply(request).json(TableList(sorted(map(str, tables))))
+    database = service.sources.databases[call.head.names["connection"]]
+    tables = await call.write(lambda: database.run(lambda connection: list_tables(connection, database)))
+    return call.reply.json(TableList(sorted(map(str, tables))))
 
 
-async def get_connection_table(request: Request, service: Service) -> Response:
+async def get_connection_table(call: Call[NoOptions], service: Service) -> Answer:
     """Get a table's columns"""
-    refuse_options(request)
-    database, name = service.sources.databases[request.path_params["connection"]], request.path_params["table"]
-    table = await service.write(lambda: database.run(lambda connection: describe(connection, database, name)))
-    return Reply(request).json(TableAnswer(list(table.columns), list(table.primary_key)))
+    database, name = service.sources.databases[call.head.names["connection"]], call.head.names["table"]
+    table = await call.write(lambda: database.run(lambda connection: describe(connection, database, name)))
+    return call.reply.json(TableAnswer(list(table.columns), list(table.primary_key)))
 
 
 _TABLES = "/v1/connections/{connection}/tables"

@@ -1,32 +1,29 @@
 """An index as a file."""
 
-from starlette.requests import Request
-from starlette.responses import Response
-
+from likewise.http.call import Call
 from likewise.http.endpoint import Endpoint
-from likewise.http.request import refuse_options
+from likewise.jobs.answer_store import Answer
 from likewise.limits.claims import need
 from likewise.matching.saved_index import MEDIA_TYPE, write_saved
-from likewise.responses.streamed import Pieces
+from likewise.options import NoOptions
 from likewise.service.service import Service
 
 
-async def export_index(request: Request, service: Service) -> Response:
+async def export_index(call: Call[NoOptions], service: Service) -> Answer:
     """Save an index for lookups on Spark
 
     One file with the definition, all current rows and the decisions. An index with a source first catches up with it.
     """
-    refuse_options(request)
-    entry = await service.sources.fresh_async(request.path_params["name"])
+    entry = await service.sources.fresh_async(call.name)
 
-    def work() -> Response:
+    def work() -> Answer:
         # The rows are gathered, and then written.
         cells = [segment.table.cells for segment in entry.index.segments]
         need("answer", 2 * sum(each.data.nbytes + each.offsets.nbytes for each in cells))
         decisions = service.catalog.decisions.listed(entry.record).values()
-        return Pieces([write_saved(entry.index, entry.record.definition, decisions)], MEDIA_TYPE)
+        return Answer({"content-type": MEDIA_TYPE}, [write_saved(entry.index, entry.record.definition, decisions)])
 
-    return await service.read(work, large=True)
+    return await call.read(work, large=True)
 
 
 ENDPOINTS = (Endpoint("GET", "/v1/indexes/{name}/export", export_index, download=MEDIA_TYPE, errors=(404, 503)),)

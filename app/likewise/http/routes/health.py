@@ -6,8 +6,10 @@ from starlette.responses import Response
 
 from likewise.answers.json import encode
 from likewise.formats.media import JSON
+from likewise.http.call import Call
 from likewise.http.endpoint import Endpoint
-from likewise.responses.problem import problem
+from likewise.http.problem import problem
+from likewise.options import NoOptions
 from likewise.service.service import Service
 
 
@@ -15,12 +17,12 @@ class Health(Struct):
     status: str
 
 
-async def health(request: Request, service: Service) -> Response:
+async def health(call: Call[NoOptions], service: Service, request: Request) -> Response:
     """Say that the process is alive"""
     return Response(encode(Health("ok")), media_type=JSON)
 
 
-async def readiness(request: Request, service: Service) -> Response:
+async def readiness(call: Call[NoOptions], service: Service, request: Request) -> Response:
     """Say whether every index can answer at full speed"""
     if not service.ready:
         return problem(503, "The service is starting. Try again shortly.", {"Retry-After": "1"})
@@ -30,8 +32,15 @@ async def readiness(request: Request, service: Service) -> Response:
 
 
 ENDPOINTS = (
-    Endpoint("GET", "/healthz", health, answer=Health, answer_example={"status": "ok"}, waits=False),
+    Endpoint("GET", "/healthz", health, answer=Health, answer_example={"status": "ok"}, waits=False, raw=True),
     Endpoint(
-        "GET", "/readyz", readiness, answer=Health, answer_example={"status": "ready"}, errors=(503,), waits=False
+        "GET",
+        "/readyz",
+        readiness,
+        answer=Health,
+        answer_example={"status": "ready"},
+        errors=(503,),
+        waits=False,
+        raw=True,
     ),
 )

@@ -4,17 +4,15 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
-from starlette.requests import Request
-from starlette.responses import Response
 
 from likewise.catalog.entry import Entry
 from likewise.databases.errors import Unusable
 from likewise.http.access import check_definition
-from likewise.http.auth import Caller, caller
+from likewise.http.auth import Caller
+from likewise.http.call import Call
 from likewise.http.endpoint import Endpoint
-from likewise.http.reply import Reply
-from likewise.http.request import receive, refuse_options
-from likewise.options import IndexDefinition, Refresh
+from likewise.jobs.answer_store import Answer
+from likewise.options import IndexDefinition, NoOptions, Refresh
 from likewise.service.service import Service
 from likewise.state.store import Record
 
@@ -58,60 +56,56 @@ def statuses(service: Service, who: Caller) -> list[IndexStatus]:
     return [status(service, known[name], who) for name in sorted(known) if who.sees(name)]
 
 
-def _answer(request: Request, service: Service, entry: Entry) -> Response:
-    answer = status(service, entry, caller(request))
-    return Reply(request).json(answer, answer.stale)
+def _answer(call: Call[Any], service: Service, entry: Entry) -> Answer:
+    answer = status(service, entry, call.head.who)
+    return call.reply.json(answer, answer.stale)
 
 
-async def list_indexes(request: Request, service: Service) -> Response:
+async def list_indexes(call: Call[NoOptions], service: Service) -> Answer:
     """List the indexes"""
-    refuse_options(request)
-    return Reply(request).json(IndexList(statuses(service, caller(request))))
+    return call.reply.json(IndexList(statuses(service, call.head.who)))
 
 
-async def get_index(request: Request, service: Service) -> Response:
+async def get_index(call: Call[NoOptions], service: Service) -> Answer:
     """Get an index's state and definition"""
-    refuse_options(request)
-    return _answer(request, service, service.catalog.get(request.path_params["name"]))
+    return _answer(call, service, service.catalog.get(call.name))
 
 
-async def put_index(request: Request, service: Service) -> Response:
+async def put_index(call: Call[IndexDefinition], service: Service) -> Answer:
     """Create an index, or change its definition
 
     Answers when the index is ready. The same definition again changes nothing. A changed one is built beside the old
     index, and is refused if it would discard pushed rows or their columns.
     """
-    name, call = request.path_params["name"], await receive(request, service, IndexDefinition)
+    name = call.name
     old = service.catalog.find(name)
-    check_definition(caller(request), call.options, old.record.definition if old else None)
+    check_definition(call.head.who, call.options, old.record.definition if old else None)
     try:
-        entry = await service.write(lambda: service.definitions.define(name, call.options), large=True)
+        entry = await call.write(lambda: service.definitions.define(name, call.options), large=True)
     except Unusable as error:
-        if error.choices and caller(request).is_operator:
+        if error.choices and call.head.who.is_operator:
             raise Unusable(f"{error} Otherwise use one of: {', '.join(error.choices)}.") from None
         raise
-    return _answer(request, service, entry)
+    return _answer(call, service, entry)
 
 
-async def delete_index(request: Request, service: Service) -> Response:
+async def delete_index(call: Call[NoOptions], service: Service) -> None:
     """Delete an index and its rows
 
     A source's table stays as it is, except that triggers which no other index uses are removed.
     """
-    refuse_options(request)
-    await service.write(lambda: service.definitions.delete(request.path_params["name"]), large=True)
-    return Response(status_code=204)
+    await call.write(lambda: service.definitions.delete(call.name), large=True)
 
 
-async def refresh_index(request: Request, service: Service) -> Response:
+async def refresh_index(call: Call[Refresh], service: Service) -> Answer:
     """Build an index anew
 
     Afterwards it answers exactly like a new index of the same rows. A source is read in full.
     Lookups and writes go on meanwhile.
     """
-    name, call = request.path_params["name"], await receive(request, service, Refresh)
-    entry = await service.write(lambda: service.definitions.refresh(name, call.options.force), large=True)
-    return _answer(request, service, entry)
+    name = call.name
+    entry = await call.write(lambda: service.definitions.refresh(name, call.options.force), large=True)
+    return _answer(call, service, entry)
 
 
 _PATH = "/v1/indexes/{name}"
@@ -139,6 +133,7 @@ ENDPOINTS = (
         answer_example=STATUS_EXAMPLE,
         errors=(409, 422, 503),
         long=True,
+        writes=True,
     ),
     Endpoint("GET", _PATH, get_index, answer=IndexStatus, answer_example=STATUS_EXAMPLE, errors=(404,)),
     Endpoint("DELETE", _PATH, delete_index, errors=(404,)),

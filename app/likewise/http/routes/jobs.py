@@ -3,15 +3,14 @@
 from typing import Any
 
 from msgspec import Struct
-from starlette.requests import Request
 from starlette.responses import Response
 
-from likewise.http.auth import caller
+from likewise.http.call import Call
 from likewise.http.deferred import JobStatus, result_of
 from likewise.http.endpoint import Endpoint
-from likewise.http.reply import Reply
-from likewise.http.request import refuse_options
+from likewise.jobs.answer_store import Answer
 from likewise.jobs.records import Job, no_such_job
+from likewise.options import NoOptions
 from likewise.service.service import Service
 
 
@@ -19,45 +18,42 @@ class JobList(Struct):
     jobs: list[JobStatus]
 
 
-async def _named(request: Request, service: Service) -> tuple[Job, float]:
+async def _named(call: Call[NoOptions], service: Service) -> tuple[Job, float]:
     """To others than its creator and the operators, it is as if it did not exist."""
-    refuse_options(request)
-    who, (job, progress) = caller(request), await service.jobs.get(request.path_params["job"])
+    who, (job, progress) = call.head.who, await service.jobs.get(call.head.names["job"])
     if job.owner != who.id and not who.is_operator:
         raise no_such_job()
     return job, progress
 
 
-async def list_jobs(request: Request, service: Service) -> Response:
+async def list_jobs(call: Call[NoOptions], service: Service) -> Answer:
     """List the jobs, the oldest first"""
-    refuse_options(request)
-    who = caller(request)
+    who = call.head.who
     listed = await service.jobs.all(None if who.is_operator else who.id)
-    return Reply(request).json(JobList([JobStatus.of(*job) for job in listed]))
+    return call.reply.json(JobList([JobStatus.of(*job) for job in listed]))
 
 
-async def get_job(request: Request, service: Service) -> Response:
+async def get_job(call: Call[NoOptions], service: Service) -> Answer:
     """Get a job's state and progress"""
-    return Reply(request).json(JobStatus.of(*await _named(request, service)))
+    return call.reply.json(JobStatus.of(*await _named(call, service)))
 
 
-async def get_job_result(request: Request, service: Service) -> Response:
+async def get_job_result(call: Call[NoOptions], service: Service) -> Response:
     """Get a job's answer
 
     It is what the call itself would have answered, in the format that the call asked for, or its error.
     """
-    job, _ = await _named(request, service)
-    return await result_of(job, request, service)
+    job, _ = await _named(call, service)
+    return await result_of(job, call.head, service)
 
 
-async def delete_job(request: Request, service: Service) -> Response:
+async def delete_job(call: Call[NoOptions], service: Service) -> None:
     """Cancel and remove a job
 
     Answers when its work has stopped. A write that has begun is finished first.
     """
-    job, _ = await _named(request, service)
+    job, _ = await _named(call, service)
     await service.jobs.delete(job.id)
-    return Response(status_code=204)
 
 
 _PATH = "/v1/jobs/{job}"

@@ -3,14 +3,12 @@
 from typing import Annotated
 
 from msgspec import Meta, Struct
-from starlette.requests import Request
-from starlette.responses import Response
 
 from likewise.config.settings import Role
-from likewise.http.auth import caller
+from likewise.http.call import Call
 from likewise.http.endpoint import Endpoint
-from likewise.http.reply import Reply
-from likewise.http.request import refuse_options
+from likewise.jobs.answer_store import Answer
+from likewise.options import NoOptions
 from likewise.service.service import Service
 
 
@@ -20,12 +18,11 @@ class Access(Struct):
     indexes: Annotated[list[str] | None, Meta(description="Those that it is limited to, or null.")]
 
 
-async def get_access(request: Request, service: Service) -> Response:
+async def get_access(call: Call[NoOptions], service: Service) -> Answer:
     """Say what the key that was sent may do"""
-    refuse_options(request)
-    who = caller(request)
+    who = call.head.who
     indexes = None if who.indexes is None else sorted(who.indexes)
-    return Reply(request).json(Access(who.name or who.id, who.role, indexes))
+    return call.reply.json(Access(who.name or who.id, who.role, indexes))
 
 
 _EXAMPLE = {"caller": "local", "role": "admin", "indexes": None}

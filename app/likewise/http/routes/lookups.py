@@ -1,92 +1,76 @@
 """Lookups in an index."""
 
-from starlette.requests import Request
-from starlette.responses import Response
-
 from likewise.answers.json import LookupAnswer
 from likewise.answers.render import lookup_answer
 from likewise.catalog.entry import Entry
+from likewise.http.call import Call
 from likewise.http.endpoint import Endpoint
-from likewise.http.reply import Reply
-from likewise.http.request import Call, follow, receive
 from likewise.http.routes.rows import ROW_EXAMPLE
+from likewise.jobs.answer_store import Answer
 from likewise.matching.operations import look_up
 from likewise.matching.results import Found
 from likewise.options import ExactLookup, FuzzyLookup
 from likewise.service.metrics import count_decisions
 from likewise.service.service import Service
+from likewise_engine.runtime.parallel import Progress
 
-_FEW_CANDIDATES = 20
-
-
-async def _entry(request: Request, service: Service, fresh: bool) -> tuple[Entry, bool]:
-    """The index, and whether it is stale."""
-    name = request.path_params["name"]
-    if fresh:
-        return await service.sources.fresh_async(name), False
-    stale = service.sources.is_stale(name)
-    return service.catalog.get(name), stale
+_QUICK_BYTES, _QUICK_OBJECTS, _QUICK_CANDIDATES = 2048, 10, 20
+"""Reading and matching so little takes about as long as handing it to a thread."""
 
 
-async def _answer(
-    request: Request,
-    service: Service,
-    entry: Entry,
-    stale: bool,
-    call: Call[ExactLookup] | Call[FuzzyLookup],
-    cheap: bool,
-) -> Response:
-    options = call.options
-    reply = Reply(request, options, call.form)
+def _is_quick(call: Call[ExactLookup] | Call[FuzzyLookup], service: Service, entry: Entry) -> bool:
+    """Whether the lookup is done on the event loop, which no other work is."""
+    options, body = call.options, call.short_json
+    if body is None or len(body) > _QUICK_BYTES or body.count(b"{") > _QUICK_OBJECTS:
+        return False
+    if options.limit > _QUICK_CANDIDATES or call.reply.flat:
+        return False
+    if isinstance(options, FuzzyLookup):
+        return not (options.exhaustive or options.explain or entry.index.plan.textbook)
+    return (entry.built, options.on) in service.joined
 
-    def find() -> Found:
+
+async def _answer(call: Call[ExactLookup] | Call[FuzzyLookup], service: Service, operation: str) -> Answer:
+    name, options, reply = call.name, call.options, call.reply
+    stale = not options.fresh and service.sources.is_stale(name)
+    entry = await service.sources.fresh_async(name) if options.fresh else service.catalog.get(name)
+
+    def find(progress: Progress | None) -> Found:
         verdicts = service.catalog.decisions.verdicts(entry.record, entry.index)
-        found = look_up(
-            entry.index, call.uploads[0], options, call.uploads[0].limits, reply.flat, call.progress, verdicts
-        )
+        found = look_up(entry.index, call.uploads[0], options, call.limits, reply.flat, progress, verdicts)
         found.stale = stale
         return found
 
-    def write(found: Found) -> Response:
-        response = reply.of(lookup_answer(found, options, reply.form), stale)
-        operation = "fuzzy-lookup" if type(options) is FuzzyLookup else "lookup"
-        count_decisions(operation, entry.record.name, found.matches.decisions)
-        return response
+    def write(found: Found) -> Answer:
+        answer = reply.of(lookup_answer(found, options, reply.form), stale)
+        count_decisions(operation, name, found.matches.decisions)
+        return answer
 
-    early = None
-    if cheap and call.tiny and options.limit <= _FEW_CANDIDATES and not reply.flat:
-        early = find()
-        if early.is_light:
-            return write(early)
-    follow(request, service, call)
-    return await service.read(lambda: write(early or find()), call.large)
+    early = find(None) if _is_quick(call, service, entry) else None
+    # Only now is it known whether the rows that were found are long.
+    if early and early.is_light:
+        return write(early)
+    answer = await call.read(lambda: write(early or find(call.claim.check)))
+    if isinstance(options, ExactLookup) and (entry.built, options.on) not in service.joined:
+        service.joined.append((entry.built, options.on))
+    return answer
 
 
-async def fuzzy_lookup(request: Request, service: Service) -> Response:
+async def fuzzy_lookup(call: Call[FuzzyLookup], service: Service) -> Answer:
     """Find the most likely reference rows for each input row
 
     Each result has a decision (`match`, `review` or `no_match`) and up to `limit` candidates, the best first.
     """
-    call = await receive(request, service, FuzzyLookup, "rows", may_stay=True)
-    entry, stale = await _entry(request, service, call.options.fresh)
-    index = entry.index
-    cheap = not (call.options.exhaustive or call.options.explain or index.plan.textbook)
-    return await _answer(request, service, entry, stale, call, cheap)
+    return await _answer(call, service, "fuzzy-lookup")
 
 
-async def lookup(request: Request, service: Service) -> Response:
+async def lookup(call: Call[ExactLookup], service: Service) -> Answer:
     """Find the reference rows that equal each input row
 
     Surrounding spaces are ignored. One equal row is a `match`. Several are for `review`, and so is a row that differs
     only in case, unless `ignore_case` is true.
     """
-    call = await receive(request, service, ExactLookup, "rows", may_stay=True)
-    entry, stale = await _entry(request, service, call.options.fresh)
-    join = (entry.built, call.options.on)
-    response = await _answer(request, service, entry, stale, call, join in service.joined)
-    if join not in service.joined:
-        service.joined.append(join)
-    return response
+    return await _answer(call, service, "lookup")
 
 
 def _example(similarity: float, confidence: float, by_column: dict[str, float | None]) -> dict[str, object]:

@@ -3,40 +3,31 @@
 import asyncio
 import shutil
 import time
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import get_args
 
-import numpy as np
 import psutil
 from prometheus_client import Metric, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
 from starlette.requests import Request
-from starlette.responses import Response
 
 from likewise.http.access import sees_pipeline
-from likewise.http.auth import caller
+from likewise.http.call import Call
 from likewise.http.endpoint import Endpoint
-from likewise.http.reply import Reply
 from likewise.http.routes.indexes import IndexStatus, statuses
+from likewise.jobs.answer_store import Answer
 from likewise.jobs.records import State
-from likewise.pipelines.run_state import OUTCOMES
-from likewise.service.metrics import BUCKETS, tally
+from likewise.options import NoOptions
+from likewise.service.metrics import counted
 from likewise.service.service import Service
-from likewise.service.shared_counters import Label
 from likewise.version import __version__
 from likewise_engine.errors import LikewiseError
-from likewise_engine.lookup.matches import DECISIONS
-from likewise_engine.runtime.arrays import Ints
 
 _TYPE = "text/plain"
 _DATABASE_SECONDS = 3
-
-Totals = Mapping[Label, Ints]
 
 
 @dataclass
@@ -47,13 +38,13 @@ class _Scrape(Collector):
         return self.families
 
 
-async def metrics(request: Request, service: Service) -> Response:
+async def metrics(call: Call[NoOptions], service: Service, request: Request) -> Answer:
     """Give metrics in Prometheus's text format
 
     A key that is limited to some indexes gets only theirs, and those of their pipelines.
     """
-    who, pipelines, jobs = caller(request), list[str](), None
-    # A scrape matters most when the service is in trouble, so it needs neither the database nor a turn among the work.
+    who, pipelines, jobs = call.head.who, list[str](), None
+    # A scrape matters most when the service is in trouble, so it needs neither the database nor a place in a queue.
     if service.ready:
         with suppress(LikewiseError, TimeoutError):
             async with asyncio.timeout(_DATABASE_SECONDS):
@@ -62,13 +53,18 @@ async def metrics(request: Request, service: Service) -> Response:
                 stored = await asyncio.to_thread(service.pipelines.store.all)
                 pipelines = [name for name, pipeline in stored.items() if sees_pipeline(who, pipeline)]
                 jobs = await asyncio.to_thread(service.jobs.records.counts)
-    indexes, totals = statuses(service, who), tally.totals()
+    indexes, totals = statuses(service, who), {family.name: family for family in counted()}
+    workers = [int(sample.value) for sample in totals.pop("likewise_worker").samples]
     # Matching without an index is counted under no name.
     names = {index.name for index in indexes} | ({""} if who.indexes is None else set())
-    families = [*_indexes(indexes), *_rows(totals, names, pipelines)]
+    families = list(_indexes(indexes))
+    for name, label, shown in (("lookup_rows", "index", names), ("pipeline_rows", "pipeline", set(pipelines))):
+        if family := totals.pop(f"likewise_{name}", None):
+            family.samples = [sample for sample in family.samples if sample.labels[label] in shown]
+            families.append(family)
     if who.indexes is None:
-        families += [*_requests(totals), *_state(service, jobs), *_processes()]
-    response = Reply(request).of([generate_latest(_Scrape(families))])
+        families += [*totals.values(), *_state(service, jobs), *_processes(workers)]
+    response = call.reply.of([generate_latest(_Scrape(families))])
     response.headers["content-type"] = f"{_TYPE}; version=0.0.4; charset=utf-8"
     return response
 
@@ -95,39 +91,6 @@ def _indexes(indexes: Sequence[IndexStatus]) -> Iterator[Metric]:
     yield _gauges("index_sync_lag_seconds", "Since the index was last known to equal its source.", "index", lags)
 
 
-def _of_kind(totals: Totals, kind: str) -> list[tuple[list[str], Ints]]:
-    rows = [(list(map(str, label[1:])), cells) for label, cells in totals.items() if label[0] == kind]
-    return sorted(rows, key=lambda row: row[0])
-
-
-def _rows(totals: Totals, indexes: Collection[str], pipelines: Collection[str]) -> Iterator[Metric]:
-    labels = ["index", "operation", "decision"]
-    lookups = CounterMetricFamily("likewise_lookup_rows", "Input rows of lookups.", labels=labels)
-    runs = CounterMetricFamily("likewise_pipeline_rows", "Input rows of runs.", labels=["pipeline", "outcome"])
-    for (operation, name), cells in _of_kind(totals, "decisions"):
-        if operation == "run" and name in pipelines:
-            for outcome, count in zip(OUTCOMES, cells.tolist(), strict=False):
-                runs.add_metric([name, outcome], count)
-        elif operation != "run" and name in indexes:
-            for decision, count in zip(DECISIONS, cells.tolist(), strict=False):
-                lookups.add_metric([name, operation, decision], count)
-    yield from (lookups, runs)
-
-
-def _requests(totals: Totals) -> Iterator[Metric]:
-    counts = CounterMetricFamily("likewise_requests", "Requests that have ended.", labels=["route", "status"])
-    times = HistogramMetricFamily("likewise_request_duration_seconds", "From headers to answer.", labels=["route"])
-    by_route: dict[str, list[Ints]] = defaultdict(list)
-    for (route, status), cells in _of_kind(totals, "request"):
-        counts.add_metric([route, status], int(cells[:-1].sum()))
-        by_route[route].append(cells)
-    bounds = [floatToGoString(bound) for bound in (*BUCKETS, np.inf)]  # type: ignore[no-untyped-call]
-    for route, rows in by_route.items():
-        cells = np.sum(rows, axis=0)
-        times.add_metric([route], list(zip(bounds, cells.cumsum().tolist(), strict=False)), cells[-1] / 1e9)
-    yield from (counts, times)
-
-
 def _state(service: Service, jobs: Mapping[State, int] | None) -> Iterator[Metric]:
     yield _gauges("info", "The version.", "version", [(__version__, 1)])
     yield _gauge("ready", "1 once the service has started.", service.ready)
@@ -135,7 +98,7 @@ def _state(service: Service, jobs: Mapping[State, int] | None) -> Iterator[Metri
         yield _gauge("database_up", "1 if the service's own database answered this scrape.", jobs is not None)
     if jobs is not None:
         yield _gauges("jobs", "Jobs that are kept.", "state", ((each, jobs.get(each, 0)) for each in get_args(State)))
-    budget = service.threads.budget
+    budget = service.budget
     yield _gauge("work_memory_bytes", "Memory that work in progress has claimed.", budget.taken)
     yield _gauge("work_memory_limit_bytes", "Memory that work may claim.", budget.size)
     with suppress(OSError):
@@ -143,8 +106,8 @@ def _state(service: Service, jobs: Mapping[State, int] | None) -> Iterator[Metri
         yield _gauge("disk_free_bytes", "Free space for the data directory.", free)
 
 
-def _processes() -> Iterator[Metric]:
-    started, memory = tally.workers(), []
+def _processes(started: Sequence[int]) -> Iterator[Metric]:
+    memory = []
     for pid in set(started):
         with suppress(psutil.Error):
             if (worker := psutil.Process(pid)).ppid() == psutil.Process().ppid():
@@ -157,4 +120,4 @@ def _processes() -> Iterator[Metric]:
     yield _gauges("memory_bytes", "Resident memory: the workers' own, and mapped files.", "kind", kinds)
 
 
-ENDPOINTS = (Endpoint("GET", "/metrics", metrics, download=_TYPE, waits=False),)
+ENDPOINTS = (Endpoint("GET", "/metrics", metrics, download=_TYPE, waits=False, raw=True),)

@@ -4,24 +4,20 @@ from contextlib import suppress
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
-from starlette.requests import Request
-from starlette.responses import Response
 
 from likewise.answers.json import encode
 from likewise.errors import NotFound
-from likewise.http.access import check_pipeline_change, check_run, sees_pipeline
-from likewise.http.auth import caller
-from likewise.http.endpoint import Endpoint, named_pipeline
-from likewise.http.reply import Reply
-from likewise.http.request import receive, refuse_options
+from likewise.http.access import check_pipeline_change, check_run, named_pipeline, sees_pipeline
+from likewise.http.call import Call
+from likewise.http.endpoint import Endpoint
 from likewise.http.routes.lookups import QUERY_EXAMPLE
 from likewise.http.routes.rows import ROW_EXAMPLE
+from likewise.jobs.answer_store import Answer
+from likewise.options import NoOptions
 from likewise.pipelines.answers import RunAnswer, pipeline_answer
-from likewise.pipelines.run_state import Resolved
 from likewise.pipelines.steps import Pipeline, Run
 from likewise.service.metrics import count_decisions
 from likewise.service.service import Service
-from likewise.state.receipts import Receipt
 
 
 class StoredPipeline(Struct):
@@ -37,79 +33,64 @@ class PipelineList(Struct):
     pipelines: list[StoredPipeline]
 
 
-async def list_pipelines(request: Request, service: Service) -> Response:
+async def _named(call: Call[Any], service: Service) -> Pipeline:
+    return await call.read(lambda: named_pipeline(call.head.who, call.head.names["pipeline"], service.pipelines.store))
+
+
+async def list_pipelines(call: Call[NoOptions], service: Service) -> Answer:
     """List the pipelines"""
-    refuse_options(request)
-    who, stored = caller(request), await service.read(service.pipelines.store.all)
+    who, stored = call.head.who, await call.read(service.pipelines.store.all)
     listed = [StoredPipeline.of(name, pipeline) for name, pipeline in stored.items() if sees_pipeline(who, pipeline)]
-    return Reply(request).json(PipelineList(listed))
+    return call.reply.json(PipelineList(listed))
 
 
-async def get_pipeline(request: Request, service: Service) -> Response:
+async def get_pipeline(call: Call[NoOptions], service: Service) -> Answer:
     """Get a pipeline's steps"""
-    refuse_options(request)
-    pipeline = await named_pipeline(request, service)
-    return Reply(request).json(StoredPipeline.of(request.path_params["pipeline"], pipeline))
+    pipeline = await _named(call, service)
+    return call.reply.json(StoredPipeline.of(call.head.names["pipeline"], pipeline))
 
 
-async def put_pipeline(request: Request, service: Service) -> Response:
+async def put_pipeline(call: Call[Pipeline], service: Service) -> Answer:
     """Create or replace a pipeline
 
     The steps are checked against their indexes.
     """
-    name, call = request.path_params["pipeline"], await receive(request, service, Pipeline)
+    name = call.head.names["pipeline"]
 
     def work() -> None:
-        check_pipeline_change(caller(request), call.options)
+        check_pipeline_change(call.head.who, call.options)
         with suppress(NotFound):
-            check_pipeline_change(caller(request), service.pipelines.store.get(name))
+            check_pipeline_change(call.head.who, service.pipelines.store.get(name))
         service.pipelines.define(name, call.options, service.limits)
 
-    await service.write(work)
-    return Reply(request).json(StoredPipeline.of(name, call.options))
+    await call.write(work)
+    return call.reply.json(StoredPipeline.of(name, call.options))
 
 
-async def delete_pipeline(request: Request, service: Service) -> Response:
+async def delete_pipeline(call: Call[NoOptions], service: Service) -> None:
     """Delete a pipeline"""
-    refuse_options(request)
-    check_pipeline_change(caller(request), await named_pipeline(request, service))
-    await service.write(lambda: service.pipelines.store.delete(request.path_params["pipeline"]))
-    return Response(status_code=204)
+    check_pipeline_change(call.head.who, await _named(call, service))
+    await call.write(lambda: service.pipelines.store.delete(call.head.names["pipeline"]))
 
 
-async def run_pipeline(request: Request, service: Service) -> Response:
+async def run_pipeline(call: Call[Run], service: Service) -> Answer:
     """Resolve each input row to one entity
 
     Every row comes back with its key, or with the reason why it has none. A run that inserts is all or nothing.
     """
-    pipeline, call = await named_pipeline(request, service), await receive(request, service, Run, "rows")
-    check_run(caller(request), pipeline, call.options.dry_run)
-    reply = Reply(request, call.options, call.form)
+    pipeline, options, reply = call.pipeline, call.options, call.reply
+    check_run(call.head.who, pipeline, options.dry_run)
 
-    saved: dict[bool, Response] = {}
-
-    def answer(state: Resolved) -> Response:
-        response = reply.of(pipeline_answer(state, call.options, reply.form), state.stale)
-        response.raw_headers.append((b"likewise-steps", encode(state.counts())))
-        return response
-
-    def save_ahead(state: Resolved, receipt: Receipt) -> None:
-        assert call.save_ahead
-        saved[state.stale] = answer(state)
-        call.save_ahead(saved[state.stale], receipt)
-
-    def work() -> Response:
-        before_commit = save_ahead if call.save_ahead else None
-        state = service.pipelines.run(pipeline, call.uploads[0], call.options, reply.form, call.progress, before_commit)
-        # After the commit, only `stale` can change.
-        response = saved.get(state.stale) or answer(state)
+    def work() -> Answer:
+        state = service.pipelines.run(pipeline, call.uploads[0], options, reply.form, call.claim.check, call.attempt)
+        answer = reply.of(pipeline_answer(state, options, reply.form), state.stale)
+        answer.headers["likewise-steps"] = encode(state.counts()).decode()
         # Last, since work that lacks memory for its answer is tried again.
-        if not call.options.dry_run:
-            count_decisions("run", request.path_params["pipeline"], state.outcomes)
-        return response
+        if not options.dry_run:
+            count_decisions("run", call.head.names["pipeline"], state.outcomes)
+        return answer
 
-    writes = pipeline.steps[-1].insert and not call.options.dry_run
-    return await (service.write if writes else service.read)(work, call.large)
+    return await (call.write if pipeline.steps[-1].insert and not options.dry_run else call.read)(work)
 
 
 _PATH = "/v1/pipelines/{pipeline}"
@@ -135,6 +116,7 @@ ENDPOINTS = (
         },
         errors=(404, 409, 413, 422, 503),
         retryable=True,
+        writes=True,
     ),
     Endpoint("GET", "/v1/pipelines", list_pipelines, answer=PipelineList, answer_example={"pipelines": [_STORED]}),
     Endpoint(

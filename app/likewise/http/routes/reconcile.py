@@ -13,13 +13,14 @@ from starlette.responses import HTMLResponse, Response
 
 from likewise.errors import Forbidden, Malformed, NotFound, TooLarge, UnsupportedFormat, status_of
 from likewise.formats.json_reader import check_at_once
-from likewise.http.auth import CALLER
+from likewise.http.call import Call
 from likewise.http.endpoint import Endpoint, Handler
+from likewise.http.problem import problem
 from likewise.http.reconciliation import Extension, Query, Reconciler
-from likewise.http.reply import Reply
-from likewise.http.request import body_pieces, query
+from likewise.http.request import body_pieces
+from likewise.jobs.answer_store import Answer
 from likewise.limits.caps import Limits
-from likewise.responses.problem import problem
+from likewise.options import NoOptions
 from likewise.service.metrics import count_decisions
 from likewise.service.service import Service
 from likewise_engine.errors import InvalidInput, LikewiseError
@@ -31,11 +32,11 @@ _MOST_BYTES = 16 << 20
 _HEADERS = {"Access-Control-Allow-Origin": "*", "Cache-Control": "no-store", "Referrer-Policy": "no-referrer"}
 
 
-def _with_token(handler: Callable[[Request, Service, Reconciler], Awaitable[Response]]) -> Handler:
+def _with_token(handler: Callable[..., Awaitable[Answer | Response]]) -> Handler:
     @wraps(handler)
-    async def checked(request: Request, service: Service) -> Response:
+    async def checked(call: Call[NoOptions], service: Service, request: Request) -> Answer | Response:
         try:
-            response = await handler(request, service, _reconciler(request, service))
+            response = await handler(call, service, request, _reconciler(call, service))
         except LikewiseError as error:
             response = problem(status_of(error), str(error))
         response.headers.update(_HEADERS)
@@ -44,11 +45,11 @@ def _with_token(handler: Callable[[Request, Service, Reconciler], Awaitable[Resp
     return checked
 
 
-def _reconciler(request: Request, service: Service) -> Reconciler:
-    name, catalog = request.path_params["name"], service.catalog
+def _reconciler(call: Call[NoOptions], service: Service) -> Reconciler:
+    name, catalog = call.name, service.catalog
     entry = None if name in catalog.failed else catalog.find(name)
     token = entry.record.definition.reconcile_token if entry else None
-    who, given = request.scope[CALLER], dict(query(request)).get("token", "")
+    who, given = call.head.who, dict(call.head.query()).get("token", "")
     # Others must not learn which indexes there are.
     if not token and who and who.sees(name):
         raise NotFound("There is no such index, or its definition has no `reconcile_token`.")
@@ -60,18 +61,17 @@ def _reconciler(request: Request, service: Service) -> Reconciler:
     return Reconciler(entry, catalog.decisions.verdicts(entry.record, entry.index), service.limits)
 
 
-async def _fields(request: Request, service: Service) -> dict[str, str]:
-    body, claim = bytearray(), service.threads.claim()
-    async for piece in body_pieces(request, service.limits):
+async def _fields(call: Call[NoOptions], request: Request) -> dict[str, str]:
+    body = bytearray()
+    async for piece in body_pieces(request, call.limits):
         body += piece
-        claim.need("body", len(body))
+        call.claim.need("body", len(body))
         if len(body) > _MOST_BYTES:
             raise TooLarge(f"A batch has at most {_MOST_BYTES:,} bytes. Send it in parts.")
-    service.threads.claim(request.receive)
     if body and not request.headers.get("content-type", "").lower().startswith(_FORM):
         raise UnsupportedFormat(f"Send `queries` or `extend` as a field of a form, with Content-Type {_FORM}.")
     try:
-        return dict(query(request)) | dict(parse_qsl(body.decode(), errors="strict", max_num_fields=16))
+        return dict(call.head.query()) | dict(parse_qsl(body.decode(), errors="strict", max_num_fields=16))
     except ValueError:
         raise Malformed("The form is not UTF-8, or has too many fields. Percent-encode each field's JSON.") from None
 
@@ -86,22 +86,24 @@ def _decode(fields: dict[str, str], name: str, kind: type[Value], limits: Limits
 
 
 @_with_token
-async def reconcile(request: Request, service: Service, reconciler: Reconciler) -> Response:
+async def reconcile(
+    call: Call[NoOptions], service: Service, request: Request, reconciler: Reconciler
+) -> Answer | Response:
     """Answer `queries` or `extend`, or give the manifest"""
-    fields, reply, limits = await _fields(request, service), Reply(request), service.limits
+    fields, reply, limits = await _fields(call, request), call.reply, service.limits
 
-    def answer_queries() -> Response:
+    def answer_queries() -> Answer:
         answer, decided = reconciler.reconcile(_decode(fields, "queries", dict[str, Query], limits))
         response = reply.json(answer)
         # Last, since a call that is refused will be sent again.
         for decisions in decided:
-            count_decisions("reconcile", request.path_params["name"], decisions)
+            count_decisions("reconcile", call.name, decisions)
         return response
 
     if "queries" in fields:
-        return await service.read(answer_queries)
+        return await call.read(answer_queries)
     if "extend" in fields:
-        return await service.read(lambda: reply.json(reconciler.extend(_decode(fields, "extend", Extension, limits))))
+        return await call.read(lambda: reply.json(reconciler.extend(_decode(fields, "extend", Extension, limits))))
     if request.method == "POST":
         raise InvalidInput("The form needs the field `queries` or `extend`.")
     # Behind a proxy with TLS, the caller's own scheme is the one that its further calls need.
@@ -111,25 +113,29 @@ async def reconcile(request: Request, service: Service, reconciler: Reconciler) 
 
 
 @_with_token
-async def suggest(request: Request, service: Service, reconciler: Reconciler) -> Response:
+async def suggest(
+    call: Call[NoOptions], service: Service, request: Request, reconciler: Reconciler
+) -> Answer | Response:
     """Complete the name of a row, a column or the type"""
-    fields, kind = dict(query(request)), request.path_params["kind"]
+    fields, kind = dict(call.head.query()), call.head.names["kind"]
     cursor = fields.get("cursor") or "0"
     if not cursor.isdecimal() or len(cursor) > 9:
         raise InvalidInput("`cursor` is the number of suggestions to skip.")
-    return Reply(request).json(
-        await service.read(lambda: reconciler.suggest(kind, fields.get("prefix", ""), int(cursor)))
-    )
+    return call.reply.json(await call.read(lambda: reconciler.suggest(kind, fields.get("prefix", ""), int(cursor))))
 
 
 @_with_token
-async def propose_properties(request: Request, service: Service, reconciler: Reconciler) -> Response:
+async def propose_properties(
+    call: Call[NoOptions], service: Service, request: Request, reconciler: Reconciler
+) -> Answer | Response:
     """List the columns that can be fetched"""
-    return Reply(request).json(reconciler.propose())
+    return call.reply.json(reconciler.propose())
 
 
 @_with_token
-async def preview(request: Request, service: Service, reconciler: Reconciler) -> Response:
+async def preview(
+    call: Call[NoOptions], service: Service, request: Request, reconciler: Reconciler
+) -> Answer | Response:
     """Show a row as a page"""
     # OpenRefine leaves an id's `&` and `+` as they are, so the id is all the rest of the URL.
     key = unquote(request.scope["query_string"].decode().partition("&id=")[2])
@@ -137,7 +143,7 @@ async def preview(request: Request, service: Service, reconciler: Reconciler) ->
     return HTMLResponse(reconciler.preview(key), headers=policy)
 
 
-async def preflight(request: Request, service: Service) -> Response:
+async def preflight(call: Call[NoOptions], service: Service, request: Request) -> Response:
     """Let a page of another origin call"""
     allowed = {"Methods": "GET, POST", "Headers": "*", "Private-Network": "true"}
     return Response(None, 204, _HEADERS | {f"Access-Control-Allow-{name}": value for name, value in allowed.items()})
@@ -147,7 +153,7 @@ _PATH = "/v1/indexes/{name}/reconcile"
 _HANDLERS = {"": reconcile, "/suggest/{kind}": suggest, "/properties": propose_properties, "/preview": preview}
 
 ENDPOINTS = (
-    Endpoint("POST", _PATH, reconcile),
-    *(Endpoint("GET", _PATH + path, handler) for path, handler in _HANDLERS.items()),
-    *(Endpoint("OPTIONS", _PATH + path, preflight) for path in _HANDLERS),
+    Endpoint("POST", _PATH, reconcile, raw=True),
+    *(Endpoint("GET", _PATH + path, handler, raw=True) for path, handler in _HANDLERS.items()),
+    *(Endpoint("OPTIONS", _PATH + path, preflight, raw=True) for path in _HANDLERS),
 )

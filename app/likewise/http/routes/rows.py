@@ -1,26 +1,19 @@
 """Pushed rows."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import asdict
 from starlette.convertors import PathConvertor, register_url_convertor
-from starlette.requests import Request
-from starlette.responses import Response
 
 from likewise.answers.json import Row
 from likewise.catalog import pushed_rows
-from likewise.catalog.entry import Entry
-from likewise.http.auth import caller
+from likewise.http.call import Call
 from likewise.http.endpoint import Endpoint
-from likewise.http.reply import Reply
-from likewise.http.request import receive, refuse_options
 from likewise.http.routes.indexes import STATUS_EXAMPLE, IndexStatus, status
-from likewise.options import Replace, Upsert
+from likewise.jobs.answer_store import Answer
+from likewise.options import NoOptions, Replace, Upsert
 from likewise.service.service import Service
-from likewise.state.receipts import Receipt
-from likewise_engine.runtime.arrays import Ints
-from likewise_engine.tables.table import Table
 
 
 class _Key(PathConvertor):
@@ -39,58 +32,44 @@ class WriteAnswer(IndexStatus):
     keys: Annotated[list[int], Meta(description="Each written row's `_key`, if generated.")] | UnsetType = UNSET
 
 
-async def _write(request: Request, service: Service, model: type[Replace | Upsert]) -> Response:
-    name = request.path_params["name"]
-    pushed_rows.writable(service.catalog, name)
-    call = await receive(request, service, model, "rows")
-    reply = Reply(request)
+async def _write(call: Call[Replace] | Call[Upsert], service: Service) -> Answer:
+    def work() -> Answer:
+        written = pushed_rows.write(
+            service.catalog, call.name, call.uploads[0], call.options, call.limits, call.attempt
+        )
+        after, keys = status(service, written.entry, call.head.who), written.keys
+        answer = WriteAnswer(**asdict(after), written=written.count, keys=UNSET if keys is None else keys.tolist())
+        return call.reply.json(answer, False)
 
-    def answer(entry: Entry, count: int, keys: Ints | None, to_come: int = 0) -> Response:
-        after: dict[str, Any] = asdict(status(service, entry, caller(request))) | {"rows": len(entry.index) + to_come}
-        return reply.json(WriteAnswer(**after, written=count, keys=UNSET if keys is None else keys.tolist()), False)
-
-    def save_ahead(entry: Entry, rows: Table, keys: Ints | None) -> None:
-        assert call.save_ahead
-        new = int((entry.index.find(rows.select(entry.index.definition.key)) < 0).sum())
-        call.save_ahead(answer(entry, len(rows), keys, new), Receipt.of(name, entry.index, rows))
-
-    def work() -> Response:
-        before_commit = save_ahead if call.save_ahead else None
-        written = pushed_rows.write(service.catalog, name, call.uploads[0], call.options, service.limits, before_commit)
-        return answer(written.entry, written.count, written.keys)
-
-    return await service.write(work, call.large)
+    return await call.write(work)
 
 
-async def replace_rows(request: Request, service: Service) -> Response:
+async def replace_rows(call: Call[Replace], service: Service) -> Answer:
     """Replace all rows
 
     All or nothing, and durable when acknowledged. Replacing rows by none needs `force`.
     """
-    return await _write(request, service, Replace)
+    return await _write(call, service)
 
 
-async def upsert_rows(request: Request, service: Service) -> Response:
+async def upsert_rows(call: Call[Upsert], service: Service) -> Answer:
     """Insert or replace whole rows
 
     All or nothing, and durable when acknowledged.
     """
-    return await _write(request, service, Upsert)
+    return await _write(call, service)
 
 
-async def get_row(request: Request, service: Service) -> Response:
+async def get_row(call: Call[NoOptions], service: Service) -> Answer:
     """Get a row by its key"""
-    refuse_options(request)
-    name = request.path_params["name"]
-    stale, row = service.sources.is_stale(name), pushed_rows.get_row(service.catalog, name, request.path_params["key"])
-    return Reply(request).json(row.to_rows()[0], stale)
+    name = call.name
+    stale, row = service.sources.is_stale(name), pushed_rows.get_row(service.catalog, name, call.head.names["key"])
+    return call.reply.json(row.to_rows()[0], stale)
 
 
-async def delete_row(request: Request, service: Service) -> Response:
+async def delete_row(call: Call[NoOptions], service: Service) -> None:
     """Delete a row by its key"""
-    refuse_options(request)
-    await service.write(lambda: pushed_rows.delete_row(service.catalog, limits=service.limits, **request.path_params))
-    return Response(status_code=204)
+    await call.write(lambda: pushed_rows.delete_row(service.catalog, limits=service.limits, **call.head.names))
 
 
 _PATH = "/v1/indexes/{name}/rows"
@@ -107,6 +86,7 @@ ENDPOINTS = (
         example={"rows": [ROW_EXAMPLE]},
         answer_example=STATUS_EXAMPLE | {"rows": 1, "written": 1},
         errors=(404, 409, 413, 422),
+        writes=True,
     ),
     Endpoint(
         "POST",
@@ -118,8 +98,9 @@ ENDPOINTS = (
         example={"rows": [ROW_EXAMPLE]},
         answer_example=STATUS_EXAMPLE | {"written": 1},
         errors=(404, 409, 413, 422),
+        writes=True,
         retryable=True,
     ),
     Endpoint("GET", _PATH + "/{key:key}", get_row, answer=Row, answer_example=ROW_EXAMPLE, errors=(404,)),
-    Endpoint("DELETE", _PATH + "/{key:key}", delete_row, errors=(404, 409)),
+    Endpoint("DELETE", _PATH + "/{key:key}", delete_row, errors=(404, 409), writes=True),
 )

@@ -1,1 +1,0 @@
-"""HTTP responses that jobs keep too."""
