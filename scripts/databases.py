@@ -19,6 +19,7 @@ from scripts.packages import IS_ROOT, apt_install
 PASSWORD = "the-database-password"
 _PATIENCE = 120
 _PACKAGES = {"postgres": "postgresql", "pgbouncer": "pgbouncer", "mariadbd": "mariadb-server-core mariadb-client-core"}
+_MYSQLD = Path(sys.prefix) / "mysql/bin/mysqld"
 # PostgreSQL refuses to run as root.
 _USER: dict[str, Any] = {"user": "nobody", "group": 65534, "extra_groups": []} if IS_ROOT else {}
 
@@ -26,6 +27,15 @@ _USER: dict[str, Any] = {"user": "nobody", "group": 65534, "extra_groups": []} i
 def _find(program: str) -> str | None:
     versions = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)
     return shutil.which(program, path=os.pathsep.join([*versions, os.environ.get("PATH", ""), "/usr/sbin"]))
+
+
+def install_mysql() -> bool:
+    """Whether it is there now. Debian has no package of it, so it comes from conda-forge."""
+    if not _MYSQLD.exists() and (conda := shutil.which("micromamba") or shutil.which("conda")):
+        print("Installing MySQL", file=sys.stderr)
+        place = ("--prefix", str(_MYSQLD.parent.parent), "--override-channels", "--channel", "conda-forge")
+        subprocess.call([conda, "create", "--yes", "--quiet", *place, "mysql-server=9"], stdout=sys.stderr)
+    return _MYSQLD.exists()
 
 
 @cache
@@ -47,6 +57,7 @@ class DatabaseServer:
     program: str
     ready: str
     stop_signal: int
+    user = _USER
 
     def __init__(self, folder: Path, options: Sequence[str]) -> None:
         self.folder, self.data, self.options = folder, folder / "data", list(options)
@@ -63,14 +74,14 @@ class DatabaseServer:
     def run(self, *command: str | Path) -> None:
         """Run a program as the server's user."""
         program = _find(str(command[0])) or command[0]
-        done = subprocess.run([program, *command[1:]], cwd=self.folder, capture_output=True, text=True, **_USER)
+        done = subprocess.run([program, *command[1:]], cwd=self.folder, capture_output=True, text=True, **self.user)
         if done.returncode:
             raise RuntimeError(f"{command[0]} failed:\n{done.stdout}{done.stderr}")
 
     def start(self) -> None:
         log, command = self.folder / "log", [_find(self.program) or self.program, *self.arguments(), *self.options]
         with log.open("wb") as file:
-            self._process = subprocess.Popen(command, cwd=self.folder, stdout=file, stderr=file, **_USER)
+            self._process = subprocess.Popen(command, cwd=self.folder, stdout=file, stderr=file, **self.user)
         deadline = time.monotonic() + _PATIENCE
         while self.ready not in (said := log.read_text("utf-8", "replace")):
             if self._process.poll() is not None or time.monotonic() > deadline:
@@ -132,6 +143,9 @@ class MariaDB(DatabaseServer):
 
     def create(self) -> None:
         self.run("mariadb-install-db", "--no-defaults", f"--datadir={self.data}", "--skip-test-db", *self._SMALL)
+        self._set_password()
+
+    def _set_password(self) -> None:
         (self.folder / "start.sql").write_text(f"ALTER USER root@localhost IDENTIFIED BY '{PASSWORD}';\n")
         (self.folder / "start.sql").chmod(0o644)
 
@@ -140,12 +154,28 @@ class MariaDB(DatabaseServer):
         return ["--no-defaults", *place, "--bind-address=127.0.0.1", f"--port={self.port}", *self._SMALL]
 
 
+class MySQL(MariaDB):
+    """Without TLS. Call `install_mysql` first."""
+
+    # Another user may be unable to reach the program.
+    program, user = str(_MYSQLD), {}
+    _SMALL = ("--innodb-redo-log-capacity=8M", "--innodb-flush-log-at-trx-commit=0", "--user=root")
+
+    def create(self) -> None:
+        self.run(self.program, "--no-defaults", "--initialize-insecure", f"--datadir={self.data}", *self._SMALL)
+        self._set_password()
+
+    def arguments(self) -> list[str]:
+        return [*super().arguments(), "--mysqlx=OFF", "--tls-version=", "--skip-log-bin", "--performance-schema=OFF"]
+
+
 @contextmanager
 def _running(server: DatabaseServer, copy_of: Postgres | None = None) -> Iterator[None]:
     try:
-        install(server.program)
-        if _USER:
-            shutil.chown(server.folder, _USER["user"])
+        if server.program in _PACKAGES:
+            install(server.program)
+        if server.user:
+            shutil.chown(server.folder, server.user["user"])
         if copy_of:
             server.run("pg_basebackup", "-d", copy_of.url(), "-D", server.data, "--checkpoint=fast", "--no-sync", "-R")
         else:
@@ -179,8 +209,16 @@ def mariadb() -> Iterator[MariaDB]:
         yield server
 
 
+@contextmanager
+def mysql() -> Iterator[MySQL]:
+    server = MySQL(Path(tempfile.mkdtemp(prefix="likewise-mysql-")), ())
+    with _running(server):
+        yield server
+
+
 if __name__ == "__main__":
     try:
         install()
     except RuntimeError as error:
         print(f"{error}\nThe tests that need them will fail.", file=sys.stderr)
+    install_mysql()

@@ -220,15 +220,35 @@ def test_without_notify_the_timer_finds_changes(table):
 
 
 def test_the_scheduled_comparison_finds_what_leaves_no_trace(table):
+    index = table().define(interval=NEVER, compare_interval=0.3)
+    unlogged(index, INSERT)
+    assert index.follows()
+
+
+def test_a_renamed_enum_label_and_a_failed_write_to_the_log_are_seen(table):
     index = table()
     index.run("CREATE TYPE ref_name AS ENUM ('Ada', 'Bo', 'Cy', 'Di')")
     index.run("ALTER TABLE ref ALTER name TYPE ref_name USING name::ref_name")
-    index.define(interval=NEVER, compare_interval=0.3).run("ALTER TYPE ref_name RENAME VALUE 'Ada' TO 'Al'")
+    index.define(interval=0.05).run("ALTER TYPE ref_name RENAME VALUE 'Ada' TO 'Al'")
     assert index.follows() and index.comparisons == 1
     index.run(f"ALTER TABLE {index.log} ADD CHECK (false)")
     assert index.equals_table(fresh=True)
     index.run(INSERT)
     assert index.follows() and (entries(index), index.comparisons) == ([], 2)
+
+
+def test_fresh_sees_the_rows_that_a_policy_shows_now(table, following):
+    index = table()
+    index.run("CREATE TABLE ref_shown AS SELECT 1 AS shown", "GRANT SELECT ON ref, ref_shown TO reader")
+    index.run("ALTER TABLE ref ENABLE ROW LEVEL SECURITY", "CREATE POLICY shown ON ref USING (id IN (TABLE ref_shown))")
+    owners = replace(index, name=f"{index.name}-owner").define()
+    index.run("GRANT USAGE ON SCHEMA likewise TO reader", f"GRANT SELECT ON {index.log} TO reader")
+    assert index.define(connection="reader", interval=0.05).names() == {1: "Ada"}
+    index.run("UPDATE ref_shown SET shown = 2")
+    assert index.names(fresh=True) == {2: "Bo"}
+    index.run("ALTER POLICY shown ON ref USING (true)")
+    assert index.follows()
+    following.call("DELETE", owners.path)
 
 
 def test_a_foreign_partition_ends_the_triggers_that_would_fail_its_writers(table, postgres):

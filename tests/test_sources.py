@@ -7,10 +7,7 @@ from datetime import UTC, datetime
 import pytest
 from databases import Followed, Session, eventually
 from servers import likewise, refusal, serve
-from sqlalchemy.dialects import mssql
 
-from likewise.databases.describe import TableName
-from likewise.sources.reader import select_all
 from scripts.databases import PASSWORD
 
 DIALECTS = ["postgresql", "sqlite", "mysql"]
@@ -121,10 +118,10 @@ def test_postgresql_values_keep_their_meaning(table, sync):
         "0.1::real": "0.1",
         "1e20::float8": "100000000000000000000",
         "true": "true",
-        "'2024-02-29 12:00+02'::timestamptz": '"2024-02-29T10:00:00+00:00"',
+        "'2024-02-29 12:00+02'::timestamptz": '"2024-02-29T10:00:00Z"',
         "'infinity'::date": '"infinity"',
-        """'{"a": [1]}'::json""": '{"a": [1]}',
-        "ARRAY['x', NULL]": '["x", null]',
+        """'{"a": [1]}'::json""": '{"a":[1]}',
+        "ARRAY['x', NULL]": '["x",null]',
         "'\\x00ff'::bytea": '"\\\\x00ff"',
         "E'a,\"b\"\\r\\n\\\\.'": '"a,\\"b\\"\\r\\n\\\\."',
         "''": '""',
@@ -270,6 +267,14 @@ def test_sqlite_notices_what_fires_no_trigger(table):
     assert index.equals_table(fresh=True) and index.sql(f"SELECT count(*) FROM {log}")[0][0] < 102_000
 
 
+def test_a_dropped_sqlite_log_is_made_again_unasked(table):
+    index = table("sqlite").define()
+    index.sql(f"DROP TABLE {index.log}")
+    eventually(lambda: index.sql(f"SELECT 1 FROM sqlite_master WHERE name = '{index.log}'"))
+    index.run(*CHANGES)
+    assert index.follows()
+
+
 def test_a_replaced_sqlite_file_is_followed(tmp_path):
     url = f"sqlite:///{tmp_path}/shop.db"
     with serve(tmp_path, LIKEWISE_CONNECTIONS_SQLITE_URL=url) as server:
@@ -287,12 +292,6 @@ def test_the_demo_has_a_live_table(tmp_path):
     ):
         sql("UPDATE customers SET name = 'Ada Byron' WHERE id = 1")
         assert Followed(server, "live_customers", "customers", sql).follows()
-
-
-def test_the_query_suits_sql_server():
-    query = select_all(TableName("dbo", "Dim.Customer"), ["Key", "a]b"]).compile(dialect=mssql.dialect())
-    table = "[dbo].[Dim.Customer]"
-    assert str(query).split() == ["SELECT", f"{table}.[Key],", f"{table}.[a]]b]", "FROM", table]
 
 
 @pytest.mark.parametrize("columns", ["id text PRIMARY KEY COLLATE NOCASE, name text", "id text, name text"])

@@ -40,6 +40,7 @@ _DRIVERS = ("asyncpg", "pymysql", "pymssql", "pyodbc", "sqlite3")
 # MySQL's error numbers, as the SQLSTATEs that mean the same.
 _MYSQL = {1040: "53", 1044: "28", 1045: "28", 1049: "3D", 1053: "57", 1142: "42501", 1143: "42501", 1205: "55P03"}
 _MYSQL |= {1213: "40P01", 1927: "57", 2002: "08", 2003: "08", 2006: "08", 2013: "08"}
+_MYSQL |= {1292: "22", 1364: "23", 3140: "22", 3819: "23", 4025: "23"}
 _SQLITE = {"BUSY": "55P03", "LOCKED": "55P03", "READONLY": "42501", "CANTOPEN": "08", "IOERR": "08", "NOTADB": "08"}
 
 

@@ -1,14 +1,13 @@
 """What a driver gives, as the values of an index."""
 
-import datetime
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
 
 from likewise.limits.caps import Limits
+from likewise.tables.one_text import plain
 from likewise_engine.tables.table import Table
 
 ROWS_AT_ONCE = 10_000
@@ -20,22 +19,7 @@ def to_table(rows: Sequence[Sequence[Any]], names: Sequence[str]) -> Table:
     if rows and all(kind in ({str}, {int}, set()) for kind in kinds):
         with suppress(OverflowError):
             return Table.from_arrow(pa.table(list(map(pa.array, columns)), names=list(names)))
-    return Table.from_rows([dict(zip(names, map(_plain, row), strict=True)) for row in rows], names)
-
-
-def _plain(value: object) -> object:
-    if value is None or isinstance(value, str | int | float | Decimal | list | dict):
-        return value
-    if isinstance(value, datetime.date | datetime.time):
-        return value.isoformat()
-    if isinstance(value, datetime.timedelta):
-        # MySQL's TIME.
-        minutes, seconds = divmod(int(abs(value).total_seconds()), 60)
-        fraction = f".{abs(value).microseconds:06}" if value.microseconds else ""
-        return f"{'-' * (value.days < 0)}{minutes // 60:02}:{minutes % 60:02}:{seconds:02}{fraction}"
-    if isinstance(value, bytes | bytearray | memoryview):
-        return "\\x" + value.hex()
-    return str(value)
+    return Table.from_rows([dict(zip(names, map(plain, row), strict=True)) for row in rows], names)
 
 
 class Collected:

@@ -43,6 +43,7 @@ _SAVE_SECONDS, _SHARED_SAVE_SECONDS = 60, 5
 _LEAD_SECONDS, _LONGEST_LEAD_SECONDS, _LEAD_TRIES = 0.5, 10, 20
 """How often a process looks whether the lead is free. With many indexes, it makes so many tries in a second."""
 _LOCKED_SECONDS = 0.3
+_TEXTS = 1
 _SHARE, _BURST_SECONDS, _LONGEST_REST = 0.25, 0.5, 2.0
 """Under a steady stream of changes, following keeps to this share of a core. Changes then come in larger batches."""
 _ROW_SECONDS = 2e-5
@@ -61,6 +62,8 @@ class Progress(msgspec.Struct):
     """Names the triggers that it uses."""
     loss: Loss | None = None
     reload: Reload | None = None
+    texts: int = 0
+    """The version of the rule by which its values became text."""
 
     @staticmethod
     def of(record: Record) -> "Progress":
@@ -132,6 +135,7 @@ class Follower:
         self._ended = threading.Event()
         self._is_current = False
         """Whether the last reading is applied, and no other is under way."""
+        self._lost_at = float("-inf")
         self._locked_since: float | None = None
         source = reader.source
         self.interval = 0.0 if source.sync == "manual" else source.interval or reader.interval
@@ -184,6 +188,9 @@ class Follower:
 
     def notified(self) -> None:
         self._set(self._notified, self._changed)
+
+    def lost(self) -> None:
+        self._lost_at = time.time()
 
     def changed(self) -> None:
         self._set(self._changed)
@@ -333,6 +340,7 @@ class Follower:
             if self._catalog.store.shared and (requests or not self._is_read):
                 self._catalog.catch_up(self._record.name)
             self._is_read = True
+            compare |= bool(requests) and not self.reader.log_tells_all
             wanted = _Wanted(any(r.anew for r in requests), any(r.force for r in requests), compare)
             outcome = await self._catch_up(seat, wanted)
         except _Stopped:
@@ -392,7 +400,9 @@ class Follower:
         if self._take_over:
             await self.reader.prepare(seat)
         reload = self.progress.reload
-        if wanted.anew or (reload.is_over(began, pause) if reload else wanted.compare):
+        # Logged rows would not replace those whose keys an earlier version has spelt otherwise.
+        compare = wanted.compare or self.progress.texts != _TEXTS or self.progress.compared_at <= self._lost_at
+        if wanted.anew or (reload.is_over(began, pause) if reload else compare):
             reading = await self.reader.read(seat, None)
         else:
             reading = await self.reader.read(seat, (reload or self.progress).cursor)
@@ -411,7 +421,7 @@ class Follower:
         whole = rows is not None and reading.keys is None
         tag = self.reader.watched[0].tag(self.reader.watched[1]) if self.reader.watched else None
         compared_at = began if whole else self.progress.compared_at
-        progress = Progress(began, compared_at, reading.cursor, tag, self.progress.loss)
+        progress = Progress(began, compared_at, reading.cursor, tag, self.progress.loss, texts=_TEXTS)
         if rows is None and time.monotonic() < self._saved_at + self._save_seconds and not catalog.fault(name):
             self.progress = progress
             return catalog.get(name)

@@ -12,7 +12,8 @@ from sqlalchemy import Connection
 from likewise.databases.connect import LOCK_SECONDS, Database
 from likewise.databases.describe import SourceTable, TableName, locate_columns, quote
 from likewise.databases.errors import Forbidden, Locked, Unreachable, Unusable, translated
-from likewise.databases.postgres_copy import SESSION, Column, column_names, column_types, copy_rows
+from likewise.databases.postgres_copy import column_names, copy_rows
+from likewise.databases.postgres_types import SESSION, Column, column_types
 from likewise.sources import postgres_triggers
 from likewise.sources.postgres_triggers import BEGIN, INSTALLED, STATE, Triggers
 from likewise.sources.postgres_watch import Seen, Subscription
@@ -67,8 +68,7 @@ class PostgresReader(Reader):
 
     async def _rows(self, connection: Any, columns: Sequence[Column], source: str) -> Table:
         texts = ", ".join(column.text(f"r.{quote(column.name)}") for column in columns)
-        kinds = [column.kind for column in columns]
-        return await copy_rows(connection, f"SELECT {texts} FROM {source}", self.names, kinds, self.limits)
+        return await copy_rows(connection, f"SELECT {texts} FROM {source}", self.names, columns, self.limits)
 
 
 class _OutOfRepair(Exception):
@@ -179,6 +179,7 @@ class PostgresLogReader(PostgresReader):
         if state["has_foreign"] or triggers.repairs(state):
             raise _OutOfRepair
         fingerprint, (xmin, xmax, running) = state["fingerprint"], state["snapshot"]
+        self.log_tells_all = not state["row_security"]
         if self._columns[0] != fingerprint:
             types = await self._quickly(column_types(connection, triggers.table.quoted, self._names))
             self._columns = fingerprint, types
@@ -211,9 +212,8 @@ class PostgresLogReader(PostgresReader):
         typed = ", ".join(f"k{at} {column.type}" for at, column in enumerate(key))
         logged = f"jsonb_to_recordset(({array})) k({typed})"
         texts = ", ".join(column.text(f"k{at}") for at, column in enumerate(key))
-        kinds = [column.kind for column in key]
         unlimited = self.limits.model_copy(update={"index_rows": MOST_KEYS})
-        keys = await copy_rows(connection, f"SELECT DISTINCT {texts} FROM {logged}", self.key, kinds, unlimited)
+        keys = await copy_rows(connection, f"SELECT DISTINCT {texts} FROM {logged}", self.key, key, unlimited)
         own = ", ".join(f"r.{quote(column.name)}" for column in key)
         current = f"{triggers.table.quoted} r WHERE ({own}) IN (SELECT * FROM {logged})"
         return await self._rows(connection, columns, current), keys

@@ -12,6 +12,7 @@ from typing import Any
 from likewise.databases.describe import TableName, quote
 
 _MOST_KEYS = 10_000
+NOT_LOGGED = "not logged"
 _EVENTS = {
     "insert": "INSERT ON {} REFERENCING NEW TABLE n FOR EACH STATEMENT",
     "update": "UPDATE ON {} REFERENCING OLD TABLE o NEW TABLE n FOR EACH STATEMENT",
@@ -38,7 +39,11 @@ WITH RECURSIVE below(oid) AS (
         concat_ws('|', c.oid, relfilenode, c.xmin,
             ARRAY(SELECT (attnum, a.xmin) FROM pg_attribute a WHERE attrelid = c.oid AND attnum > 0 ORDER BY attnum),
             ARRAY(SELECT (g.oid, g.xmin) FROM pg_trigger g WHERE tgrelid = c.oid AND starts_with(tgname, $4)
-                  ORDER BY g.oid)) AS mark
+                  ORDER BY g.oid),
+            ARRAY(SELECT (e.oid, e.xmin) FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+                  JOIN pg_enum e ON enumtypid IN (t.oid, typelem, typbasetype)
+                  WHERE attrelid = c.oid AND attnum > 0 ORDER BY e.oid),
+            ARRAY(SELECT (p.oid, p.xmin) FROM pg_policy p WHERE polrelid = c.oid ORDER BY p.oid)) AS mark
     FROM pg_class c WHERE c.oid = ANY (ARRAY(SELECT oid FROM family) || to_regclass($2)::oid)
 )
 SELECT pg_current_snapshot() AS snapshot, pg_is_in_recovery() AS standby, to_regclass($2) IS NOT NULL AS has_log,
@@ -49,7 +54,7 @@ SELECT pg_current_snapshot() AS snapshot, pg_is_in_recovery() AS standby, to_reg
     md5(concat(extract(epoch FROM pg_postmaster_start_time()),
         (SELECT xmin FROM pg_proc WHERE oid = to_regprocedure($3)), string_agg(mark, ',' ORDER BY oid)))
         || concat(extract(epoch FROM pg_stat_get_bgwriter_stat_reset_time())) AS fingerprint,
-    array_agg(oid) AS oids,
+    array_agg(oid) AS oids, row_security_active(to_regclass($1)) AS row_security,
     json_agg(json_build_array(relnamespace::regnamespace::text || '.' || quote_ident(relname), relkind,
         (SELECT json_object_agg(tgname, tgenabled) FROM pg_trigger WHERE tgrelid = tables.oid)) ORDER BY oid)
         FILTER (WHERE oid IS DISTINCT FROM to_regclass($2)::oid) AS tables
@@ -179,8 +184,9 @@ class Triggers:
             f"SELECT {keys('OLD')} WHERE TG_OP <> 'INSERT' UNION ALL SELECT {keys('NEW')} WHERE TG_OP <> 'DELETE'"
         )
         # A full queue fails at COMMIT, and NOTIFY fails PREPARE TRANSACTION: both beyond any handler.
+        may_notify = "current_setting('max_prepared_transactions') = '0' AND pg_notification_queue_usage() < 0.5"
         wake = f"""
-    IF current_setting('max_prepared_transactions') = '0' AND pg_notification_queue_usage() < 0.5 THEN
+    IF {may_notify} THEN
       NOTIFY {self.channel};
     END IF;"""
         # Pruning here bounds the log when no service does. In a serializable writer it would cause failures.
@@ -203,6 +209,9 @@ BEGIN
   BEGIN
     INSERT INTO {self.log} (keys) VALUES (changed);{wake if notify else ""}
   EXCEPTION WHEN OTHERS THEN RAISE WARNING 'likewise: change not logged: %', SQLERRM;
+    IF {may_notify} THEN
+      PERFORM pg_notify('{self.channel}', '{NOT_LOGGED}');
+    END IF;
   END;
   IF random() < 0.001 AND current_setting('transaction_isolation') <> 'serializable' THEN
     BEGIN PERFORM {self.prune}; EXCEPTION WHEN OTHERS THEN NULL; END;

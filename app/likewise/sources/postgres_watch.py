@@ -16,7 +16,7 @@ import asyncpg
 
 from likewise.databases.connect import Database
 from likewise.databases.errors import translated
-from likewise.sources.postgres_triggers import STATE, Triggers
+from likewise.sources.postgres_triggers import NOT_LOGGED, STATE, Triggers
 from likewise.sources.reader import Listener
 from likewise.sources.seats import shared_loop
 
@@ -60,7 +60,9 @@ class Subscription:
         if watch := _watches.get(self._database):
             shared_loop().call_soon_threadsafe(watch.woken.set)
 
-    def hear(self, *_: object) -> None:
+    def hear(self, _connection: object, _process: int, _channel: str, payload: str) -> None:
+        if payload == NOT_LOGGED:
+            self.listener.lost()
         self.listener.notified()
 
 

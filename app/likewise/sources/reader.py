@@ -46,6 +46,9 @@ class Listener(Protocol):
     def notified(self) -> None:
         """Read it now."""
 
+    def lost(self) -> None:
+        """A change is missing from it."""
+
     def changed(self) -> None:
         """Read it when the interval is over."""
 
@@ -66,6 +69,8 @@ class Reader:
         """From the next read on, it is told of changes to the log."""
         self.watched: tuple[TableName, list[str]] | None = None
         """The table and key that triggers log."""
+        self.log_tells_all = True
+        """False if rows can come and go without a write to the table."""
         self.installed = False
         """Whether it was this reader that made the log."""
         if source.query and source.query not in database.settings.queries:

@@ -3,24 +3,26 @@
 import datetime
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from sqlalchemy import Connection, inspect, select
+from sqlalchemy import Connection, String, inspect
 from sqlalchemy import text as sql
 from sqlalchemy.engine.interfaces import ReflectedColumn
 from sqlalchemy.exc import DataError, IntegrityError
+from sqlalchemy.types import NullType
 
 from likewise.databases.connect import Database
-from likewise.databases.describe import SourceTable, describe, quote
-from likewise.databases.errors import Unusable
-from likewise.databases.values import ROWS_AT_ONCE, to_table
+from likewise.databases.describe import SourceTable, describe
+from likewise.databases.errors import Unusable, diagnose
+from likewise.databases.values import ROWS_AT_ONCE
 from likewise.options import Source
+from likewise.sources.inserts import Batch, insert, is_bits, python_type
 from likewise.state.locks import Locks
 from likewise.tables.column_names import known_name
 from likewise.tables.frame import STRING, Frame, Series, flags
@@ -34,11 +36,17 @@ _SPELLINGS: dict[type, tuple[str, str]] = {
     int: (r"[+-]?\d+(\.0*)?", "an integer"),
     float: (r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", "a number"),
     # A database would guess whether 01/02/2024 is in January.
-    datetime.date: (r"\d{4}-\d\d-\d\d([T ]\d.*)?", "a date in ISO 8601"),
+    datetime.date: (r"\d{4,}-\d\d-\d\d([T ]\d.*| BC)?|-?infinity", "a date in ISO 8601"),
 }
 _SPELLINGS |= {Decimal: _SPELLINGS[float], datetime.datetime: _SPELLINGS[datetime.date]}
+_BOOLEANS, _DIGITS = pa.array(["false", "true"], STRING), pa.array(["0", "1"], STRING)
 _described: "dict[tuple[Database, str | None], tuple[float, Target]]" = {}
 _RECENT_SECONDS = 10
+_DECLARED = sql("SELECT name, type FROM pragma_table_info(:name)")
+_DEFAULTS = sql(
+    "SELECT column_name, column_default FROM information_schema.columns "
+    "WHERE table_schema = :schema AND table_name = :name AND column_default <> 'NULL'"
+)
 _WITHOUT_ROLLBACK = sql(
     "SELECT engine FROM information_schema.tables JOIN information_schema.engines USING (engine) "
     "WHERE table_schema = :schema AND table_name = :name AND transactions <> 'YES'"
@@ -61,21 +69,31 @@ class Target:
             return True
         return any(column.get(way) for way in ("autoincrement", "identity", "computed", "default"))
 
-    def python_type(self, name: str) -> type | None:
-        with suppress(NotImplementedError):
-            return self.columns[self.spelt(name)]["type"].python_type
-        return None
+    def as_written(self, values: Frame) -> Frame:
+        """Under the table's own names, with 12.0 as 12 in a column of integers, and true as 1 where that is stored."""
+        columns = {}
+        for name, column in zip(map(self.spelt, values.names), values.columns, strict=True):
+            kind, text, kinds = self.columns[name]["type"], column.text, column.kinds
+            if python_type(kind) is int:
+                text = pc.replace_substring_regex(text, r"\.0*\s*$", "")
+            if self.database.dialect != "postgresql" and (python_type(kind) in (int, bool) or is_bits(kind)):
+                digits = pc.take(_DIGITS, pc.index_in(pc.utf8_lower(pc.utf8_trim_whitespace(text)), _BOOLEANS))
+                text, kinds = pc.coalesce(digits, text), np.where(flags(digits.is_valid()), NUMBER, kinds)
+            columns[name] = Series(text, kinds.astype(np.uint8))
+        return Frame.of(columns, len(values))
 
     def check(self, values: Frame, rows: Ints) -> None:
         """Refuse what the columns' types cannot hold, by its row in the input. A database's error names no row."""
+        values = self.as_written(values)
         for name, column in zip(values.names, values.columns, strict=True):
-            described, faults = self.columns[self.spelt(name)], {}
+            described, faults = self.columns[name], {}
+            kind = described["type"]
             if not described["nullable"] and not (name in self.table.primary_key and self.generates(name)):
                 faults["it is blank, and the column needs a value"] = column.kinds == NULL
-            if spelling := _SPELLINGS.get(self.python_type(name) or str):
+            if not is_bits(kind) and (spelling := _SPELLINGS.get(python_type(kind) or str)):
                 fits = pc.match_substring_regex(column.text, rf"\A\s*(?:{spelling[0]})\s*\z")
                 faults[f"it is not {spelling[1]}"] = flags(pc.invert(fits))
-            if self.database.dialect != "sqlite" and (most := getattr(described["type"], "length", None)):
+            if self.database.dialect != "sqlite" and isinstance(kind, String) and (most := kind.length):
                 faults[f"it has more than {most} characters"] = flags(pc.greater(pc.utf8_length(column.text), most))
             for fault, failing in faults.items():
                 if failing.any():
@@ -121,8 +139,19 @@ def _describe(connection: Connection, database: Database, name: str | None) -> T
             f"The table {table.name} uses {engine}, which cannot roll back, so a run that fails would leave "
             "some of its rows. Convert the table to InnoDB."
         )
-    columns = inspect(connection).get_columns(table.name.name, table.name.schema)
-    return Target(database, table, {column["name"]: column for column in columns})
+    columns = {column["name"]: column for column in inspect(connection).get_columns(table.name.name, table.name.schema)}
+    if database.dialect in ("mysql", "mariadb"):
+        # SQLAlchemy overlooks many defaults that are expressions.
+        for column, default in connection.execute(_DEFAULTS, vars(table.name)):
+            columns[column]["default"] = columns[column]["default"] or default
+    if database.dialect == "sqlite":
+        known = connection.dialect.ischema_names  # type: ignore[attr-defined]
+        for column, declared in connection.execute(_DECLARED, {"name": table.name.name}):
+            # SQLite takes any word for a type. One that SQLAlchemy does not know, such as UUID, it reads as a number.
+            is_guessed = declared.partition("(")[0].strip().upper() not in known
+            if is_guessed and column in columns and python_type(columns[column]["type"]) in (int, Decimal):
+                columns[column]["type"] = NullType()
+    return Target(database, table, columns)
 
 
 @contextmanager
@@ -133,10 +162,8 @@ def _refusals(target: Target) -> Iterator[None]:
     except Exception as error:
         cause = getattr(error, "orig", None) or error
         cause = (cause.__cause__ if "asyncpg" in type(cause).__module__ else None) or cause
-        if not isinstance(error, IntegrityError | DataError) and str(getattr(cause, "sqlstate", ""))[:2] not in (
-            "22",
-            "23",
-        ):
+        # PyMySQL has no class for a wrong date or a failed check, and asyncpg's errors may come unwrapped.
+        if not (isinstance(error, IntegrityError | DataError) or diagnose(error)[0].startswith(("22", "23"))):
             raise
         names = [getattr(cause, field, None) for field in ("sqlite_errorname", "constraint_name", "column_name")]
         named = ", ".join(filter(None, [type(cause).__name__, *names]))
@@ -158,70 +185,13 @@ class Turn:
             keyless |= values.select([name]).columns[0].kinds == NULL
         given, generated = np.flatnonzero(~keyless), np.flatnonzero(keyless)
         batches = values.take(given), values.select([name for name in values.names if name not in key]).take(generated)
-        insert = self._at_once if self.target.database.dialect == "postgresql" else self._one_by_one
+        target = self.target
+        names = list(map(target.spelt, stored)), list(map(target.spelt, key))
         parts = [
-            insert(self._spelt(batch.slice(at, at + ROWS_AT_ONCE)), stored, key)
-            for batch in batches
-            for at in range(0, len(batch), ROWS_AT_ONCE)
+            insert(self.connection, Batch(target.table.name, target.columns, part, *names)).renamed(stored)
+            for batch in map(target.as_written, batches)
+            for part in (batch.slice(at, at + ROWS_AT_ONCE) for at in range(0, len(batch), ROWS_AT_ONCE))
         ]
         if sum(map(len, parts)) != len(values):
             raise Unusable(f"A trigger or rule on {self.target.table.name} drops new rows, so they would have no key.")
         return Table.concat(parts).take(np.argsort(np.concatenate([given, generated])))
-
-    def _spelt(self, values: Frame) -> Frame:
-        """Under the table's own names, and with 12.0 as 12 where an integer is wanted."""
-        columns = {}
-        for name, column in zip(values.names, values.columns, strict=True):
-            is_integer = self.target.python_type(name) is int
-            text = pc.replace_substring_regex(column.text, r"\.0*\s*$", "") if is_integer else column.text
-            columns[self.target.spelt(name)] = Series(text, column.kinds)
-        return Frame.of(columns, len(values))
-
-    def _at_once(self, values: Frame, stored: Sequence[str], key: Sequence[str]) -> Table:
-        """Values go as arrays of text, which PostgreSQL reads as it would in COPY."""
-        from likewise.databases.postgres_copy import SESSION, column_types
-
-        table = self.target.table.name.quoted
-
-        async def insert(connection: Any) -> Table:
-            await connection.execute(SESSION)
-            written = await column_types(connection, table, values.names)
-            read = await column_types(connection, table, list(map(self.target.spelt, stored)))
-            places = range(len(written))
-            rows = await connection.fetch(
-                f"INSERT INTO {table} AS r ({', '.join(map(quote, values.names))}) "
-                f"SELECT {', '.join(f'c{at}::{written[at].type}' for at in places)} "
-                f"FROM unnest({', '.join(f'${at + 1}::text[]' for at in places)}) "
-                f"WITH ORDINALITY new({', '.join(f'c{at}' for at in places)}, place) ORDER BY place "
-                f"RETURNING {', '.join(column.text(f'r.{quote(column.name)}') for column in read)}",
-                *(column.text.to_pylist() for column in values.columns),
-            )
-            texts = [pa.array([row[at] for row in rows], STRING) for at in range(len(read))]
-            columns = [Series.of(text, column.kind) for text, column in zip(texts, read, strict=True)]
-            return Frame(tuple(stored), columns, len(rows)).to_table()
-
-        adapted: Any = self.connection.connection.dbapi_connection
-        rows: Table = adapted.run_async(insert)
-        return rows
-
-    def _one_by_one(self, values: Frame, stored: Sequence[str], key: Sequence[str]) -> Table:
-        """Elsewhere, nothing says in which order a statement gives several rows back."""
-        read, keys = list(map(self.target.spelt, stored)), list(map(self.target.spelt, key))
-        table = self.target.table.name.clause([*values.names, *read])
-        wanted = [table.c[name] for name in read]
-        rows: list[Sequence[Any]] = []
-        for cells in zip(*map(_parameters, values.columns), strict=True):
-            row = dict(zip(values.names, cells, strict=True))
-            if self.connection.dialect.insert_returning:
-                rows += self.connection.execute(table.insert().returning(*wanted), row).all()
-            else:
-                number = self.connection.execute(table.insert(), row).lastrowid
-                own = [table.c[name] == row.get(name, number) for name in keys]
-                rows += self.connection.execute(select(*wanted).where(*own)).all()
-        return to_table(rows, stored)
-
-
-def _parameters(column: Series) -> list[object]:
-    """The database turns text into a column's type, but SQLite's columns need have none."""
-    cells = zip(column.text.to_pylist(), column.kinds.tolist(), strict=True)
-    return [int(text) if kind == NUMBER and len(text) < 19 and text.isdigit() else text for text, kind in cells]
