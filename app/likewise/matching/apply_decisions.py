@@ -9,6 +9,7 @@ import numpy as np
 
 from likewise.matching.decisions import Key, Verdict, Verdicts
 from likewise.matching.search import search
+from likewise.tables.spellings import as_stored
 from likewise_engine.definition import Column, ExactOptions, FuzzyOptions
 from likewise_engine.index import Index
 from likewise_engine.lookup.compare_pairs import compare
@@ -49,7 +50,8 @@ def apply(
 
 
 def find_keys(index: Index, keys: Sequence[Key]) -> Ints:
-    return index.find(Table.from_rows(keys, index.definition.key))
+    """A key may have been stored when its source's values were spelt otherwise."""
+    return index.find(as_stored(index, Table.from_rows(keys, index.definition.key), index.definition.key))
 
 
 def _settle(index: Index, queries: Table, rows: Ints, options: Options) -> Matches:

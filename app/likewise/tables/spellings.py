@@ -1,4 +1,4 @@
-"""Finding a moment, a time or bytes however they were spelt as text.
+"""Finding a moment, a time, a boolean or bytes however they were spelt as text.
 
 Text is stored as it came. So a CSV file's `2024-02-01 00:00:00.000` and the one text `2024-02-01` are different cells,
 and so are the texts that earlier versions gave some typed values. Before cells are compared for equality, each that is
@@ -15,18 +15,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from likewise.tables.frame import all_bytes, changed, flags, whole
+from likewise.tables.frame import STRING, all_bytes, changed, flags, whole
 from likewise.tables.one_text import interval_text, moment_text, text_binary
 from likewise_engine.index import Index
 from likewise_engine.runtime.arrays import Ids
 from likewise_engine.segments.segment import Segment
 from likewise_engine.tables.keys import file_hashes, find_rows, hash_rows
-from likewise_engine.tables.table import Table
+from likewise_engine.tables.table import TEXT, Table
 
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d)?)(?:\.(\d+))? ?(Z|[+-]\d\d(?::?\d\d)?)?", re.ASCII)
 _INTERVAL = re.compile(
     r"(?:([+-]?\d{1,9}) days?,? ?)?(?:([+-]?)(\d{1,12}):([0-5]\d):([0-5]\d)(?:\.(\d{1,9}))?)?", re.ASCII
 )
+_BOOLEANS = pa.array(["false", "true", "f", "t", "0", "1"], STRING)
 _MAY_DIFFER = r"\d:\d\d|\d day|\\x"
 """Every text that `common_spelling` changes has this."""
 _ALREADY_COMMON = r"^(?:\d{4}-\d\d-\d\dT)?\d\d:\d\d:\d\d(?:\.\d*[1-9])?Z?$"
@@ -109,7 +110,37 @@ def as_stored(index: Index, rows: Table, names: Sequence[str]) -> Table:
     for name in names:
         if name in rows.names and (asks_others or any(_uncommon(segment, name) for segment in index.segments)):
             rows = _respelt(index, rows, name)
+        if name in rows.names and (name,) != index.definition.key and (words := _booleans(index, name)):
+            text = _text(rows, name)
+            truth = pc.bit_wise_and(pc.index_in(pc.utf8_lower(pc.utf8_trim_whitespace(text)), _BOOLEANS), 1)
+            rows = _with_text(rows, name, pc.coalesce(pa.array(words, STRING).take(truth), text))
     return rows
+
+
+def _booleans(index: Index, name: str) -> tuple[str, ...]:
+    """How a column that has nothing else writes false and true. MySQL and SQLite have only 0 and 1 for them."""
+    found: tuple[str, ...] = ()
+    for segment in index.segments:
+        if ("booleans", name) not in segment.derived:
+            segment.derived["booleans", name] = _booleans_in(segment.table.select([name]))
+        own = segment.derived["booleans", name]
+        if own is None or (own and found and own != found):
+            return ()
+        found = found or own
+    return found
+
+
+def _booleans_in(column: Table) -> tuple[str, ...] | None:
+    """Nothing for a column of nulls, and None for one with other values."""
+    if (column.kinds == TEXT).any():
+        return None
+    text = whole(column.to_arrow().column(0)).drop_null()
+    fitting = (words for words in ((), ("0", "1"), ("false", "true")) if _has_only(text, words))
+    return next(fitting, None)
+
+
+def _has_only(text: pa.Array, words: tuple[str, ...]) -> bool:
+    return bool(pc.is_in(text, pa.array(words, STRING)).true_count == len(text))
 
 
 def _respelt(index: Index, rows: Table, name: str) -> Table:
@@ -124,6 +155,10 @@ def _respelt(index: Index, rows: Table, name: str) -> Table:
         found = find_rows(*(_uncommon(segment, name) or _written(segment, name)), segment.live, wanted, [name])
         found[~open_] = -1
         spelt = pc.coalesce(_text(segment.table.take(found, [name]), name), spelt)
-    if not flags(pc.not_equal(spelt, text)).any():
+    return _with_text(rows, name, spelt)
+
+
+def _with_text(rows: Table, name: str, spelt: pa.Array) -> Table:
+    if not flags(pc.not_equal(spelt, _text(rows, name))).any():
         return rows
     return Table.from_arrow(rows.to_arrow().set_column(rows.names.index(name), name, spelt), rows.kinds)
