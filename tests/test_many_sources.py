@@ -11,7 +11,7 @@ from databases import Followed, Session, eventually
 from servers import serve
 from test_replicas import new_database
 
-COUNT = 40
+COUNT = 24
 OTHERS = {
     "postgresql": "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'likewise' "
     "AND datname = current_database()",
@@ -54,23 +54,25 @@ def test_indexes_share_connections_threads_and_files_and_rest_when_idle(postgres
         for index in indexes:
             index.run("CREATE TABLE ref (id int PRIMARY KEY, name text)", "INSERT INTO ref VALUES (1, 'Ada')")
 
+        def is_idle():
+            return process.cpu_percent(1) < 5 and sql(OTHERS[dialect])[0][0] <= 2
+
         def use(index):
             index.define(sync, "shop")
             steps = [{"lookup": {"index": index.name}}, {"insert": {"index": index.name}}]
             server.call("PUT", f"/v1/pipelines/{index.name}", {"steps": steps})
             server.call("POST", f"/v1/pipelines/{index.name}/run", {"rows": [{"id": 2, "name": "Bo"}]})
 
-        with ThreadPoolExecutor(8) as pool:
-            list(pool.map(use, indexes))
+        with ThreadPoolExecutor(12) as pool:
+            list(pool.map(use, indexes[:12]))
+            eventually(is_idle)
+            threads, files = process.num_threads(), process.num_fds()
+            list(pool.map(use, indexes[12:]))
         for index in indexes:
             index.run("INSERT INTO ref VALUES (3, 'Cy')")
         assert all(index.follows() if sync == "triggers" else index.equals_table(fresh=True) for index in indexes)
-
-        def is_idle():
-            return process.cpu_percent(1) < 5 and sql(OTHERS[dialect])[0][0] <= 2
-
         eventually(is_idle)
-        assert process.num_threads() < COUNT and process.num_fds() < 2 * COUNT
+        assert process.num_threads() < threads + 8 and process.num_fds() < files + 24
     assert max(counts) <= 10 and "WARNING" not in server.log
 
 

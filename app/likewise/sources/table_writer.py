@@ -43,6 +43,7 @@ _BOOLEANS, _DIGITS = pa.array(["false", "true"], STRING), pa.array(["0", "1"], S
 _described: "dict[tuple[Database, str | None], tuple[float, Target]]" = {}
 _RECENT_SECONDS = 10
 _DECLARED = sql("SELECT name, type FROM pragma_table_info(:name)")
+_KEY_INDEX = sql("SELECT 1 FROM pragma_index_list(:name) WHERE origin = 'pk'")
 _DEFAULTS = sql(
     "SELECT column_name, column_default FROM information_schema.columns "
     "WHERE table_schema = :schema AND table_name = :name AND column_default <> 'NULL'"
@@ -64,9 +65,6 @@ class Target:
 
     def generates(self, name: str) -> bool:
         column = self.columns[self.spelt(name)]
-        is_row_id = self.database.dialect == "sqlite" and str(column["type"]) == "INTEGER"
-        if is_row_id and self.table.primary_key == (column["name"],):
-            return True
         return any(column.get(way) for way in ("autoincrement", "identity", "computed", "default"))
 
     def as_written(self, values: Frame) -> Frame:
@@ -139,6 +137,10 @@ def _describe(connection: Connection, database: Database, name: str | None) -> T
             f"The table {table.name} uses {engine}, which cannot roll back, so a run that fails would leave "
             "some of its rows. Convert the table to InnoDB."
         )
+    return Target(database, table, _columns(connection, database, table))
+
+
+def _columns(connection: Connection, database: Database, table: SourceTable) -> dict[str, ReflectedColumn]:
     columns = {column["name"]: column for column in inspect(connection).get_columns(table.name.name, table.name.schema)}
     if database.dialect in ("mysql", "mariadb"):
         # SQLAlchemy overlooks many defaults that are expressions.
@@ -151,7 +153,10 @@ def _describe(connection: Connection, database: Database, name: str | None) -> T
             is_guessed = declared.partition("(")[0].strip().upper() not in known
             if is_guessed and column in columns and python_type(columns[column]["type"]) in (int, Decimal):
                 columns[column]["type"] = NullType()
-    return Target(database, table, columns)
+        # Any other primary key has an index, even one declared as INT.
+        if table.primary_key and not connection.scalar(_KEY_INDEX, {"name": table.name.name}):
+            columns[table.primary_key[0]]["autoincrement"] = True
+    return columns
 
 
 @contextmanager
