@@ -6,6 +6,8 @@ Sets up .venv when that is needed, then runs a task and passes it the arguments.
   demo       the service, with sample data
   test       the tests, after installing the database servers, browser and Java that they start
   check      lint, formatting, types and the direction of imports
+  lowest     some tests, with the lowest version of each library that is allowed
+  windows    the slow smoke test of Windows' Python under Wine, after installing both
   benchmark  Likewise beside its peers
   following  the benchmark of an index that follows a PostgreSQL table
   pipelines  the benchmark of pipelines and file formats
@@ -32,6 +34,8 @@ TASKS = {
     "demo": [["likewise", "serve", "--demo"]],
     "test": [["scripts.databases"], ["scripts.browser"], ["scripts.java"], ["pytest"]],
     "check": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["scripts.imports"]],
+    "lowest": [["scripts.lowest"]],
+    "windows": [["scripts.wine"], ["pytest", "tests/slow/test_windows.py"]],
     "benchmark": [["benchmarks"]],
     "following": [["benchmarks.following"]],
     "pipelines": [["benchmarks.pipelines"]],

@@ -23,6 +23,8 @@ SAVED = {
     "CR": CLEAN.replace("\n", "\r"),
     "no last line break": CLEAN.rstrip("\n"),
     "all quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "quotes after spaces": "".join('"' + line.replace(",", '", "') + '"\n' for line in CLEAN.splitlines()),
+    "pasted from Markdown": f"```csv\n{CLEAN}```\n",
     "empty last columns": CLEAN.replace("\n", ",,\n"),
     "short row": CLEAN.replace("Qwfp,", "Qwfp"),
     "spaces in the header": CLEAN.replace("no,name,city", "no, name , city"),

@@ -61,7 +61,9 @@ def group(rows: Path, output: Path | None, texts: Texts, settings: Settings) -> 
 
 def evaluate(reference: Path, rows: Path, truth: Path, as_json: bool, texts: Texts, settings: Settings) -> None:
     limits, options = settings.limits, parse_options(Evaluation, texts)
-    uploads = [(_label(path), _open(path, options, limits)) for path in (reference, rows, truth)]
+    uploads = [(_label(path), _open(path, options, limits)) for path in (reference, rows)]
+    # The true pairs always have a header of their own.
+    uploads.append((_label(truth), _open(truth, options.model_copy(update={"header": None}), limits)))
     _compile()
     with _progress("Matching") as progress:
         quality = measure_quality(uploads, options, limits, progress, settings.weights("lookup"))

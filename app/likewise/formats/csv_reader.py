@@ -50,9 +50,11 @@ def _own_parser() -> Any:
 _PARSER = _own_parser()
 
 
-def _reader(lines: Iterable[str], delimiter: str, quote: str, strict: bool = False) -> Any:
+def _reader(lines: Iterable[str], delimiter: str, quote: str, spaced: bool, strict: bool = False) -> Any:
     quoting = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
-    return _PARSER.reader(lines, delimiter=delimiter, quotechar=quote or None, quoting=quoting, strict=strict)
+    return _PARSER.reader(
+        lines, delimiter=delimiter, quotechar=quote or None, quoting=quoting, skipinitialspace=spaced, strict=strict
+    )
 
 
 class CsvFile(File):
@@ -118,7 +120,7 @@ def _head(data: Buffer, start: int, delimiter: str, quote: str) -> Iterator[Line
             end = line.end()
             yield line[0].decode(errors="replace")
 
-    for cells in _reader(lines(), delimiter, quote):
+    for cells in _reader(lines(), delimiter, quote, spaced=delimiter != " "):
         if "".join(cells).strip(" \t,;|"):
             yield Line(cells, start, end)
         start = end
@@ -163,7 +165,16 @@ def _collect(batches: Iterator[pa.RecordBatch], header: Header, limits: Limits) 
     return pa.Table.from_batches(kept, _schema(header))
 
 
+def _is_spaced(data: Buffer, header: Header, quote: str) -> bool:
+    """Whether a space follows each delimiter, as in `name, "city"`, which would keep the quotes from counting."""
+    written, delimiter = data[header.start : header.end], header.delimiter.encode()
+    is_spaced = 0 < written.count(delimiter) == written.count(delimiter + b" ")
+    return is_spaced and bool(quote) and delimiter + b" " + quote.encode() in data
+
+
 def _read_regular(data: Buffer, header: Header, quote: str, limits: Limits) -> pa.Table | None:
+    if _is_spaced(data, header, quote):
+        return None
     if header.end == len(data) or not _quotes_are_closed(data, header.end, len(data), header.delimiter, quote):
         return None
     schema, is_quoted = _schema(header), bool(quote) and quote.encode() in data
@@ -227,7 +238,7 @@ class _Lines:
 
 def _checked_rows(data: Buffer, header: Header, quote: str, limits: Limits) -> Iterator[list[str]]:
     lines = _Lines(data, header, limits)
-    reader = _reader(lines, header.delimiter, quote, strict=True)
+    reader = _reader(lines, header.delimiter, quote, _is_spaced(data, header, quote), strict=True)
     first = line = _line_at(data, header.end)
     width, short_rows, last_short = len(header.names), 0, 0
     try:

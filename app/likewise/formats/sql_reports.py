@@ -11,6 +11,7 @@ from likewise_engine.errors import InvalidInput
 _RULE = re.compile(rb"(?m)(--+(?:([,;\t| ])-+(?:\2-+)*)?|-([,;\t| ])-+(?:\3-+)*)\r?$\n?")
 _FOOTER = rb"\n\r?\n(?:\(%b\)\s*(?:\nCompletion time: [^\n]*)?|Completion time: [^\n]*)\s*\Z"
 _IN_ENGLISH, _IN_ANY_LANGUAGE = re.compile(_FOOTER % rb"\d+ rows? affected"), re.compile(_FOOTER % rb"\d+ [^\n,;]+")
+_FENCE = re.compile(rb"\n```\s*\Z")
 _MOST_FOOTER_BYTES = 200
 
 
@@ -27,8 +28,9 @@ def rule_below(data: Buffer, end: int, names: list[str], delimiter: str) -> tupl
 
 
 def without_footer(data: Buffer, is_report: bool) -> int:
-    """Where the rows end, before an empty line and a count such as `(3 rows affected)`."""
-    footer = (_IN_ANY_LANGUAGE if is_report else _IN_ENGLISH).search(data, max(len(data) - _MOST_FOOTER_BYTES, 0))
+    """Where the rows end: before a count such as `(3 rows affected)`, or the fence of a table pasted from Markdown."""
+    start = max(len(data) - _MOST_FOOTER_BYTES, 0)
+    footer = (_IN_ANY_LANGUAGE if is_report else _IN_ENGLISH).search(data, start) or _FENCE.search(data, start)
     return footer.start() + 1 if footer else len(data)
 
 

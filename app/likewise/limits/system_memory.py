@@ -1,12 +1,12 @@
 """How much memory there is, and giving freed memory back to the system."""
 
 import ctypes
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+import psutil
 import pyarrow as pa
 
 _trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
@@ -20,9 +20,8 @@ def release_memory() -> None:
 
 
 def memory_limit(root: Path = Path("/")) -> int:
-    """The container's limit, or else the machine's memory. Where the system tells neither, there is no limit."""
-    machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else sys.maxsize
-    limits = [machine]
+    """The container's limit, or else the machine's memory."""
+    limits = [psutil.virtual_memory().total]
     for path in _limit_files(root):
         # Without a limit, a file says "max".
         with suppress(OSError, ValueError):

@@ -30,7 +30,9 @@ def serve(settings: Settings) -> None:
         listener = stack.enter_context(_listen(settings.host, settings.port))
         path = settings.data_dir.expanduser()
         if settings.demo:
-            path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="likewise-demo-")))
+            # Windows does not delete a file that is still open.
+            scratch = tempfile.TemporaryDirectory(prefix="likewise-demo-", ignore_cleanup_errors=True)
+            path = Path(stack.enter_context(scratch))
             settings = settings.model_copy(update={"database": None})
         directory = stack.enter_context(reserved(path, settings.workers, as_cache=bool(settings.database)))
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
