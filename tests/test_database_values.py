@@ -280,6 +280,16 @@ def test_logged_keys_have_the_text_of_those_that_were_read(shop):
         assert f"Compared the index {table!r}" not in shop.server.log
 
 
+@pytest.mark.parametrize("dialect", ["postgresql"])
+def test_a_decision_holds_for_a_key_as_0_2_0_spelt_it(shop):
+    columns = "at timestamptz, day timestamp, code bytea, name text, PRIMARY KEY (at, day, code)"
+    index = shop.follow(shop.table(columns, "'2024-02-01 10:00Z', '2024-02-01', 'abc', 'Ada'"), ["name"])
+    decision = {"row": {"name": "Ada"}, "is_not": [["2024-02-01T10:00:00+00:00", "2024-02-01T00:00:00", "\\x616263"]]}
+    assert shop.keys(f"{index}/lookup", {"name": "Ada"}) == [["2024-02-01T10:00:00Z", "2024-02-01", "abc"]]
+    shop.server.call("POST", f"{index}/decisions", {"decisions": [decision]})
+    assert shop.keys(f"{index}/lookup", {"name": "Ada"}) == [None]
+
+
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_own_and_generated_keys_go_together(shop, dialect):
     key = {"postgresql": "int GENERATED ALWAYS AS IDENTITY", "sqlite": "INTEGER"}.get(dialect, "int AUTO_INCREMENT")

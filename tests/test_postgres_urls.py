@@ -21,6 +21,7 @@ WORKING = [
     LOGIN + "127.0.0.1:{closed},127.0.0.1:{port}/postgres?load_balance_hosts=random",
     LOGIN + "127.0.0.1:{closed}/nothing?port={port}&dbname=postgres",
     LOGIN + "localhost:{port}/postgres?hostaddr=127.0.0.1",
+    f"postgresql://127.0.0.1:{{port}}/postgres?user=postgres&password={PASSWORD}&application_name=etl@night",
     f"postgres+psycopg2:///postgres?host=127.0.0.1:{{port}}&user=postgres&password={PASSWORD}",
 ]
 REFUSED = {

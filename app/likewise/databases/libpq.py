@@ -15,7 +15,9 @@ from urllib.parse import unquote, urlencode
 
 from likewise.databases.errors import Unsupported
 
-_URL = re.compile(r"[\w+]+://(?:([^:/@]*)(?::([^@]*))?@)?([^/?@]*)(?:/([^?]*))?(?:\?(.*))?", re.DOTALL)
+_LOGIN = r"(?:([^:/?@]*)(?::((?:(?!\?\w+=)[^@])*))?@)?"
+"""An @ after the first parameter belongs to a value, as in `?user=me@server`."""
+_URL = re.compile(rf"[\w+]+://{_LOGIN}([^/?@]*)(?:/([^?]*))?(?:\?(.*))?", re.DOTALL)
 _HOST = re.compile(r"(?:\[([^]]+)\]|([^:]*))(?::(\d*))?")
 _ALIASES = {"ssl": "sslmode", "database": "dbname"}
 _VARIABLES = {"options": "PGOPTIONS", "timezone": "PGTZ", "application_name": "PGAPPNAME", "sslmode": "PGSSLMODE"}
@@ -103,8 +105,10 @@ def _parse(url: str) -> dict[str, str]:
     pairs += [("host", ",".join(host[1] or host[2] for host in hosts)), ("port", ",".join(h[3] or "" for h in hosts))]
     for parameter in filter(None, query.split("&")):
         name, value = parameter.split("=", 1)
-        # SQLAlchemy and JDBC write the spaces between options so.
-        pairs.append((_ALIASES.get(name, name), re.sub(r"(?<=-c)\+|\+(?=-[c-])", " ", value)))
+        if name == "options":
+            # SQLAlchemy and JDBC write the spaces between them so.
+            value = re.sub(r"(?<=-c)\+|\+(?=-[c-])", " ", value)
+        pairs.append((_ALIASES.get(name, name), value))
     defaults = {name: os.environ[variable] for name, variable in _VARIABLES.items() if os.environ.get(variable)}
     return defaults | {name: unquote(value) for name, value in pairs if value}
 
