@@ -239,7 +239,7 @@ class Replace(Mapped):
 
 
 class Refresh(Model):
-    force: bool = Field(False, description="Let a source that has become empty empty the index.")
+    force: bool = Field(False, description="Take a source as it is, although it seems to be being reloaded.")
 
 
 LISTS = frozenset(("columns", "header", "include", "input_key", "key", "on", "only"))
