@@ -180,11 +180,84 @@ def test_decisions_outlive_rebuilds_and_kills_and_go_with_their_index(tmp_path):
         assert server.call("GET", f"{index}/decisions?offset=1&limit=1")["decisions"] == listed["decisions"][1:]
         assert outcome(server, index, ADA) == ("match", 2)
         assert offered(server, index, {"name": "Grace Hopper", "city": "1.5"}) == set()
-        # Row 2 of another key is another row.
+        # The decision is about a row, and not about the number 2.
         server.call("PUT", f"{index}/rows", {"rows": [row | {"no": 5 - row["id"]} for row in ROWS]})
         server.call("PUT", index, {"key": "no", "columns": ["name", "city"]})
-        assert outcome(server, index, ADA) == ("review", None)
+        server.call("PUT", f"{index}/rows", {"rows": [{"no": 2 + at, **ADA} for at in range(2)]})
+        assert outcome(server, index, ADA) == ("match", 3)
+        assert server.call("GET", f"{index}/decisions")["decisions"][0]["is"] == 3
         server.call("DELETE", index)
         assert not any(b"A. Reviewer" in path.read_bytes() for path in server.data_dir.glob("likewise.db*"))
         server.load("people", ROWS, key="id", columns=["name", "city"])
         assert outcome(server, index, ADA) == ("review", None)
+
+
+GRACE = {"name": "Grace Hopper", "city": "Arlington", "email": "grace@example.com"}
+
+
+def as_file(server, index, row):
+    (line,) = lines(server.post(f"{index}/fuzzy-lookup", json={"rows": [row]}, headers={"Accept": "text/csv"}))
+    return line["_Decision"], int(line["_Key"]) if line["_Key"] else None
+
+
+def in_a_pipeline(server, index, row, **options):
+    name = index.rpartition("/")[2]
+    server.call("PUT", f"/v1/pipelines/{name}", {"steps": [{"fuzzy_lookup": {"index": name, **options}}]})
+    (result,) = server.call("POST", f"/v1/pipelines/{name}/run", {"rows": [row]})["results"]
+    return result["outcome"].replace("new", "no_match"), result["key"]
+
+
+@pytest.mark.parametrize("columns", [["name"], ["name", "city", "email"], ["email", "name"]])
+def test_decisions_hold_when_columns_are_added_or_removed(server, index, columns):
+    nickname = {"name": "The Admiral", "city": "Paris", "email": "navy@example.com"}
+    decide(server, index, GRACE, is_not=[3])
+    decide(server, index, nickname, is_=3)
+    server.call("PUT", index, {"key": "id", "columns": columns})
+    for ask in (outcome, as_file, in_a_pipeline):
+        assert (ask(server, index, GRACE), ask(server, index, nickname)) == (("no_match", None), ("match", 3))
+    assert 3 not in offered(server, index, {name: GRACE[name] for name in columns})
+
+
+def test_inputs_that_only_a_removed_column_told_from_a_decided_one_are_for_review(server, index):
+    decide(server, index, {"name": "The Admiral", "city": "Paris"}, is_=3)
+    decide(server, index, {"name": "Zoë Müller", "city": "Bonn"}, is_not=[4])
+    server.call("PUT", index, {"key": "id", "columns": ["name"]})
+    others = [{"name": "The Admiral", "city": "Rome"}, {"name": "The Admiral"}, {"name": "Zoë Müller", "city": "Köln"}]
+    for row, key in zip(others, (3, 3, 4), strict=True):
+        assert outcome(server, index, row) == in_a_pipeline(server, index, row) == ("review", None)
+        assert key in offered(server, index, row)
+    decide(server, index, others[1], is_=3)
+    assert outcome(server, index, others[0]) == ("match", 3)
+
+
+def test_a_decision_on_a_key_that_is_now_somebody_elses_is_for_review(server, index):
+    nickname, omar = {"name": "The Admiral", "city": "Paris"}, {"name": "Omar Haddad", "city": "Leeds"}
+    decide(server, index, nickname, is_=3)
+    decide(server, index, omar, is_not=[3])
+    server.call("POST", f"{index}/rows", {"rows": [{"id": 3, "name": "GRACE HOPPER.", "city": "New York"}]})
+    assert outcome(server, index, nickname) == ("match", 3)
+    server.call("PUT", f"{index}/rows", {"rows": [{"id": 3} | omar, *ROWS[:2]]})
+    assert outcome(server, index, nickname) == outcome(server, index, omar) == ("review", None)
+    assert in_a_pipeline(server, index, nickname, on_review="accept") == ("review", None)
+    assert [each["applies"] for each in server.call("GET", f"{index}/decisions")["decisions"]] == [False, False]
+    decide(server, index, omar, is_=3)
+    assert outcome(server, index, omar) == ("match", 3)
+
+
+def test_a_row_that_is_reloaded_unchanged_keeps_its_generated_key(server, name):
+    ada, bo, cy = (
+        {"name": text, "city": city} for text, city in (("Ada Byron", "London"), ("Bo", None), ("Cy", "Hull"))
+    )
+    index = server.load(name, [ada, bo, bo, cy], columns=["name"])
+    decide(server, index, ada, is_not=[1])
+    reloaded = [bo, cy | {"city": "York"}, ada, bo, bo]
+    assert server.call("PUT", f"{index}/rows", {"rows": reloaded})["keys"] == [2, 5, 1, 3, 6]
+    assert outcome(server, index, ada) == ("no_match", None)
+    content = "note,city,name\nx,London,Ada Byron\ny,,Bo\n"
+    assert server.call("PUT", f"{index}/rows", content=content, headers=CSV)["keys"] == [1, 2]
+    assert server.call("PUT", f"{index}/rows", {"rows": [bo, cy | {"_key": 2}]})["keys"] == [7, 2]
+
+
+def test_an_index_with_a_key_cannot_be_defined_without_it(server, index):
+    assert "'id'" in refusal(server.put(index, json={"columns": ["name", "city"]}), 409)
+    assert outcome(server, index, GRACE) == ("match", 3)

@@ -202,15 +202,23 @@ def test_a_retry_whose_answer_a_backup_left_out_is_answered_and_writes_nothing_t
 def assert_writes_apply_in_order(first, second, name):
     """The calls alternate between two clients. None waits for the one before it."""
     index, load = f"/v1/indexes/{name}", "id,name\n" + "".join(f"{n},Person {n}\n" for n in range(60_000))
+
+    def accepted(client, method, path, headers=ASYNC, **request):
+        """The queue may be short."""
+        (response,) = eventually(
+            lambda: [r for r in [client.request(method, path, headers=headers, **request)] if r.status_code != 429]
+        )
+        return response
+
     jobs = [
-        first.put(index, json={"key": "id", "columns": ["name"]}, headers=ASYNC),
-        second.put(f"{index}/rows", content=load, headers=CSV | ASYNC),
+        accepted(first, "PUT", index, json={"key": "id", "columns": ["name"]}),
+        accepted(second, "PUT", f"{index}/rows", CSV | ASYNC, content=load),
+        accepted(first, "POST", f"{index}/rows", json={"rows": [{"id": -1, "name": "Ada"}]}),
     ]
-    jobs.append(first.post(f"{index}/rows", json={"rows": [{"id": -1, "name": "Ada"}]}, headers=ASYNC))
     second.call("DELETE", f"{index}/rows/7")
     assert [finished(first, job)["state"] for job in jobs] == ["done"] * 3
-    second.put(f"{index}/rows", content=load + "-2,Bo\n", headers=CSV | ASYNC)
-    job = first.post(f"{index}/lookup", json={"rows": [{"name": "Bo"}]}, headers=ASYNC)
+    accepted(second, "PUT", f"{index}/rows", CSV | ASYNC, content=load + "-2,Bo\n")
+    job = accepted(first, "POST", f"{index}/lookup", json={"rows": [{"name": "Bo"}]})
     assert second.call("GET", f"/v1/jobs/{finished(second, job)['id']}/result")["results"][0]["key"] == "-2"
     assert first.call("GET", f"{jobs[2].headers['location']}/result")["rows"] == 60_001
     first.call("DELETE", index)

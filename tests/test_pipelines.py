@@ -375,3 +375,49 @@ def test_the_command_needs_the_data_directory_only_for_indexes(server, tmp_path)
     assert [line["_Outcome"] for line in lines(alone.stdout)] == ["new", "duplicate"]
     joined = likewise("run", "joined.json", "in.csv", "--data-dir", "misspelt", cwd=tmp_path)
     assert ("no indexes in misspelt" in joined.stderr, (tmp_path / "misspelt").exists()) == (True, False)
+
+
+@pytest.mark.parametrize("order", ["ldi", "dli", "dl", "gli"])
+def test_no_step_gives_a_row_a_key_that_was_rejected_for_it(server, name, run, order):
+    index = server.load(name, [], columns=["name"])
+    steps = {"l": {"lookup": {"index": name}}, "i": {"insert": {"index": name}}}
+    steps |= {"d": {"dedupe": {"on": ["phone"]}}, "g": {"group": {"columns": ["phone"]}}}
+    rows = [{"name": text, "phone": "555 0111"} for text in ("Robert Hale", "Robert Hale Jr.", "Robert Hale Jr.")]
+    run(rows[:1] if order == "gli" else rows, *(steps[each] for each in "ldi"))
+    server.call("POST", f"{index}/decisions", {"decisions": [{"row": rows[1], "is_not": [1]}]})
+    junior = 2 if "i" in order else None
+    for _ in range(2):
+        keys = [result["key"] for result in run(rows, *(steps[each] for each in order))]
+        assert 1 not in keys[1:] and (order == "gli" or keys == [1, junior, junior])
+
+
+def test_a_duplicate_gets_the_key_that_was_chosen_for_it(server, name, run):
+    index = server.load(name, [{"name": "Ada"}, {"name": "Bo"}], columns=["name"])
+    server.call("POST", f"{index}/decisions", {"decisions": [{"row": {"name": "Robert"}, "is": 2}]})
+    rows = [{"name": text, "phone": 1} for text in ("Ada", "Robert", "A.")]
+    assert [each["key"] for each in run(rows, {"dedupe": {"on": ["phone"]}}, {"lookup": {"index": name}})] == [1, 2, 1]
+
+
+def test_a_repeated_run_gives_a_doubtful_duplicate_the_same_key(server, name, run):
+    server.load(name, [], columns=["name"])
+    doubting = {"index": name, "accept": {"similarity": 1, "confidence": 0}, "review": {"confidence": 0}}
+    steps = {"fuzzy_lookup": doubting}, {"dedupe": {"on": ["phone"]}}, {"insert": {"index": name}}
+    rows = [{"name": text, "phone": 1} for text in ("Robert Tanner", "Robert Taner")]
+    assert [result["key"] for result in run(rows, *steps)] == [1, 1]
+    assert brief(run(rows, *steps)) == [("match", 0, 1, None), ("duplicate", 2, 1, 0)]
+
+
+def test_an_insert_writes_the_checksum_and_clean_values_and_refuses_a_name_that_nothing_has(server, name, define):
+    index = server.load(name, [], columns=["name"])
+    checks = {"validate": {"checksum": ["name"], "columns": {"day": {"type": "date", "format": "%d/%m/%Y"}}}}
+    lookup, mapping = {"lookup": {"index": name}}, {"_Checksum": "hash", "day_clean": "since"}
+    path = define(checks, lookup, {"insert": {"index": name, "map": mapping}})
+    server.call("POST", path, {"rows": [{"name": "Ada", "day": "01/02/2024"}]})
+    lines(server.post(path, content="name,day\nBo,01/02/2024\n", headers=CSV))
+    for key, text in enumerate(("Ada", "Bo"), 1):
+        stored = {"_key": key, "name": text, "hash": plain_checksum([text]), "since": "2024-02-01"}
+        assert server.call("GET", f"{index}/rows/{key}") == stored
+    for unknown in ("_Checksum", "chekcsum"):
+        path = define(lookup, {"insert": {"index": name, "map": {unknown: "hash"}}})
+        assert unknown in refusal(server.post(path, json={"rows": [{"name": "Cy"}]}), 422)
+    assert server.call("GET", index)["rows"] == 2

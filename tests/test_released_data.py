@@ -129,7 +129,7 @@ def test_0_2_0_opens_whole_and_goes_on(tmp_path, request, kind):
         assert run(server, again) == [("duplicate", 4), ("match", 4), ("inserted", 6)]
         assert next_decision(server) == 7
         decided = [("the countess", "London"), ("Grace Hoper", "Arlington"), ("Ada Biron", "London")]
-        for columns in (["name", "city"], ["city", "name"]):
+        for columns in (["name", "city"], ["name", "city", "segment"]):
             server.call("PUT", MEMBERS, {"columns": columns})
             rows = [{"name": name, "city": city, "segment": "N/A"} for name, city in decided]
             chosen, rejected, none = looked_up(server, rows)

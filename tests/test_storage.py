@@ -8,10 +8,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
+from databases import eventually
 from servers import likewise, refusal, serve
 from sqlalchemy import NullPool, create_engine
 
@@ -117,6 +119,32 @@ def test_a_kill_among_writers_and_rebuilds_loses_nothing_acknowledged(tmp_path):
             first = 1000 + (number * writers + writer) * batch
             present = {found.get(key) == row(key) for key in range(first, first + batch)}
             assert present == {True} or (number == count and present == {False})
+
+
+def test_a_deleted_or_replaced_row_leaves_the_disk_in_time_and_at_a_start(tmp_path):
+    def on_disk(text):
+        with suppress(FileNotFoundError):
+            return any(text.encode() in path.read_bytes() for path in server.data_dir.rglob("*") if path.is_file())
+        return True
+
+    with serve(tmp_path) as server:
+        server.load("rows", [row(key) for key in range(1000)], key="id", columns=["name"])
+        server.call("DELETE", f"{INDEX}/rows/777")
+        assert on_disk("Person 777 of 0")
+    with serve(tmp_path, LIKEWISE_LIMITS_ERASE_SECONDS="1") as server:
+        eventually(lambda: not on_disk("Person 777 of 0"))
+        for version in (1, 2):
+            server.call("POST", f"{INDEX}/rows", {"rows": [row(888, version)]})
+        eventually(lambda: not on_disk("Person 888 of 0") and not on_disk("Person 888 of 1"))
+        assert contents(server) == {key: row(key) for key in range(1000) if key != 777} | {888: row(888, 2)}
+
+
+def test_indexes_keep_no_file_descriptor_each(tmp_path):
+    with serve(tmp_path) as server:
+        before = psutil.Process(server.process.pid).num_fds()
+        for number in range(40):
+            server.call("PUT", f"/v1/indexes/small-{number}", {"columns": ["name"]})
+        assert psutil.Process(server.process.pid).num_fds() < before + 10
 
 
 def test_a_second_server_is_refused(server):

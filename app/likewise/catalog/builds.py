@@ -60,7 +60,7 @@ class Builds:
                         parts = self._store.stage(record.snapshot, rows)
                 log.info("Built the index %r of %d rows in %.1f s", record.name, len(rows), time.monotonic() - began)
                 del rows
-                yield Entry(record, index, record.snapshot), parts
+                yield Entry(record, index, record.snapshot, len(index)), parts
         finally:
             self._staging.remove(record.snapshot)
             # The write has succeeded or failed by now, and `sweep` removes what is left here.
@@ -68,8 +68,8 @@ class Builds:
                 used = record.snapshot in self._store.used_snapshots()
                 for snapshot in (old.snapshot, record.snapshot):
                     self._store.discard(snapshot)
-                if parts and not used:
-                    # The index may have been deleted during the build, before these rows were stored.
+                if parts and (old.snapshot or not used):
+                    # Whichever snapshot was discarded may hold rows that have been deleted.
                     self._store.database.scrub()
             if not used:
                 self._directory.remove_index_file(record.snapshot)

@@ -1,7 +1,7 @@
 """The indexes in memory: the one place that builds, changes and swaps them.
 
 A write is checked by the engine, committed to the store, and only then published. Readers take an immutable `Entry`
-and never lock. Writers to one index take turns through `writing`. What another process has committed comes in through
+and never lock. A writer holds the index's lock, `writing`. What another process has committed comes in through
 `catch_up`, which is also how a start reads the store.
 """
 
@@ -9,21 +9,23 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from likewise.catalog.builds import Builds
-from likewise.catalog.decision_store import Book
+from likewise.catalog.decision_store import DecisionStore
 from likewise.catalog.entry import Entry, keys_of
 from likewise.errors import NotFound, Unavailable, trace
 from likewise.limits.caps import Limits
 from likewise.limits.system_memory import release_memory
 from likewise.state.data_directory import DataDirectory
 from likewise.state.database import DatabaseDown, Sql
-from likewise.state.store import Change, Log, Overtaken, Record, Store, new_id
+from likewise.state.store import Change, Log, Overtaken, Record, Store
+from likewise_engine.errors import LikewiseError
 from likewise_engine.index import Index
 from likewise_engine.runtime.arrays import Records
 from likewise_engine.tables.keys import check_keys
@@ -35,6 +37,8 @@ _MOST_CHANGES = 64
 """When more changes than this are stored for an index, the latest are merged."""
 _REST = 4
 """A rebuild in the background is followed by a rest of this many times its length, which is left to lookups."""
+_UPKEEP_SECONDS, _START_SECONDS = 15, 2
+"""How often every index is looked at, and how long a start waits for rebuilds before they go on in the background."""
 
 
 class Catalog:
@@ -45,7 +49,7 @@ class Catalog:
         if database:
             directory.mark_as_cache()
         self.builds = Builds(self.store, directory, weights)
-        self.decisions = Book(self.store, self._deciding)
+        self.decisions = DecisionStore(self.store, self._deciding)
         self._entries: dict[str, Entry] = {}
         self.failed: dict[str, Record] = {}
         """The indexes that could not be opened. They can only be deleted."""
@@ -55,6 +59,8 @@ class Catalog:
         """The indexes that have not caught up since an outage, with its cause."""
         self._lock = threading.Lock()
         self._rebuilding: set[str] = set()
+        self._erase_at: dict[str, float] = {}
+        """When each index whose snapshot or changes hold dead rows is to be rebuilt without them."""
         self._building: str | None = None
         """Of the indexes whose rebuild is due, the one that is having it. It needs its changes apart."""
         self._closed = threading.Event()
@@ -70,7 +76,30 @@ class Catalog:
             self.builds.sweep()
         for name in self.store.revisions() if names is None else names:
             self.catch_up(name)
+            if (entry := self._entries.get(name)) and not all(
+                each.defined for each in self.decisions.listed(entry.record).values()
+            ):
+                with suppress(LikewiseError), self.writing(name):
+                    self.decisions.anchor(self.get(name).record, self.get(name).index)
         release_memory()
+
+    def start_upkeep(self, erase_seconds: float) -> None:
+        """From now on, rows that were deleted or replaced leave the disk. Those from before do so at once."""
+        self._erase_at = {entry.record.name: 0.0 for entry in self.entries() if entry.has_dead_rows}
+        wait(filter(None, [self.rebuild_if_due(name, rests=False) for name in self._erase_at.copy()]), _START_SECONDS)
+        threading.Thread(target=self._keep_up, args=[erase_seconds], name="upkeep", daemon=True).start()
+
+    def _keep_up(self, erase_seconds: float) -> None:
+        """It also does what a process that has died left undone."""
+        pause = min(_UPKEEP_SECONDS, erase_seconds / 2)
+        while not self._closed.wait(pause):
+            with suppress(LikewiseError, OSError):
+                if self.store.shared:
+                    self.builds.sweep()
+            for entry in self.entries():
+                if entry.has_dead_rows:
+                    self._erase_at.setdefault(entry.record.name, time.monotonic() + erase_seconds - 2 * pause)
+                self.rebuild_if_due(entry.record.name)
 
     def close(self) -> None:
         self._closed.set()
@@ -140,7 +169,7 @@ class Catalog:
         try:
             entry = old.following(stored) if old and old.record.leads_to(record) else self._restore(stored, main)
             if not old or (old.record.identity, old.record.decided) != (record.identity, record.decided):
-                self.decisions.catch_up(record, anew=name in self._doubted)
+                self.decisions.catch_up(record, old.record if old else None)
             self.decisions.verdicts(record, entry.index)
         except Exception as error:
             # At a start, an error of SQLite is a damaged page, which must not stop the other indexes.
@@ -158,7 +187,7 @@ class Catalog:
     def _restore(self, stored: Log, main: tuple[str, Index] | None) -> Entry:
         record = stored.record
         index = main[1] if main and main[0] == record.snapshot else self.builds.restore(record)
-        return Entry(replace(record, position=-1), index, record.snapshot).following(stored)
+        return Entry(replace(record, position=-1), index, record.snapshot, len(index)).following(stored)
 
     @contextmanager
     def writing(self, name: str) -> Iterator[None]:
@@ -212,12 +241,17 @@ class Catalog:
     @contextmanager
     def _deciding(self, record: Record) -> Iterator[Sql]:
         """A transaction that changes an index's decisions."""
-        with self.store.amending(replace(record, decided=new_id())) as (connection, _):
+        with self.store.amending(record) as (connection, _):
             yield connection
         self.catch_up(record.name)
 
     def reset(self, record: Record, rows: Table) -> Entry:
         """Build an index with the record's definition and these rows, while the old one, if any, answers."""
+        old, key = self._entries.get(record.name), record.definition.key_names
+        if old and old.index.definition.key != key:
+            self.decisions.extend_keys(old.record, old.index, rows, key)
+            now = self.get(record.name).record
+            record = replace(record, revision=now.revision, decided=now.decided)
         record = replace(record, position=record.position + 1, base=record.position + 1)
         with self.builds.staged(record, rows, binding=True) as (built, parts), self._publishing(record.name):
             return self._publish(replace(built, record=self.store.rewrite(built.record, parts, Change())))
@@ -257,6 +291,7 @@ class Catalog:
         if record := self._record(name):
             self._entries.pop(name, None)
             self.failed.pop(name, None)
+            self._erase_at.pop(name, None)
             self.decisions.forget(record)
             self.directory.remove_index_file(record.snapshot)
 
@@ -267,22 +302,27 @@ class Catalog:
         self.failed.pop(name, None)
         if old and old.snapshot != record.snapshot:
             self.directory.remove_index_file(old.snapshot)
+            self._erase_at.pop(name, None)
         if old and old.identity != record.identity:
             self.decisions.forget(old)
         self.rebuild_if_due(name)
         return entry
 
-    def rebuild_if_due(self, name: str) -> None:
-        entry = self._entries.get(name)
-        if entry and (entry.is_outbuilt or entry.wants_rebuild):
+    def _wants_rebuild(self, entry: Entry) -> bool:
+        return entry.wants_rebuild or self._erase_at.get(entry.record.name, float("inf")) <= time.monotonic()
+
+    def rebuild_if_due(self, name: str, rests: bool = True) -> Future[None] | None:
+        entry, started = self._entries.get(name), None
+        if entry and (entry.is_outbuilt or self._wants_rebuild(entry)):
             # While the service stops, the executor takes no more work.
             with self._lock, suppress(RuntimeError):
                 if name not in self._rebuilding:
                     if entry.is_outbuilt:
-                        self._adopting.submit(self._behind, self._adopt, name)
+                        started = self._adopting.submit(self._behind, self._adopt, name)
                     else:
-                        self._background.submit(self._behind, self._rebuild_in_turn, name)
+                        started = self._background.submit(self._behind, partial(self._rebuild_alone, rests), name)
                     self._rebuilding.add(name)
+        return started
 
     def _behind(self, work: Callable[[str], bool], name: str) -> None:
         again = False
@@ -299,7 +339,7 @@ class Catalog:
         if again:
             self.rebuild_if_due(name)
 
-    def _rebuild_in_turn(self, name: str) -> bool:
+    def _rebuild_alone(self, rests: bool, name: str) -> bool:
         """False if another process is at it, or is resting from it."""
         self.store.check()
         if not (lease := self.store.locks.lease("rebuild", name)):
@@ -308,12 +348,12 @@ class Catalog:
         try:
             self._building = name
             self.catch_up(name)
-            if (entry := self.get(name)).wants_rebuild and not entry.is_outbuilt:
+            if self._wants_rebuild(entry := self.get(name)) and not entry.is_outbuilt:
                 self._rebuild(name, binding=False)
             del entry
             self._building = None
             release_memory()
-            self._closed.wait(_REST * (time.monotonic() - began))
+            self._closed.wait(rests * _REST * (time.monotonic() - began))
         finally:
             self._building = None
             lease.release()

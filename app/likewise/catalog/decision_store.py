@@ -3,23 +3,35 @@
 import threading
 from collections.abc import Callable, Sequence, Set
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from decimal import Decimal
 
 import msgspec
-from sqlalchemy import func, select
+import numpy as np
+from sqlalchemy import bindparam, func, select
 
+from likewise.catalog.same_rows import same_rows
 from likewise.errors import NotFound
-from likewise.matching.decisions import Decision, Verdicts
+from likewise.matching.decided_rows import anchored, find_keys
+from likewise.matching.decisions import Decision, Key, Verdicts
 from likewise.state import schema
 from likewise.state.database import Sql
-from likewise.state.store import Record, Store
+from likewise.state.store import Record, Store, new_id
 from likewise_engine.index import Index
+from likewise_engine.tables.table import Table
 
 encode = msgspec.json.Encoder(decimal_format="number").encode
 _decode = msgspec.json.Decoder(Decision, float_hook=Decimal).decode
+_EDITION = 16
+"""So many characters of a record's `decided` stay the same until stored decisions are rewritten."""
 
 
-class Book:
+def as_keys(keys: Table) -> list[Key]:
+    """As the index has them, so that 7 and "7" are one key."""
+    return msgspec.json.Decoder(list[Key], float_hook=Decimal).decode(msgspec.json.encode(keys.to_rows()))
+
+
+class DecisionStore:
     """Decisions belong to an index's identity, which outlives its builds. Change them within `catalog.writing`."""
 
     def __init__(self, store: Store, deciding: Callable[[Record], AbstractContextManager[Sql]]) -> None:
@@ -29,8 +41,9 @@ class Book:
         self._verdicts: dict[str, Verdicts] = {}
         self._lock = threading.Lock()
 
-    def catch_up(self, record: Record, anew: bool) -> None:
-        """An index's decisions are written in turn, so new ones have higher ids than all before."""
+    def catch_up(self, record: Record, known_at: Record | None) -> None:
+        """An index's decisions are written under its lock, so new ones have higher ids than all before."""
+        anew = known_at is None or known_at.decided[:_EDITION] != record.decided[:_EDITION]
         table, known = schema.decisions, {} if anew else self._decisions.get(record.identity, {})
         own, last = table.c.identity == record.identity, max(known, default=0)
         with self._store.reading() as connection:
@@ -72,17 +85,50 @@ class Book:
             return {}
         rows = [{"identity": record.identity, "data": encode(decision).decode()} for decision in decisions]
         insert = schema.decisions.insert().returning(schema.decisions.c.id, sort_by_parameter_order=True)
-        with self._deciding(record) as connection:
+        with self._deciding(_with_news(record)) as connection:
             return dict(zip(connection.execute(insert, rows).scalars(), decisions, strict=True))
 
     def remove(self, record: Record, number: int) -> None:
         if number not in self._decisions.get(record.identity, ()):
             raise NotFound(f"The index {record.name!r} has no such decision. GET …/decisions lists their ids.")
-        with self._deciding(record) as connection:
+        with self._deciding(_with_news(record)) as connection:
             connection.execute(schema.decisions.delete().where(schema.decisions.c.id == number))
+
+    def anchor(self, record: Record, index: Index) -> None:
+        """Those of 0.2.0 do not say what they were made on. The index as it is now is the best that is known."""
+        old = {number: each for number, each in self.listed(record).items() if not each.defined}
+        self._rewrite(record, dict(zip(old, anchored(list(old.values()), index), strict=True)))
+
+    def extend_keys(self, record: Record, index: Index, rows: Table, key: Sequence[str]) -> None:
+        """The index is about to have these rows and this other `key`. Decisions then name their rows in both ways."""
+        decisions = self.listed(record)
+        keys = [each for decision in decisions.values() for each in decision.keys]
+        named, places = np.unique(find_keys(index, keys), return_inverse=True)
+        found, counts = same_rows(index.take(named), rows)
+        is_found = (named >= 0) & (found >= 0) & (counts == 1)
+        further = as_keys(rows.take(found, key))
+        new = iter([old | further[at] if is_found[at] else old for old, at in zip(keys, places.tolist(), strict=True)])
+        for number, each in decisions.items():
+            chosen = each.chosen and next(new)
+            decisions[number] = msgspec.structs.replace(
+                each, chosen=chosen, rejected=[next(new) for _ in each.rejected]
+            )
+        self._rewrite(record, decisions)
+
+    def _rewrite(self, record: Record, decisions: dict[int, Decision]) -> None:
+        if decisions:
+            update = schema.decisions.update().where(schema.decisions.c.id == bindparam("number"))
+            with self._deciding(replace(record, decided=new_id())) as connection:
+                connection.execute(
+                    update, [{"number": n, "data": encode(each).decode()} for n, each in decisions.items()]
+                )
 
     def forget(self, record: Record) -> None:
         """The store has deleted the index, and its decisions with it."""
         with self._lock:
             self._decisions.pop(record.identity, None)
             self._verdicts.pop(record.identity, None)
+
+
+def _with_news(record: Record) -> Record:
+    return replace(record, decided=record.decided[:_EDITION].ljust(_EDITION, "0") + new_id()[_EDITION:])

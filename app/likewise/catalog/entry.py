@@ -11,6 +11,7 @@ from likewise_engine.tables.keys import file_hashes, find_rows, hash_rows
 from likewise_engine.tables.table import Table
 
 _FEW_KEYS = 10_000
+"""A start reads so many stored changes faster than anybody notices."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Entry:
     index: Index
     built: str
     """The snapshot that the index was built from. After another process's rebuild, it lags behind the record's."""
+    built_rows: int
     touched: tuple[tuple[int, Table], ...] = ()
     """The position and the keys of each change since the snapshot."""
 
@@ -27,7 +29,7 @@ class Entry:
         if not keys:
             return replace(self, record=record)
         index = self.index.changed(change.upserts, change.deletes)
-        return Entry(record, index, self.built, (*self.touched, (record.position, keys)))
+        return Entry(record, index, self.built, self.built_rows, (*self.touched, (record.position, keys)))
 
     def following(self, log: Log) -> "Entry":
         """With what the log has beyond this entry's position."""
@@ -37,7 +39,9 @@ class Entry:
             change = _combined(later, key)
             index = index.changed(change.upserts, change.deletes)
         keys = dict(self.touched) | {at: keys_of(change, key) for at, change in stored.items()}
-        return Entry(log.record, index, self.built, tuple((at, keys[at]) for at in sorted(log.positions)))
+        return Entry(
+            log.record, index, self.built, self.built_rows, tuple((at, keys[at]) for at in sorted(log.positions))
+        )
 
     def change_since(self, position: int) -> Change:
         """One change with the effect of all those after a position."""
@@ -51,6 +55,11 @@ class Entry:
     @property
     def is_outbuilt(self) -> bool:
         return self.built != self.record.snapshot
+
+    @property
+    def has_dead_rows(self) -> bool:
+        """Whether some change since the snapshot has done more than add rows."""
+        return sum(len(keys) for _, keys in self.touched) > len(self.index) - self.built_rows
 
     @property
     def wants_rebuild(self) -> bool:

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from likewise.catalog.catalog import Catalog
 from likewise.catalog.entry import Entry
+from likewise.catalog.same_rows import same_rows
 from likewise.errors import Conflict, NotFound
 from likewise.formats.json_reader import read_key
 from likewise.formats.upload import Upload
@@ -61,12 +62,12 @@ def define(catalog: Catalog, name: str, definition: IndexDefinition, limits: Lim
         )
         if not old or not len(old.index):
             return catalog.reset(record, Table.from_rows([], definition.named))
-        rows = _carried_over(old.index.rows(), definition)
         if definition.generates_keys and not old.record.definition.generates_keys:
-            if GENERATED_KEY in rows.names:
-                raise Conflict(f"Generated keys would overwrite the rows' column {GENERATED_KEY!r}. Name a `key`.")
-            rows = with_keys(rows, record.next_key + np.arange(len(rows)))
-            record = replace(record, next_key=record.next_key + len(rows))
+            raise Conflict(
+                f"The index has the key {', '.join(map(repr, old.index.definition.key))}. Without `key` its rows would "
+                "get other keys. Name a `key`, or delete the index first."
+            )
+        rows = _carried_over(old.index.rows(), definition)
         try:
             check_keys(rows, definition.key_names)
         except InvalidInput as error:
@@ -113,7 +114,7 @@ def write(
         entry = writable(catalog, name)
         rows = stored_rows(table, upload.has_header, entry.record.definition, limits, entry.index.names, options.map)
         del table
-        record, rows, keys = with_stored_keys(entry, rows)
+        record, rows, keys = with_stored_keys(entry, rows, replacing=isinstance(options, Replace))
         if isinstance(options, Replace):
             if not len(rows) and len(entry.index) and not options.force:
                 raise Conflict(f"This would replace {len(entry.index):,} rows by none. If that is meant, set `force`.")
@@ -127,12 +128,12 @@ def write(
         return Written(entry, len(rows), keys)
 
 
-def with_stored_keys(entry: Entry, rows: Table) -> tuple[Record, Table, Ints | None]:
+def with_stored_keys(entry: Entry, rows: Table, replacing: bool = False) -> tuple[Record, Table, Ints | None]:
     """The record to commit, the rows with the keys that they will have, and those keys if they are generated."""
     record, index = entry.record, entry.index
     if not record.definition.generates_keys:
         return record, as_stored(index, rows, index.definition.key), None
-    keys = _keys_for(rows, index, record.next_key)
+    keys = _keys_for(rows, index, record.next_key, replacing)
     return replace(record, next_key=max(record.next_key, int(keys.max(initial=0)) + 1)), with_keys(rows, keys), keys
 
 
@@ -145,8 +146,11 @@ def _find(index: Index, rows: Table) -> Ints:
     return index.find(rows.select(index.definition.key))
 
 
-def _keys_for(rows: Table, index: Index, next_key: int) -> Ints:
-    """A row that gives its `_key` replaces that row. Every other row gets a number that was never used."""
+def _keys_for(rows: Table, index: Index, next_key: int, replacing: bool) -> Ints:
+    """A row that gives its `_key` replaces that row, and one that is reloaded unchanged keeps its key.
+
+    Every other row gets a number that was never used.
+    """
     keys = np.zeros(len(rows), np.int64)
     if GENERATED_KEY in rows.names:
         texts = rows.select([GENERATED_KEY]).to_arrow().column(0).fill_null("")
@@ -155,6 +159,13 @@ def _keys_for(rows: Table, index: Index, next_key: int) -> Ints:
         for row in np.flatnonzero(given & (found < 0))[:1]:
             raise InvalidInput(f"Row {row + 1} has a {GENERATED_KEY} that no stored row has. Leave it out of new rows.")
         keys[given] = _numbers(index.take(found[given], [GENERATED_KEY]))
+    if replacing and len(index) and not keys.all():
+        old = index.rows()
+        old_keys = _numbers(old.select([GENERATED_KEY]))
+        free, keyless = np.flatnonzero(~np.isin(old_keys, keys)), np.flatnonzero(keys == 0)
+        free = free[np.argsort(old_keys[free])]
+        found, _ = same_rows(rows if len(keyless) == len(rows) else rows.take(keyless), old.take(free), [GENERATED_KEY])
+        keys[keyless[found >= 0]] = old_keys[free[found[found >= 0]]]
     new = keys == 0
     keys[new] = next_key + np.arange(np.count_nonzero(new))
     return keys

@@ -4,13 +4,13 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, ClassVar, Self
 
-import msgspec
 import numpy as np
 from pydantic import Field, model_validator
 
 from likewise.catalog.catalog import Catalog
+from likewise.catalog.decision_store import as_keys
 from likewise.limits.caps import Limits
-from likewise.matching.apply_decisions import find_keys
+from likewise.matching.decided_rows import anchored, find_keys
 from likewise.matching.decisions import Decision, Key, Verdicts
 from likewise.matching.operations import about
 from likewise.matching.search import search, spread_of
@@ -73,7 +73,7 @@ def remember(catalog: Catalog, name: str, options: Decide, limits: Limits) -> di
                         f"The row is blank in {', '.join(map(repr, on))}. Give a value, or name other columns in `on`."
                     )
                 decisions.append(_decision(index, on, options.map, row, new, now))
-        return catalog.decisions.add(entry.record, decisions)
+        return catalog.decisions.add(entry.record, anchored(decisions, index))
 
 
 def _value(row: dict[str, Any], inputs: tuple[str, ...]) -> object:
@@ -99,12 +99,12 @@ def _decision(
             raise InvalidInput("The index has no row with the key in `is`. Use a candidate's `key`.")
         if found[0] in rows:
             raise InvalidInput("The key in `is` is also in `is_not`. Keep one.")
-        (chosen,) = _stored_keys(index, found)
+        (chosen,) = as_keys(index.take(found, index.definition.key))
     if new.none:
         closest, floor = _closest(index, Table.from_rows([row]), on, mapping)
         rows = np.concatenate([rows, closest])
-    rejected = [*_stored_keys(index, np.unique(rows[rows >= 0])), *rejected]
-    return Decision(row, chosen, rejected, floor, new.by, now)
+    rejected = [*as_keys(index.take(np.unique(rows[rows >= 0]), index.definition.key)), *rejected]
+    return Decision(row, chosen, rejected, floor, new.by, now, on)
 
 
 def _key(index: Index, value: object) -> Key:
@@ -114,12 +114,6 @@ def _key(index: Index, value: object) -> Key:
         shape = "a text or a number" if len(names) == 1 else f"a list of {len(names)} values"
         raise InvalidInput(f"A key of this index ({', '.join(names)}) is {shape}. Use a candidate's `key`.")
     return dict(zip(names, map(_exact, values), strict=True))
-
-
-def _stored_keys(index: Index, rows: Ints) -> list[Key]:
-    """As the index has them, so that 7 and "7" are one key."""
-    keys = msgspec.json.encode(index.take(rows, index.definition.key).to_rows())
-    return msgspec.json.Decoder(list[Key], float_hook=Decimal).decode(keys)
 
 
 def _closest(index: Index, query: Table, on: tuple[str, ...], mapping: ColumnMap | None) -> tuple[Ints, float]:

@@ -8,7 +8,6 @@ import asyncio
 import logging
 import re
 import threading
-import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -27,7 +26,7 @@ log = logging.getLogger("likewise")
 Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.2
-_SWEEP_SECONDS = 15
+"""Only how far ahead of the requests a process works depends on this."""
 _NAME = re.compile(NAME_PATTERN)
 
 
@@ -107,7 +106,6 @@ class Replica:
 
     def _poll(self) -> None:
         running: dict[str, Future[None]] = {}
-        swept = time.monotonic()
         while not self._closed.wait(_POLL_SECONDS):
             try:
                 behind = self._catalog.behind(self._store.revisions())
@@ -119,9 +117,6 @@ class Replica:
                         running[name] = self._threads.submit(self._catch_up, name)
                     if self._store.is_remote:
                         self._prepare()
-                if time.monotonic() > swept + _SWEEP_SECONDS:
-                    swept = time.monotonic()
-                    self._sweep()
             except DatabaseDown as error:
                 if not self._closed.is_set():
                     self._note(str(error))
@@ -138,9 +133,3 @@ class Replica:
                 if snapshot not in self._store.used_snapshots():
                     self._catalog.directory.remove_index_file(snapshot)
                 del self._prepared[snapshot]
-
-    def _sweep(self) -> None:
-        """Do what a process that has died left undone."""
-        self._catalog.builds.sweep()
-        for entry in self._catalog.entries():
-            self._catalog.rebuild_if_due(entry.record.name)

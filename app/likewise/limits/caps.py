@@ -31,8 +31,9 @@ class Limits(Model):
     exhaustive_pairs: int = Field(default=10**9, gt=0, description="pairs in an exhaustive lookup outside a job")
     queued_jobs: int = Field(default=100, gt=0, description="queued jobs")
     job_days: float = Field(default=7, gt=0, description="days for which a job's answer is kept")
+    erase_seconds: float = Field(default=600, gt=0, description="seconds for which a deleted row may stay on disk")
     memory_bytes: ByteSize | None = Field(default=None, gt=0, description="bytes of memory for all work in progress")
-    queued_requests: int = Field(default=1000, gt=0, description="requests that wait for their turn")
+    queued_requests: int = Field(default=1000, gt=0, description="requests that wait for a thread")
     stall_seconds: float = Field(default=300, gt=0, description="seconds for which a client may stall")
 
     def check(self, name: str, amount: int, place: str = "") -> None:

@@ -1,19 +1,20 @@
 """A lookup's answer, corrected by what people have decided."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
-from likewise.matching.decisions import Key, Verdict, Verdicts
+from likewise.matching.decided_rows import named_rows, with_aliases
+from likewise.matching.decisions import Decision, Fit, Verdicts
 from likewise.matching.search import search
-from likewise.tables.spellings import as_stored
 from likewise_engine.definition import Column, ExactOptions, FuzzyOptions
 from likewise_engine.index import Index
 from likewise_engine.lookup.compare_pairs import compare
-from likewise_engine.lookup.matches import MATCH, Explanation, Matches
+from likewise_engine.lookup.matches import MATCH, NO_MATCH, REVIEW, Explanation, Matches
 from likewise_engine.runtime.arrays import Doubles, Ints
 from likewise_engine.tables.table import Table
 
@@ -21,55 +22,107 @@ Options = ExactOptions | FuzzyOptions
 
 _SEARCHED = 20
 """A chosen row among so many candidates has the scores of a lookup. Any other is compared by itself."""
+_DECIDED = "A person decided that this is the row."
+_OUTDATED = "This key was chosen when its row was another, or for an input that may be another."
+
+
+@dataclass
+class Verdict:
+    """What the decisions on some equal inputs come to, in rows of the index as it is now."""
+
+    inputs: list[int]
+    chosen: int = -1
+    proposed: int = -1
+    """It was chosen, but perhaps for another input, or when its key was another row's. So a person must look again."""
+    rejected: list[int] = field(default_factory=list)
+    suspect: list[int] = field(default_factory=list)
+    """They were rejected in the same circumstances. They are offered, but are no `match`."""
+    floor: float = 0.0
+
+    def add(self, decision: Decision, fit: Fit, named: list[tuple[int, bool]]) -> None:
+        """Rejections add up. Where two decisions disagree, the later one holds."""
+        rejected = [(row, is_another) for row, is_another in named[bool(decision.chosen) :] if row >= 0]
+        if decision.chosen:
+            row, is_another = named[0]
+            if fit is Fit.SAME:
+                self.chosen, self.proposed = (-1, row) if is_another else (row, -1)
+            elif row >= 0:
+                self.proposed = row
+        elif fit is Fit.SAME:
+            self.chosen, self.proposed = (
+                -1 if decision.floor is not None or (row, False) in rejected else row
+                for row in (self.chosen, self.proposed)
+            )
+        for row, is_another in rejected:
+            (self.suspect if is_another or fit is Fit.DIFFERENT else self.rejected).append(row)
+        if fit is not Fit.DIFFERENT:
+            self.floor = max(self.floor, decision.floor or 0)
+
+
+def verdicts_on(verdicts: Verdicts, index: Index, queries: Table, names: Sequence[str]) -> list[Verdict]:
+    if not (found := verdicts.find(queries, names)):
+        return []
+    named, made = iter(named_rows(index, [each for _, decisions in found for each, _ in decisions])), []
+    for rows, decisions in found:
+        made.append(verdict := Verdict(rows))
+        for decision, fit in decisions:
+            verdict.add(decision, fit, next(named))
+    return made
 
 
 def apply(
     verdicts: Verdicts, index: Index, queries: Table, options: Options, matches: Matches, named_only: bool = False
 ) -> Matches:
     """With `named_only`, a rejection hides the rows whose keys it has, and neither their aliases nor weaker rows."""
-    found = verdicts.find(queries, matches.columns)
-    if not found:
+    if not (found := verdicts_on(verdicts, index, queries, matches.columns)):
         return matches
-    chosen = dict(zip(found, find_keys(index, [verdict.chosen or {} for verdict in found]).tolist(), strict=True))
-    settled = [verdict for verdict in found if chosen[verdict] >= 0]
-    narrowed = [verdict for verdict in found if chosen[verdict] < 0 and (verdict.rejected or verdict.floor)]
-    # Equal inputs have equal answers, so one of them is looked up for all.
-    parts = [matches]
-    if settled:
-        firsts = queries.take(np.array([found[verdict][0] for verdict in settled]))
-        parts.append(_settle(index, firsts, np.array([chosen[verdict] for verdict in settled]), options))
-    if narrowed:
-        view = _View(index, with_aliases=not named_only)
+    parts, order, size = [matches], np.arange(len(queries)), len(queries)
+    undecided = [verdict for verdict in found if verdict.chosen < 0]
+
+    def answer(these: Sequence[Verdict], look_up: Callable[[Table], Matches]) -> None:
+        """Equal inputs have equal answers, so one of them is looked up for all."""
+        nonlocal size
+        if these:
+            parts.append(look_up(queries.take(np.array([verdict.inputs[0] for verdict in these]))))
+            for at, verdict in enumerate(these, size):
+                order[verdict.inputs] = at
+            size += len(these)
+
+    if narrowed := [verdict for verdict in undecided if verdict.rejected or verdict.floor]:
+        view = _View(index)
         for verdict in narrowed:
-            query = queries.slice(found[verdict][0], found[verdict][0] + 1)
-            parts.append(_narrow(view, query, replace(verdict, floor=0) if named_only else verdict, options))
-    order = np.arange(len(queries))
-    for at, verdict in enumerate([*settled, *narrowed], len(queries)):
-        order[found[verdict]] = at
-    return _reordered(Matches.concat(parts), order)
+            answer([verdict], partial(_narrow, view, verdict, options, named_only))
+    so_far = Matches.concat(parts).decisions
+    chosen = [verdict for verdict in found if verdict.chosen >= 0]
+    answer(chosen, partial(_offer, index, [verdict.chosen for verdict in chosen], options, True))
+    unfound = [each for each in undecided if each.proposed >= 0 and so_far[order[each.inputs[0]]] == NO_MATCH]
+    answer(unfound, partial(_offer, index, [verdict.proposed for verdict in unfound], options, False))
+    matches = _reordered(Matches.concat(parts), order)
+    for verdict in undecided:
+        if matches.decisions[first := verdict.inputs[0]] == MATCH and (
+            verdict.proposed >= 0 or matches.rows[matches.offsets[first]] in verdict.suspect
+        ):
+            matches.decisions[verdict.inputs] = REVIEW
+    return matches
 
 
-def find_keys(index: Index, keys: Sequence[Key]) -> Ints:
-    """A key may have been stored when its source's values were spelt otherwise."""
-    return index.find(as_stored(index, Table.from_rows(keys, index.definition.key), index.definition.key))
-
-
-def _settle(index: Index, queries: Table, rows: Ints, options: Options) -> Matches:
-    """Each input is a `match` with its row, which is its only candidate."""
+def _offer(index: Index, offered: Sequence[int], options: Options, is_sure: bool, queries: Table) -> Matches:
+    """Each input has its row as its only candidate: as a `match`, or for `review` with no confidence."""
     unfiltered = {"limit": _SEARCHED} | ({"min_similarity": 0} if isinstance(options, FuzzyOptions) else {})
-    found, size = search(index, queries, options.model_copy(update=unfiltered)), len(rows)
+    found, rows, size = search(index, queries, options.model_copy(update=unfiltered)), np.array(offered), len(offered)
     inputs = np.repeat(np.arange(size), np.diff(found.offsets))
     same = np.flatnonzero(found.rows == rows[inputs])
     similarity, by_column = np.empty(size), np.empty((size, len(found.columns)))
     similarity[inputs[same]], by_column[inputs[same]] = found.similarity[same], found.column_similarity[same]
     if len(rest := np.setdiff1d(np.arange(size), inputs[same])):
         similarity[rest], by_column[rest] = _compare(index, queries.take(rest), rows[rest], found.columns)
-    decisions = np.full(size, MATCH, np.uint8)
+    decisions, confidence = np.full(size, MATCH if is_sure else REVIEW, np.uint8), np.full(size, float(is_sure))
     told = None
     if found.explanations is not None:
         pairs = {inputs[at]: found.explanations[at].pairs for at in same}
-        told = [Explanation(pairs.get(at, []), ["A person decided that this is the row."], []) for at in range(size)]
-    return Matches(found.columns, decisions, np.arange(size + 1), rows, similarity, np.ones(size), by_column, told)
+        reasons = ([_DECIDED], []) if is_sure else ([], [_OUTDATED])
+        told = [Explanation(pairs.get(at, []), *reasons) for at in range(size)]
+    return Matches(found.columns, decisions, np.arange(size + 1), rows, similarity, confidence, by_column, told)
 
 
 def _compare(index: Index, queries: Table, rows: Ints, names: Sequence[str]) -> tuple[Doubles, Doubles]:
@@ -89,8 +142,7 @@ def _compare(index: Index, queries: Table, rows: Ints, names: Sequence[str]) -> 
 class _View:
     """An index with its own marks of which rows are alive, so that some can be hidden from one lookup."""
 
-    def __init__(self, index: Index, with_aliases: bool) -> None:
-        self._with_aliases = with_aliases
+    def __init__(self, index: Index) -> None:
         segments = [
             replace(segment, live=segment.live.copy(), forms=segment.forms._replace(alive=segment.forms.alive.copy()))
             for segment in index.segments
@@ -99,15 +151,8 @@ class _View:
 
     @contextmanager
     def without(self, rows: Ints) -> Iterator[Index]:
-        """An alias of a hidden row stands for the same thing, and is hidden too."""
         segments, bases = self.index.segments, self.index.bases
         own = [rows[(rows >= start) & (rows < stop)] - start for start, stop in pairwise(bases)]
-        if self.index.definition.entity and self._with_aliases:
-            entities = np.concatenate([segment.row_entities[at] for segment, at in zip(segments, own, strict=True)])
-            own = [
-                np.union1d(at, np.flatnonzero(np.isin(segment.row_entities, entities[entities != 0]) & segment.live))
-                for segment, at in zip(segments, own, strict=True)
-            ]
         for alive in (False, True):
             for segment, at in zip(segments, own, strict=True):
                 segment.live[at] = alive
@@ -116,11 +161,12 @@ class _View:
                 yield self.index
 
 
-def _narrow(view: _View, query: Table, verdict: Verdict, options: Options) -> Matches:
+def _narrow(view: _View, verdict: Verdict, options: Options, named_only: bool, query: Table) -> Matches:
     """The answer of an index that lacks the rejected rows: they neither take a place nor lower a confidence."""
-    if isinstance(options, FuzzyOptions) and verdict.floor > options.min_similarity:
+    rejected = np.array(verdict.rejected, np.int64)
+    if isinstance(options, FuzzyOptions) and verdict.floor > options.min_similarity and not named_only:
         options = options.model_copy(update={"min_similarity": verdict.floor})
-    with view.without(np.unique(find_keys(view.index, verdict.rejected))) as index:
+    with view.without(np.unique(rejected) if named_only else with_aliases(view.index, rejected)) as index:
         return search(index, query, options)
 
 

@@ -54,10 +54,12 @@ def look_up(
         spread_of(index, options.map, compared)
     expected = [*compared, *(options.map or ())]
     rows = upload.read_frame(expected) if flat else upload.read(expected)
-    found = locate(rows, compared, index.names, options.map, upload.has_header)
+    former = verdicts.former if verdicts else ()
+    known = tuple(dict.fromkeys([*index.names, *former])) if former else index.names
+    found = locate(rows, compared, known, options.map, upload.has_header)
     if flat:
         lookup_header(rows.names, compared, index.names, options)
-        found = {name: column for name, column in found.items() if name in compared}
+        found = {name: column for name, column in found.items() if name in compared or name in former}
     matches = find_matches(index, verdicts, pick(rows, found), options, limits, progress)
     return Found(rows, index, matches, is_light=is_light(index, matches))
 

@@ -22,7 +22,7 @@ from likewise.matching.reference import check_compared, expected_names, key_tabl
 from likewise.pipelines.cleaning import caseless, checksums, constant, filled_with, first_equal, trimmed
 from likewise.pipelines.plan import Planned, shared_columns
 from likewise.pipelines.read_steps import look_up
-from likewise.pipelines.run_state import DUPLICATE, INSERTED, MATCH, REVIEW, Consulted, Reason, Resolved
+from likewise.pipelines.run_state import DUPLICATE, INSERTED, MATCH, NOWHERE, REVIEW, Consulted, Reason, Resolved
 from likewise.pipelines.steps import Dedupe, ExactStep, FuzzyStep, Group, Insert, Validate
 from likewise.pipelines.storage import PipelineStore
 from likewise.sources.registry import Sources
@@ -145,7 +145,6 @@ class Insertion:
     def _choose(self, entry: Entry) -> tuple[Ints, Frame]:
         """Settle the rows that are not to be inserted into this index. Gives the others, and their values."""
         self._catch_up(entry)
-        self._recall_duplicates()
         self._refuse_unfindable()
         # Had two rows come in two runs, each of these lookups would have stopped the second.
         for guard in self._guards:
@@ -168,6 +167,7 @@ class Insertion:
                 self._consulted[lookup.at] = look_up(
                     self._state, lookup, lookup.action, entry.index, self._limits, None
                 )
+            self.recall_duplicates()
         self._entry = entry
 
     def _values(self, rows: Ints) -> Frame:
@@ -224,14 +224,14 @@ class Insertion:
         if verdicts is None:
             return
         for guard in self._guards:
-            queries = self._state.read(guard.step.reads, rows).to_table()
-            if verdicts.find(queries, queries.names):
+            queries = self._state.queries(guard.step, rows)
+            if verdicts.find(queries, list(guard.step.reads)):
                 matches = find_matches(index, None, queries, guard.action, self._limits)
                 matches = apply(verdicts, index, queries, guard.action, matches, named_only=True)
                 self._consulted[guard.step.at] = Consulted(index, matches, rows)
 
     def _is_there(self, guard: _Guard, rows: Ints) -> Flags:
-        """Whether the lookup's best candidate is the row itself, although the row was passed on."""
+        """Rows already in the index that an earlier step did not accept. Inserting them would duplicate them."""
         consulted = self._consulted[guard.step.at]
         matches, places = consulted.matches, np.searchsorted(consulted.rows, rows)
         there: Flags = matches.offsets[places + 1] > matches.offsets[places]
@@ -300,23 +300,36 @@ class Insertion:
         pairs = np.unique(np.column_stack([self._fingerprints(repeats), self._fingerprints(roots[repeats])]), axis=0)
         self._store.remember(self._entry.record.identity, pairs[pairs[:, 0] != pairs[:, 1]])
 
-    def _recall_duplicates(self) -> None:
+    def recall_duplicates(self) -> None:
+        """A row that was the duplicate of an inserted one is so again, unless it is a sure match or has the same key.
+
+        Left to the lookups, it might now be doubtful, or be taken for another row that was inserted with its original.
+        """
         if not self._merging:
             return
-        state, rows = self._state, self._state.pending()
+        state = self._state
+        looked_up = np.isin(state.steps, [step.at for step in state.plan.lookups_on(self._action.index)])
+        rows = np.flatnonzero(
+            (state.steps == NOWHERE) | (looked_up & ((state.outcomes == REVIEW) | (state.similarity < 1)))
+        )
         own = self._fingerprints(rows)
         known = self._store.recall(self._entry.record.identity, own)
         if not known:
             return
-        found = np.flatnonzero(np.isin(state.outcomes[state.roots()], (MATCH, REVIEW)))
+        were_duplicates, roots = np.isin(own, list(known)), state.roots()
+        rows, own = rows[were_duplicates], own[were_duplicates]
+        found = np.flatnonzero(np.isin(state.outcomes[roots], (MATCH, REVIEW)) & ~np.isin(roots, rows))
         theirs = self._fingerprints(found)
         wanted = np.isin(theirs, list(known.values()))
         firsts = dict(zip(theirs[wanted][::-1].tolist(), found[wanted][::-1].tolist(), strict=True))
-        repeats = np.flatnonzero(np.isin(own, list(known)))
-        originals = [
-            firsts.get(known[each], row) for each, row in zip(own[repeats].tolist(), rows[repeats], strict=True)
-        ]
-        state.settle_duplicates(rows[repeats], np.array(originals, np.int64), self._step)
+        originals = np.array(
+            [firsts.get(known[each], row) for each, row in zip(own.tolist(), rows, strict=True)], np.int64
+        )
+        key = state.key_rows[roots[originals]]
+        stays = (state.outcomes[rows] == MATCH) & ((key == NOWHERE) | (key == state.key_rows[rows]))
+        rows, originals = rows[~stays], originals[~stays]
+        repeats = rows[state.settle_duplicates(rows, state.within_sides(rows, originals), self._step)]
+        state.answered_by[repeats], state.similarity[repeats], state.confidence[repeats] = NOWHERE, np.nan, np.nan
 
 
 def _as_written(rows: Table) -> Ints:

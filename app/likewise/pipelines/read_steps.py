@@ -3,18 +3,20 @@
 import numpy as np
 
 from likewise.limits.caps import Limits
+from likewise.matching.apply_decisions import verdicts_on
+from likewise.matching.decided_rows import with_aliases
 from likewise.matching.operations import find_groups, find_matches, surviving
 from likewise.matching.reference import check_compared
 from likewise.pipelines.cleaning import Checked, as_hexadecimal, check, checksums, date_reader, first_equal, trimmed
 from likewise.pipelines.plan import Planned
-from likewise.pipelines.run_state import MATCH, REVIEW, Consulted, Reason, Resolved
+from likewise.pipelines.run_state import CHECKSUM, DUPLICATE, MATCH, REVIEW, Consulted, Reason, Resolved
 from likewise.pipelines.steps import Dedupe, ExactStep, FuzzyStep, Group, Validate
 from likewise.tables.column_names import as_named
 from likewise.tables.frame import Frame
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
 from likewise_engine.lookup import matches as decisions
-from likewise_engine.runtime.arrays import Records
+from likewise_engine.runtime.arrays import Flags, Records
 from likewise_engine.runtime.parallel import Progress, in_parts
 
 _WORTH_THREADS = 10_000
@@ -48,7 +50,7 @@ def validate(state: Resolved, step: Planned, action: Validate, progress: Progres
             clean[name].clean if name in clean else trimmed(state.read(as_named([name]), rows).columns[0])
             for name in action.checksum
         ]
-        state.checksums = state.spread(as_hexadecimal(checksums(columns)), rows)
+        state.set_clean(CHECKSUM, as_hexadecimal(checksums(columns)), rows)
 
 
 def look_up(
@@ -60,15 +62,18 @@ def look_up(
     progress: Progress | None,
 ) -> Consulted:
     rows = state.pending()
-    queries = state.read(step.reads, rows).to_table()
+    queries = state.queries(step, rows)
     if isinstance(action, FuzzyStep):
         check_compared(queries, index.definition.columns, limits, rows)
     verdicts = state.plan.verdicts[action.index]
     consulted = Consulted(index, find_matches(index, verdicts, queries, action, limits, progress), rows)
     decided = consulted.matches.decisions
     doubtful = decided == decisions.REVIEW
-    accepted = (decided == decisions.MATCH) | (doubtful & (action.on_review == "accept"))
-    places = np.flatnonzero(accepted | (doubtful & (action.on_review == "stop")))
+    accepted = decided == decisions.MATCH
+    if action.on_review == "accept":
+        # A row that only an outdated decision offers has no confidence, and may be a stranger.
+        accepted[doubtful] = consulted.matches.confidence[consulted.matches.offsets[:-1][doubtful]] > 0
+    places = np.flatnonzero(accepted | (doubtful & (action.on_review != "continue")))
     best = state.give_candidates(consulted, places)
     state.settle(rows[places], REVIEW, step)
     state.settle(rows[accepted], MATCH, step)
@@ -79,7 +84,7 @@ def look_up(
 def dedupe(state: Resolved, step: Planned, action: Dedupe) -> None:
     rows = state.pending()
     originals = rows[first_equal(state.read(step.reads, rows).columns, action.ignore_case)]
-    state.similarity[rows[state.settle_duplicates(rows, originals, step)]] = 1
+    state.similarity[rows[state.settle_duplicates(rows, state.within_sides(rows, originals), step)]] = 1
 
 
 def group_rows(
@@ -89,9 +94,28 @@ def group_rows(
     compared = state.read(step.reads, rows).to_table()
     check_compared(compared, action.columns, limits, rows)
     groups = find_groups(compared, action, action.min_similarity, progress, weights)
-    repeats = state.settle_duplicates(rows, rows[groups.representative], step)
-    state.similarity[rows[repeats]] = groups.score[repeats]
+    originals = state.within_sides(rows, rows[groups.representative])
+    scored = state.settle_duplicates(rows, originals, step) & (originals == rows[groups.representative])
+    state.similarity[rows[scored]] = groups.score[scored]
     if action.survive:
         clean = Frame.from_table(surviving(compared, action.survive, groups, limits))
         for name, values in zip(clean.names, clean.columns, strict=True):
             state.set_clean(name, values, rows)
+
+
+def contradicted(state: Resolved) -> Flags:
+    """The duplicates whose original has a key that was rejected for them, or lacks the one that was chosen."""
+    wrong, rows = np.zeros(len(state.rows), np.bool_), np.flatnonzero(state.outcomes == DUPLICATE)
+    for name, verdicts in state.plan.verdicts.items():
+        if verdicts and len(rows):
+            index, roots = state.plan.entries[name].index, state.roots()[rows]
+            holders = [at for at, holder in enumerate(state.holders) if holder is index]
+            keys = np.where(np.isin(state.key_holders[roots], holders), state.key_rows[roots], -1)
+            for step in state.plan.lookups_on(name):
+                for verdict in verdicts_on(verdicts, index, state.queries(step, rows), list(step.reads)):
+                    own = keys[verdict.inputs]
+                    rejected = with_aliases(index, np.array(verdict.rejected, np.int64))
+                    wrong[rows[verdict.inputs]] |= (
+                        own != verdict.chosen if verdict.chosen >= 0 else np.isin(own, rejected)
+                    )
+    return wrong

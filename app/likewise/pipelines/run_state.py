@@ -8,16 +8,20 @@ import pyarrow.compute as pc
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from likewise.pipelines.plan import Plan, Planned
-from likewise.pipelines.steps import Outcome, Severity
-from likewise.tables.column_names import Inputs, find_name, fold, input_names, locate
+from likewise.pipelines.steps import ExactStep, FuzzyStep, Group, Insert, Outcome, Severity, Validate
+from likewise.tables.column_names import Inputs, find_name, fold, input_names, inputs_of, locate
 from likewise.tables.frame import Frame, Series, merged
+from likewise_engine.errors import UnknownColumn
 from likewise_engine.index import Index
 from likewise_engine.lookup.matches import Matches
 from likewise_engine.runtime.arrays import Flags, Ints
+from likewise_engine.tables.table import Table
 
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 MATCH, REVIEW, NEW, DUPLICATE, INSERTED, INVALID = range(6)
 NOWHERE = -1
+CHECKSUM = "\0checksum"
+"""The checksums are kept like a cleaned column, under a name that no input has."""
 
 
 class Reason(Struct, frozen=True, gc=False):
@@ -44,14 +48,17 @@ class Consulted:
 
 
 class Resolved:
-    def __init__(self, plan: Plan, rows: Frame, has_header: bool) -> None:
+    def __init__(self, plan: Plan, rows: Frame, has_header: bool, sides: Ints) -> None:
+        self.sides = sides
+        """Rows of different sides are no duplicates of each other, whatever a step finds."""
         self.plan, self.rows, self.stale = plan, rows, plan.stale
         self.names = _input_names(plan, rows, has_header)
         """For each name that a step reads, the one name that stands for all its spellings."""
         given = {name: Series(each.text, each.kinds) for name, each in zip(rows.names, rows.columns, strict=True)}
-        self.given = {name: given.get(name) or Series.nulls(len(rows)) for name in self.names.values()}
+        self.given = {name: Series.nulls(len(rows)) for name in self.names.values()} | given
         self.clean: dict[str, Series] = {}
-        self.checksums = Series.nulls(len(rows))
+        self._current: dict[str, Series] = {}
+        """The same, but with the given value where a row was settled before it was cleaned."""
         self.reasons: list[tuple[Reason, Ints]] = []
         self.outcomes = np.full(len(rows), NEW, np.uint8)
         self.steps = np.full(len(rows), NOWHERE, np.int16)
@@ -65,15 +72,31 @@ class Resolved:
         self.key_rows = np.full(len(rows), NOWHERE, np.int64)
         """The row's key is that of this row, in that one of `holders`."""
 
+    @property
+    def checksums(self) -> Series:
+        return self.clean.get(CHECKSUM) or Series.nulls(len(self.rows))
+
     def pending(self) -> Ints:
         return np.flatnonzero(self.steps == NOWHERE)
 
     def read(self, reads: Inputs, rows: Ints) -> Frame:
         """Columns as far as they are cleaned, under a step's names."""
         names = input_names(reads)
-        current = [self.clean.get(name) or self.given[name] for name in map(self.names.__getitem__, names)]
+        current = [self._current.get(name) or self.given[name] for name in (self.names.get(n, n) for n in names)]
         given = Frame(tuple(names), current, len(self.rows)).take(rows)
         return Frame(tuple(reads), [merged(given.select(own).columns) for own in reads.values()], len(rows))
+
+    def queries(self, step: Planned, rows: Ints) -> Table:
+        """What a lookup compares, and any columns of the input that only its index's decisions still read."""
+        assert isinstance(step.action, ExactStep | FuzzyStep)
+        verdicts, reads = self.plan.verdicts[step.action.index], dict(step.reads)
+        former = [name for name in verdicts.former if name not in reads] if verdicts else []
+        mapped = inputs_of(step.action.map, lambda name: find_name(name, former) or name)
+        for name in former:
+            own = [find_name(each, self.rows.names) or "" for each in mapped.get(name, (name,))]
+            if all(own):
+                reads[name] = tuple(own)
+        return self.read(reads, rows).to_table()
 
     def spread(self, values: Series, rows: Ints, others: Series | None = None) -> Series:
         """A whole column with these values in these rows."""
@@ -85,7 +108,9 @@ class Resolved:
         return Series(pc.replace_with_mask(others.text, where, values.text), kinds)
 
     def set_clean(self, name: str, values: Series, rows: Ints) -> None:
-        self.clean[self.names[name]] = self.spread(values, rows, self.clean.get(self.names[name]))
+        name = self.names.get(name, name)
+        self.clean[name] = self.spread(values, rows, self.clean.get(name))
+        self._current[name] = self.spread(values, rows, self._current.get(name) or self.given.get(name))
 
     def settle(self, rows: Ints, outcome: int, step: Planned) -> None:
         self.outcomes[rows], self.steps[rows] = outcome, step.at
@@ -95,6 +120,14 @@ class Resolved:
             self.reasons.append((reason, rows))
             if reason.severity == "error":
                 self.settle(rows, INVALID, step)
+
+    def within_sides(self, rows: Ints, originals: Ints) -> Ints:
+        """A row that is on another side than its original gets the first such row of that side in its place."""
+        apart, originals = np.flatnonzero(self.sides[rows] != self.sides[originals]), originals.copy()
+        pairs = np.column_stack([originals[apart], self.sides[rows[apart]]])
+        _, firsts, places = np.unique(pairs, return_index=True, return_inverse=True, axis=0)
+        originals[apart] = rows[apart][firsts][places.ravel()]
+        return originals
 
     def settle_duplicates(self, rows: Ints, originals: Ints, step: Planned) -> Flags:
         """A row that is its own original stays. Says which rows are duplicates."""
@@ -134,8 +167,29 @@ class Resolved:
 
 
 def _input_names(plan: Plan, rows: Frame, has_header: bool) -> dict[str, str]:
+    """A name that the input lacks may be that of a column which an earlier step adds."""
+    names: dict[str, str] = {}
     absent: dict[str, str] = {}
-    names = {name: find_name(name, rows.names) or absent.setdefault(fold(name), name) for name in plan.read}
-    needed = list(dict.fromkeys(names.values()))
+    added: dict[str, str] = {}
+    for step in plan.steps:
+        action, earlier = step.action, set(names.values())
+        for name in input_names(step.reads):
+            if name not in names:
+                names[name] = (
+                    find_name(name, rows.names) or added.get(fold(name)) or absent.setdefault(fold(name), name)
+                )
+        if isinstance(action, Validate):
+            added |= {fold(f"{name}_clean"): names[name] for name in action.columns}
+            added |= {fold("_Checksum"): CHECKSUM} if action.checksum else {}
+        elif isinstance(action, Group):
+            added |= {fold(f"{name}_clean"): names[name] for name in action.survive}
+        elif isinstance(action, Insert) and len(rows):
+            # JSON rows may leave a field out, but one that only `map` knows of would be written as null for ever.
+            for column, own in step.reads.items():
+                for name in own:
+                    is_unknown = fold(name) in absent and names[name] not in earlier
+                    if is_unknown and name in (action.map or ()) and column not in action.defaults:
+                        raise UnknownColumn(name, rows.names, "The insert's `map` cannot be applied: the input")
+    needed = [name for name in dict.fromkeys(names.values()) if name != CHECKSUM]
     locate(rows, needed, [*needed, *plan.stored], None, has_header)
     return names

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from likewise.catalog.pushed_rows import check_name
 from likewise.formats.media import JSON, XLSX
 from likewise.formats.upload import Upload
@@ -50,17 +52,23 @@ class Pipelines:
         rows, last = upload.read_frame(plan.read), plan.steps[-1]
 
         def planned(plan: Plan) -> tuple[Resolved, Insertion | None]:
-            state = Resolved(plan, rows, upload.has_header)
-            if form != JSON:
-                pipeline_header(state, options)
-            consulted = self._read_steps(state, limits, progress)
-            if not isinstance(last.action, Insert):
-                return state, None
-            if form == XLSX:
-                with about(last.label):
-                    check_fits_a_sheet(state, options)
-            own = _share(progress, last.at, len(plan.steps))
-            return state, Insertion(state, last, consulted, self._sources, self.store, limits, own, attempt)
+            """Duplicates that a decision contradicts are set apart from their originals, and the steps run again."""
+            sides = np.zeros(len(rows), np.int64)
+            while True:
+                state, insertion = Resolved(plan, rows, upload.has_header, sides), None
+                if form != JSON:
+                    pipeline_header(state, options)
+                consulted = self._read_steps(state, limits, progress)
+                if isinstance(last.action, Insert):
+                    if form == XLSX:
+                        with about(last.label):
+                            check_fits_a_sheet(state, options)
+                    own = _share(progress, last.at, len(plan.steps))
+                    insertion = Insertion(state, last, consulted, self._sources, self.store, limits, own, attempt)
+                    insertion.recall_duplicates()
+                if not (wrong := read_steps.contradicted(state)).any():
+                    return state, insertion
+                sides = sides + wrong
 
         if receipt and (before := _without_written(plan, receipt)):
             state, insertion = planned(before)

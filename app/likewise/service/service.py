@@ -55,6 +55,7 @@ class Service:
             connect_demo(self.catalog, self.sources)
         self.catalog.open()
         self.sources.open()
+        self.catalog.start_upkeep(self.limits.erase_seconds)
         self.jobs.open()
         if self.shared:
             self._replica.open()

@@ -1,5 +1,6 @@
 """Remembered decisions."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from itertools import islice
 from typing import Annotated, Any
@@ -15,7 +16,7 @@ from likewise.http.endpoint import Endpoint
 from likewise.http.reply import Reply
 from likewise.http.routes.lookups import QUERY_EXAMPLE
 from likewise.jobs.answer_store import Answer
-from likewise.matching.apply_decisions import find_keys
+from likewise.matching.decided_rows import named_rows
 from likewise.matching.decisions import Decision, Key
 from likewise.options import NoOptions
 from likewise.service.service import Service
@@ -46,26 +47,18 @@ class DecisionList(Struct):
     total: Annotated[int, Meta(description="How many the index has.")]
 
 
-def _bare(key: Key | None) -> object:
-    return key and (list(key.values()) if len(key) > 1 else next(iter(key.values())))
+def _bare(key: Key, names: Sequence[str]) -> object:
+    values = [key[name] for name in (names if key.keys() >= set(names) else key)]
+    return values if len(values) > 1 else values[0]
 
 
 def _answer(reply: Reply, index: Index, decisions: dict[int, Decision], total: int) -> Answer:
-    named = [[each.chosen] if each.chosen else each.rejected for each in decisions.values()]
-    present = iter((find_keys(index, [key for keys in named for key in keys]) >= 0).tolist())
-    listed = [
-        RememberedDecision(
-            number,
-            each.row,
-            _bare(each.chosen),
-            list(map(_bare, each.rejected)),
-            each.floor is not None,
-            each.by,
-            each.at,
-            sum(islice(present, len(keys))) > 0 or each.floor is not None,
-        )
-        for (number, each), keys in zip(decisions.items(), named, strict=True)
-    ]
+    listed, names = [], index.definition.key
+    for (number, each), rows in zip(decisions.items(), named_rows(index, list(decisions.values())), strict=True):
+        chosen, rejected = each.chosen and _bare(each.chosen, names), [_bare(key, names) for key in each.rejected]
+        is_none, there = each.floor is not None, [row >= 0 and not is_another for row, is_another in rows]
+        applies = there[0] if each.chosen else is_none or any(there)
+        listed.append(RememberedDecision(number, each.row, chosen, rejected, is_none, each.by, each.at, applies))
     return reply.of([encode(DecisionList(listed, total))])
 
 

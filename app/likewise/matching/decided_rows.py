@@ -1,0 +1,75 @@
+"""The rows that decisions name: finding them by their keys, and telling whether a key is still the same row's."""
+
+import unicodedata
+import zlib
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+from msgspec.structs import replace
+
+from likewise.matching.decisions import Decision, Key
+from likewise.tables.spellings import as_stored
+from likewise_engine.index import Index
+from likewise_engine.runtime.arrays import Ints
+from likewise_engine.tables.table import Table
+
+_BLANK = "0" * 8
+
+
+def find_keys(index: Index, keys: Sequence[Key]) -> Ints:
+    """A key may have been stored when its source's values were spelt otherwise."""
+    return index.find(as_stored(index, Table.from_rows(keys, index.definition.key), index.definition.key))
+
+
+def _digest(text: str | None) -> str:
+    """Digests are stored, so unlike the engine's normalising, this must never change."""
+    letters = "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text or "").casefold()))
+    return f"{zlib.crc32(letters.encode()):08x}"
+
+
+def _digests(index: Index, rows: Ints, names: Sequence[str]) -> list[list[str]]:
+    columns = (map(_digest, column.to_pylist()) for column in index.take(rows, names).to_arrow().columns)
+    return list(map(list, zip(*columns, strict=True)))
+
+
+def anchored(decisions: Sequence[Decision], index: Index) -> list[Decision]:
+    """With what the index compares now, and what their rows look like. A digest keeps no deleted row's text."""
+    names = index.definition.names
+    seen = iter(_digests(index, find_keys(index, [key for each in decisions for key in each.keys]), names))
+    return [
+        replace(
+            each,
+            on=each.on or (names if set(each.row) <= set(names) else tuple(each.row)),
+            defined=names,
+            seen=list(islice(seen, len(each.keys))),
+        )
+        for each in decisions
+    ]
+
+
+def named_rows(index: Index, decisions: Sequence[Decision]) -> list[list[tuple[int, bool]]]:
+    """For each of each decision's `keys`: its row or -1, and whether none of the compared values is left in that."""
+    rows = find_keys(index, [key for each in decisions for key in each.keys])
+    names = list(dict.fromkeys(name for each in decisions for name in each.defined if name in index.names))
+    digests = _digests(index, rows, names) if names else [[]] * len(rows)
+    found = ((row, dict(zip(names, own, strict=True))) for row, own in zip(rows.tolist(), digests, strict=True))
+
+    def is_another(decision: Decision, at: int, now: dict[str, str]) -> bool:
+        seen = zip(decision.defined, decision.seen[at], strict=True) if decision.seen else ()
+        left = [now[name] == digest for name, digest in seen if digest != _BLANK and name in now]
+        return bool(left) and not any(left)
+
+    return [
+        [(row, row >= 0 and is_another(each, at, now)) for at, (row, now) in enumerate(islice(found, len(each.keys)))]
+        for each in decisions
+    ]
+
+
+def with_aliases(index: Index, rows: Ints) -> Ints:
+    """These rows, and the live ones that have the `entity` of one of them."""
+    if not index.definition.entity:
+        return np.unique(rows)
+    entities = np.concatenate([segment.row_entities for segment in index.segments])
+    live, own = np.concatenate([segment.live for segment in index.segments]), entities[rows]
+    return np.union1d(rows, np.flatnonzero(np.isin(entities, own[own != 0]) & live))
