@@ -31,6 +31,7 @@ class Builds:
     def __init__(self, store: Store, directory: DataDirectory, weights: Records | None) -> None:
         self._store, self._directory, self._weights = store, directory, weights
         self._staging: set[str] = set()
+        self._unscrubbed = False
 
     @contextmanager
     def staged(self, old: Record, rows: Table, binding: bool) -> Iterator[tuple[Entry, int]]:
@@ -68,11 +69,18 @@ class Builds:
                 used = record.snapshot in self._store.used_snapshots()
                 for snapshot in (old.snapshot, record.snapshot):
                     self._store.discard(snapshot)
-                if parts and (old.snapshot or not used):
-                    # Whichever snapshot was discarded may hold rows that have been deleted.
-                    self._store.database.scrub()
+                # Whichever snapshot was discarded may hold rows that have been deleted.
+                self._unscrubbed |= bool(old.snapshot) or not used
+                self.scrub()
             if not used:
                 self._directory.remove_index_file(record.snapshot)
+
+    def scrub(self) -> None:
+        """A backup that is reading the database puts this off until the next call, since writes would wait with it."""
+        if self._unscrubbed:
+            self._unscrubbed = False
+            if not self._store.database.scrub(waits=False):
+                self._unscrubbed = True
 
     def restore(self, record: Record) -> Index:
         """The index of a stored snapshot. Of the workers that share the directory, one builds it for all."""

@@ -34,7 +34,7 @@ from likewise_engine.tables.table import Table
 log = logging.getLogger("likewise")
 
 _MOST_CHANGES = 64
-"""When more changes than this are stored for an index, the latest are merged."""
+"""When more changes than this are stored for an index, the latest are merged. A start reads them all."""
 _REST = 4
 """A rebuild in the background is followed by a rest of this many times its length, which is left to lookups."""
 _UPKEEP_SECONDS, _START_SECONDS = 15, 2
@@ -94,10 +94,11 @@ class Catalog:
         pause = min(_UPKEEP_SECONDS, erase_seconds / 2)
         while not self._closed.wait(pause):
             with suppress(LikewiseError, OSError):
+                self.builds.scrub()
                 if self.store.shared:
                     self.builds.sweep()
             for entry in self.entries():
-                if entry.has_dead_rows:
+                if entry.has_dead_rows and not entry.is_outbuilt:
                     self._erase_at.setdefault(entry.record.name, time.monotonic() + erase_seconds - 2 * pause)
                 self.rebuild_if_due(entry.record.name)
 

@@ -17,6 +17,7 @@ from likewise.limits.claims import need_for_answer
 from likewise.options import FileOutput, refuse_file_options
 
 _WORTH_COMPRESSING = 1024
+"""Less fits in one network packet anyway."""
 _SENT_AT_ONCE = 1 << 20
 
 

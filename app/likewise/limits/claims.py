@@ -24,7 +24,9 @@ Stage = Literal[
 ]
 
 _UNCOUNTED = 1 << 16
+"""About what any open connection takes, so a form's lookups never touch the budget."""
 _SMALL = 4 << 20
+"""The claim of a batch of a few thousand rows."""
 _RESERVE = 0.125
 """Small calls may pass the budget by this share of it, so that large ones cannot lock them out."""
 

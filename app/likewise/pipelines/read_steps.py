@@ -20,6 +20,7 @@ from likewise_engine.runtime.arrays import Flags, Records
 from likewise_engine.runtime.parallel import Progress, in_parts
 
 _WORTH_THREADS = 10_000
+"""A column of fewer rows is checked in about the time that handing it to a thread takes."""
 
 
 def validate(state: Resolved, step: Planned, action: Validate, progress: Progress | None) -> None:

@@ -52,11 +52,12 @@ class PipelineStore:
             connection.execute(spellings.insert(), rows)
 
     def recall(self, identity: str, fingerprints: Ints) -> dict[int, int]:
-        """The originals of those that were once duplicates."""
+        """The originals of those that were once duplicates, and perhaps of others."""
         query = select(spellings.c.duplicate, spellings.c.original).where(spellings.c.identity == identity)
-        found: dict[int, int] = {}
         with self._store.reading() as connection:
-            if connection.execute(query.limit(1)).first():
+            # Where the index has fewer than are asked for, reading all is quicker.
+            found = {row.duplicate: row.original for row in connection.execute(query.limit(len(fingerprints) + 1))}
+            if len(found) > len(fingerprints):
                 for at in range(0, len(fingerprints), _AT_ONCE):
                     wanted = spellings.c.duplicate.in_(fingerprints[at : at + _AT_ONCE].tolist())
                     found |= {row.duplicate: row.original for row in connection.execute(query.where(wanted))}

@@ -14,6 +14,7 @@ from likewise.errors import CannotStart
 DATABASE = "likewise.db"
 _CACHE = "only-a-cache"
 _LONGEST_BUILD = 3600
+"""Seconds, far above the build of the largest index that the limits allow. An older file is nobody's work."""
 
 
 class InUse(CannotStart):
@@ -26,7 +27,7 @@ class DataDirectory:
 
     path: Path
     locks: Path | None
-    """The folder in which the workers take turns, if there are several."""
+    """The folder of the workers' lock files, if there are several."""
     since: float
 
     def own_database(self) -> Path:

@@ -50,7 +50,7 @@ class StateDatabase(Protocol):
     async def revisions(self, names: Collection[str] | None) -> dict[str, str]:
         """Those of these indexes, or of all. Every request asks this, on the server's event loop."""
 
-    def scrub(self) -> None:
-        """Remove what is left on disk of deleted rows, as far as that is up to us."""
+    def scrub(self, waits: bool = True) -> bool:
+        """Remove what is left on disk of deleted rows, as far as that is up to us. False if a reader is in the way."""
 
     def close(self) -> None: ...

@@ -174,8 +174,9 @@ class Postgres:
                     if isinstance(error, TimeoutError) or not was_open:
                         raise
 
-    def scrub(self) -> None:
+    def scrub(self, waits: bool = True) -> bool:
         """That is up to the server's vacuum."""
+        return True
 
     def close(self) -> None:
         async def close() -> None:

@@ -17,6 +17,7 @@ from likewise.state.database import DatabaseDown, ProcessLocks
 
 _BUSY_SECONDS = 10
 _BUSY_SECONDS_AMONG_WORKERS = 60
+"""Alone, only a backup is ever in the way. Among workers, so is a queue of other writes."""
 _PRAGMAS = ("synchronous = FULL", "secure_delete = ON", "journal_size_limit = 16777216")
 
 
@@ -75,14 +76,15 @@ class Sqlite:
         with _translated():
             return dict(self._watching.execute(f"SELECT name, revision FROM indexes{among}", list(names or ())))
 
-    def scrub(self) -> None:
-        deadline = time.monotonic() + self._patience
-        with _translated(), self._lock, self._engine.connect() as connection:
-            # It waits for readers, but gives up at once while another worker makes a checkpoint.
-            while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
-                if time.monotonic() > deadline:
-                    return
+    def scrub(self, waits: bool = True) -> bool:
+        deadline = time.monotonic() + self._patience * waits
+        with _translated(), self._lock, closing(self._connect()) as connection:
+            connection.execute("PRAGMA busy_timeout = 0")
+            while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                if time.monotonic() >= deadline:
+                    return False
                 time.sleep(0.01)
+        return True
 
     def close(self) -> None:
         with self._lock:

@@ -176,7 +176,7 @@ class Store:
     def stage(self, snapshot: str, rows: Table) -> int:
         """Store a snapshot that no index uses yet, and count its parts.
 
-        Each has a transaction of its own, so that other writes get their turn.
+        Each has a transaction of its own, so that other writes get in between.
         """
         count = 0
         for count, data in enumerate(encode_parts(rows), 1):
