@@ -101,7 +101,8 @@ class DecisionStore:
 
     def extend_keys(self, record: Record, index: Index, rows: Table, key: Sequence[str]) -> None:
         """The index is about to have these rows and this other `key`. Decisions then name their rows in both ways."""
-        decisions = self.listed(record)
+        if not (decisions := self.listed(record)):
+            return
         keys = [each for decision in decisions.values() for each in decision.keys]
         named, places = np.unique(find_keys(index, keys), return_inverse=True)
         found, counts = same_rows(index.take(named), rows)

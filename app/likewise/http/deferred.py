@@ -93,14 +93,14 @@ async def defer(
         await asyncio.to_thread(_check_ahead, endpoint, head, service)
     media_type, _, limit = stated_body(head, service.limits, endpoint.tables)
     retry_key = key and await _retry_key(service, head.who, f"{label} {key.decode('latin-1').strip()}")
-    own = new_id()
+    own, call.gone = new_id(), None
     upload, job = jobs.records.upload(own), None
     try:
         digest = await _spool(request, call, upload, limit)
         # Wrong options are an error now and no failed job later, unless they are within a large body.
         with suppress(Overloaded):
             if upload.stat().st_size <= _PIECE:
-                await parse(endpoint, call, upload.read_bytes())
+                await parse(endpoint, call, _read(upload))
             elif media_type in FILES:
                 parse_head(endpoint, call, media_type)
         # The answer is saved uncompressed, since whoever fetches it may not take gzip.
@@ -150,10 +150,16 @@ async def _perform(endpoint: Endpoint, head: Head, service: Service, running: Ru
         await service.catch_up(call.name)
     await find_named(endpoint, call, service)
     claim.need("body", running.upload.stat().st_size)
-    await parse(endpoint, call, await asyncio.to_thread(running.upload.read_bytes))
+    await parse(endpoint, call, await asyncio.to_thread(_read, running.upload))
     answer = await endpoint.handler(call, service)
     assert isinstance(answer, Answer)
     return answer
+
+
+def _read(upload: Path) -> bytearray:
+    with upload.open("rb") as file:
+        file.readinto(data := bytearray(upload.stat().st_size))
+    return data
 
 
 async def _retry_key(service: Service, who: Caller, text: str) -> str:
