@@ -142,10 +142,6 @@ def _numbers(keys: Table) -> Ints:
     return numbers
 
 
-def _find(index: Index, rows: Table) -> Ints:
-    return index.find(rows.select(index.definition.key))
-
-
 def _keys_for(rows: Table, index: Index, next_key: int, replacing: bool) -> Ints:
     """A row that gives its `_key` replaces that row, and one that is reloaded unchanged keeps its key.
 
@@ -155,7 +151,7 @@ def _keys_for(rows: Table, index: Index, next_key: int, replacing: bool) -> Ints
     if GENERATED_KEY in rows.names:
         texts = rows.select([GENERATED_KEY]).to_arrow().column(0).fill_null("")
         given = pc.not_equal(pc.utf8_trim_whitespace(texts), "").to_numpy()
-        found = _find(index, rows)
+        found = index.find(rows.select([GENERATED_KEY]))
         for row in np.flatnonzero(given & (found < 0))[:1]:
             raise InvalidInput(f"Row {row + 1} has a {GENERATED_KEY} that no stored row has. Leave it out of new rows.")
         keys[given] = _numbers(index.take(found[given], [GENERATED_KEY]))

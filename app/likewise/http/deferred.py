@@ -147,7 +147,7 @@ async def _perform(endpoint: Endpoint, head: Head, service: Service, running: Ru
         # It may have been given other steps while the job was waiting.
         await asyncio.to_thread(lambda: service.jobs.records.link(running.job.id, effects(endpoint, head, service)))
     elif service.shared and "name" in head.names:
-        await service.catch_up(call.name)
+        await service.replica.catch_up(call.name)
     await find_named(endpoint, call, service)
     claim.need("body", running.upload.stat().st_size)
     await parse(endpoint, call, await asyncio.to_thread(_read, running.upload))

@@ -66,7 +66,7 @@ class Resource:
                 # Before the body takes memory, which those jobs may be waiting for.
                 await service.jobs.wait_for(await asyncio.to_thread(self._earlier_writes, endpoint, head))
             if service.shared and endpoint.path.startswith("/v1/indexes"):
-                await service.catch_up(head.names.get("name"))
+                await service.replica.catch_up(head.names.get("name"))
             if in_background or (endpoint.retryable and RETRY_KEY in head.headers):
                 return await defer(endpoint, call, service, request, in_background)
             if endpoint.raw:

@@ -114,7 +114,9 @@ async def _body(request: Request, call: Call[Any], limit: str) -> Buffer:
             if not message.get("more_body"):
                 return data
         raise ClientDisconnect
-    call.claim.try_out(stated)
+    # What is only announced is refused at once, but is not held, since it may never come.
+    call.claim.need("body", stated)
+    call.claim.need("body", 0)
     async for piece in body_pieces(request, call.limits):
         call.limits.check(limit, len(data) + len(piece))
         call.claim.need("body", len(data) + len(piece))

@@ -196,7 +196,8 @@ class Jobs:
                 if job.state == "queued":
                     await asyncio.to_thread(self.records.report, {job.id: 0})
                 with closing(Claim(self._budget, running.report if running.in_background else None)) as claim:
-                    answer = await _patiently(running, claim)
+                    answer = await self._patiently(running, claim)
+                    claim.keep_only(answer.size)
                     await asyncio.to_thread(self._save, job, answer)
                 ended = replace(job, state="done", status=200, headers=msgspec.json.encode(answer.headers).decode())
         except Exception as error:
@@ -212,6 +213,20 @@ class Jobs:
                 # It stays in memory, and `_watch` tries again.
                 log.error("A job's end could not be recorded: %s", error)
             running.job = ended
+
+    async def _patiently(self, running: Running, claim: Claim) -> Answer:
+        """A job that finds no memory has let all of its own go. It waits for enough, and starts again."""
+        while True:
+            try:
+                return await running.operation(running, claim)
+            except Overloaded:
+                if not running.in_background:
+                    raise
+            # Other workers may give memory back too, and nothing would tell of that.
+            await asyncio.sleep(_POLL_SECONDS)
+            while self._budget.taken + claim.wanted > self._budget.size:
+                claim.check()
+                await asyncio.sleep(_POLL_SECONDS)
 
     def _save(self, job: Job, answer: Answer) -> None:
         try:
@@ -229,19 +244,3 @@ class Jobs:
                 await asyncio.to_thread(running.upload.unlink)
             await asyncio.to_thread(self.records.end, job)
             self._running.pop(job.id, None)
-
-
-async def _patiently(running: Running, claim: Claim) -> Answer:
-    """A job in the background that finds no memory has let all of its own go. It waits for enough, and starts again."""
-    while True:
-        try:
-            answer = await running.operation(running, claim)
-            claim.keep_only(answer.size)
-            return answer
-        except Overloaded:
-            if not (running.in_background and claim.wanted):
-                raise
-        # Other workers may give memory back too, and nothing would tell of that.
-        while not claim.resume():
-            await asyncio.sleep(_POLL_SECONDS)
-            claim.check()

@@ -37,8 +37,7 @@ class Claim:
     def __init__(self, budget: Budget, job: Progress | None = None) -> None:
         self._budget, self._lock = budget, threading.Lock()
         self._stages: dict[Stage, int] = {}
-        self._held = self._least = 0
-        self.peak = 0
+        self._held = self.peak = 0
         self.wanted = 0
         """What it was refused for the time being."""
         self.gone = self._closed = False
@@ -53,26 +52,16 @@ class Claim:
         if self.job:
             self.job(done, total)
 
-    def need(self, stage: Stage, size: int, more: bool = False) -> None:
+    def need(self, stage: Stage, size: int, more: bool = False, refusable: bool = True) -> None:
         """The stage takes `size` bytes from now on, or with `more`, so many more."""
-        self.check()
-        self._hold(self._stages | {stage: int(size) + more * self._stages.get(stage, 0)})
-
-    def try_out(self, size: int) -> None:
-        """Refuse at once what is only announced. It is not held, since it may never come."""
-        stages = self._stages
-        self._hold(stages | {"body": size})
-        self._hold(stages)
-
-    def note(self, stage: Stage, size: int) -> None:
-        """Count what can no longer be refused."""
-        self._hold(self._stages | {stage: size}, refusable=False)
+        if refusable:
+            self.check()
+        self._hold(self._stages | {stage: int(size) + more * self._stages.get(stage, 0)}, refusable)
 
     def finish(self, *stages: Stage) -> None:
         self._hold({stage: size for stage, size in self._stages.items() if stage not in stages}, refusable=False)
 
     def keep_only(self, answer: int) -> None:
-        self._least = 0
         if self._held or answer > _UNCOUNTED:
             self._hold({"answer": answer}, refusable=False)
 
@@ -81,17 +70,9 @@ class Claim:
         self.gone = self._closed = True
         self.keep_only(0)
 
-    def resume(self) -> bool:
-        """Take what was refused, if it fits by now, and keep it for the next attempt."""
-        with self._lock:
-            if not self._budget.change(self.wanted - self._held, self._budget.size):
-                return False
-            self._stages, self._held, self._least, self.wanted = {}, self.wanted, self.wanted, 0
-            return True
-
     def _hold(self, stages: dict[Stage, int], refusable: bool = True) -> None:
         with self._lock:
-            total, size = max(sum(stages.values()), self._least), self._budget.size
+            total, size = sum(stages.values()), self._budget.size
             total *= total > _UNCOUNTED and not self._closed
             ceiling = size + int(_RESERVE * size) * (total <= _SMALL) if refusable and total > self._held else None
             if ceiling is not None and total > size:
@@ -103,7 +84,7 @@ class Claim:
             if total != self._held and not self._budget.change(total - self._held, ceiling):
                 # Given back at once, so that of two calls that grow side by side, one goes on.
                 self._budget.change(-self._held)
-                self._stages, self._held, self._least, self.wanted = {}, 0, 0, total
+                self._stages, self._held, self.wanted = {}, 0, total
                 raise Overloaded(
                     f"This needs {_mebibytes(total)} of memory or more, which other work is using. Try again, send it "
                     "as a job with `Prefer: respond-async`, or change the setting limits.memory_bytes."
@@ -128,7 +109,7 @@ def need(stage: Stage, size: int, more: bool = False) -> None:
 def need_for_answer(stage: Stage, size: int) -> None:
     """The answer to a write may follow its commit, and is then past refusing."""
     if claim := current.get():
-        (claim.note if claim.writes else claim.need)(stage, size)
+        claim.need(stage, size, refusable=not claim.writes)
 
 
 def expect_answer(size: int) -> None:

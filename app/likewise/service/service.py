@@ -4,7 +4,6 @@ import asyncio
 import gc
 import logging
 from collections import deque
-from collections.abc import Awaitable
 
 from likewise.catalog.catalog import Catalog
 from likewise.catalog.replica import Replica
@@ -36,7 +35,7 @@ class Service:
         self.ready = False
         self.shared = catalog.store.shared
         """Whether other processes serve the same indexes."""
-        self._replica = Replica(catalog)
+        self.replica = Replica(catalog)
         self.joined: deque[tuple[str, tuple[str, ...] | None]] = deque(maxlen=8)
         """The latest snapshots and columns of exact lookups. The first such lookup reads every row."""
         self._settled = asyncio.Event()
@@ -58,7 +57,7 @@ class Service:
         self.catalog.start_upkeep(self.limits.erase_seconds)
         self.jobs.open()
         if self.shared:
-            self._replica.open()
+            self.replica.open()
         if self.settings.demo:
             load_demo(self.catalog, self.definitions, self.limits)
         # All that exists by now stays, and the collector need not walk it while requests wait.
@@ -75,10 +74,6 @@ class Service:
         if not self.ready:
             raise Unavailable("The service is stopping. Try again when it has restarted.")
 
-    def catch_up(self, name: str | None) -> Awaitable[None]:
-        """Take in what other processes have written to this index or, without a name, to any."""
-        return self._replica.catch_up(name)
-
     def close(self) -> None:
-        self._replica.close()
+        self.replica.close()
         self.sources.close()

@@ -51,12 +51,9 @@ async def group(call: Call[Grouping], service: Service) -> Answer:
 
 async def compare(call: Call[Compare], service: Service) -> Answer:
     """Give the similarity of each pair of values"""
-    reply = call.reply
-
-    def work() -> Answer:
-        return reply.of(compare_json(compare_pairs(call.uploads[0], call.options, service.limits)))
-
-    return await call.read(work)
+    return await call.read(
+        lambda: call.reply.of(compare_json(compare_pairs(call.uploads[0], call.options, call.limits)))
+    )
 
 
 ENDPOINTS = (

@@ -4,11 +4,10 @@ from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
-from likewise.answers.json import encode
-from likewise.formats.media import JSON
 from likewise.http.call import Call
 from likewise.http.endpoint import Endpoint
 from likewise.http.problem import problem
+from likewise.jobs.answer_store import Answer
 from likewise.options import NoOptions
 from likewise.service.service import Service
 
@@ -17,18 +16,18 @@ class Health(Struct):
     status: str
 
 
-async def health(call: Call[NoOptions], service: Service, request: Request) -> Response:
+async def health(call: Call[NoOptions], service: Service, request: Request) -> Answer:
     """Say that the process is alive"""
-    return Response(encode(Health("ok")), media_type=JSON)
+    return call.reply.json(Health("ok"))
 
 
-async def readiness(call: Call[NoOptions], service: Service, request: Request) -> Response:
+async def readiness(call: Call[NoOptions], service: Service, request: Request) -> Answer | Response:
     """Say whether every index can answer at full speed"""
     if not service.ready:
         return problem(503, "The service is starting. Try again shortly.", {"Retry-After": "1"})
     if service.catalog.failed:
         return problem(503, "An index could not be opened. GET /v1/indexes shows which, and the log why.")
-    return Response(encode(Health("ready")), media_type=JSON)
+    return call.reply.json(Health("ready"))
 
 
 ENDPOINTS = (

@@ -5,13 +5,12 @@ import shutil
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import get_args
+from types import SimpleNamespace
+from typing import Any, get_args
 
 import psutil
 from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
-from prometheus_client.registry import Collector
 from starlette.requests import Request
 
 from likewise.http.access import sees_pipeline
@@ -30,14 +29,6 @@ _TYPE = "text/plain"
 _DATABASE_SECONDS = 3
 
 
-@dataclass
-class _Scrape(Collector):
-    families: list[Metric]
-
-    def collect(self) -> list[Metric]:
-        return self.families
-
-
 async def metrics(call: Call[NoOptions], service: Service, request: Request) -> Answer:
     """Give metrics in Prometheus's text format
 
@@ -49,7 +40,7 @@ async def metrics(call: Call[NoOptions], service: Service, request: Request) -> 
         with suppress(LikewiseError, TimeoutError):
             async with asyncio.timeout(_DATABASE_SECONDS):
                 if service.shared:
-                    await service.catch_up(None)
+                    await service.replica.catch_up(None)
                 stored = await asyncio.to_thread(service.pipelines.store.all)
                 pipelines = [name for name, pipeline in stored.items() if sees_pipeline(who, pipeline)]
                 jobs = await asyncio.to_thread(service.jobs.records.counts)
@@ -64,7 +55,8 @@ async def metrics(call: Call[NoOptions], service: Service, request: Request) -> 
             families.append(family)
     if who.indexes is None:
         families += [*totals.values(), *_state(service, jobs), *_processes(workers)]
-    response = call.reply.of([generate_latest(_Scrape(families))])
+    scrape: Any = SimpleNamespace(collect=lambda: families)
+    response = call.reply.of([generate_latest(scrape)])
     response.headers["content-type"] = f"{_TYPE}; version=0.0.4; charset=utf-8"
     return response
 
