@@ -421,3 +421,14 @@ def test_an_insert_writes_the_checksum_and_clean_values_and_refuses_a_name_that_
         path = define(lookup, {"insert": {"index": name, "map": {unknown: "hash"}}})
         assert unknown in refusal(server.post(path, json={"rows": [{"name": "Cy"}]}), 422)
     assert server.call("GET", index)["rows"] == 2
+
+
+def test_a_repeated_run_gives_an_inserted_row_its_key_although_another_is_now_its_rival(server, name, run):
+    server.load(name, [], columns=["name", "city"])
+    doubting = {"index": name, "accept": {"confidence": 0.99}, "review": {"confidence": 0}}
+    steps = {"fuzzy_lookup": doubting}, {"insert": {"index": name}}
+    rows = [{"name": "Robert Tanner", "city": city} for city in ("York", None, None)]
+    assert [result["key"] for result in run(rows, *steps)] == [1, 2, 2]
+    assert run(rows[1:], steps[0])[0]["outcome"] == "review"
+    again = run(rows[1:], *steps)
+    assert [(each["outcome"], each["key"], each["candidates"][0]["key"]) for each in again] == [("match", 2, 2)] * 2

@@ -20,17 +20,17 @@ def _hashes(rows: Table, names: Sequence[str]) -> Hashes:
     return hashes
 
 
-def same_rows(rows: Table, others: Table, ignored: Sequence[str] = ()) -> tuple[Ints, Ints]:
+def same_rows(rows: Table, others: Table, ignored: Sequence[str] = (), once: bool = True) -> tuple[Ints, Ints]:
     """For each row, one of the others that is equal in all columns that both have, or -1; and how many such there are.
 
-    Equal rows are paired in their order, and none twice.
+    With `once`, equal rows are paired in their order, and none twice.
     """
     names = [name for name in rows.names if name in others.names and name not in ignored]
     own, theirs = _hashes(rows, names), _hashes(others, names)
     own_order, their_order = np.argsort(own, kind="stable"), np.argsort(theirs, kind="stable")
     own, theirs = own[own_order], theirs[their_order]
     first, stop = np.searchsorted(theirs, own), np.searchsorted(theirs, own, "right")
-    places = first + np.arange(len(own)) - np.searchsorted(own, own)
+    places = first + once * (np.arange(len(own)) - np.searchsorted(own, own))
     paired = (places < stop) & bool(names)
     found, counts = np.full(len(rows), -1, np.int64), np.empty(len(rows), np.int64)
     found[own_order[paired]], counts[own_order] = their_order[places[paired]], stop - first

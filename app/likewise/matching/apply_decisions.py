@@ -94,9 +94,9 @@ def apply(
             answer([verdict], partial(_narrow, view, verdict, options, named_only))
     so_far = Matches.concat(parts).decisions
     chosen = [verdict for verdict in found if verdict.chosen >= 0]
-    answer(chosen, partial(_offer, index, [verdict.chosen for verdict in chosen], options, True))
+    answer(chosen, partial(offer, index, [verdict.chosen for verdict in chosen], options, True))
     unfound = [each for each in undecided if each.proposed >= 0 and so_far[order[each.inputs[0]]] == NO_MATCH]
-    answer(unfound, partial(_offer, index, [verdict.proposed for verdict in unfound], options, False))
+    answer(unfound, partial(offer, index, [verdict.proposed for verdict in unfound], options, False))
     matches = _reordered(Matches.concat(parts), order)
     for verdict in undecided:
         if matches.decisions[first := verdict.inputs[0]] == MATCH and (
@@ -106,7 +106,7 @@ def apply(
     return matches
 
 
-def _offer(index: Index, offered: Sequence[int], options: Options, is_sure: bool, queries: Table) -> Matches:
+def offer(index: Index, offered: Sequence[int], options: Options, is_sure: bool, queries: Table) -> Matches:
     """Each input has its row as its only candidate: as a `match`, or for `review` with no confidence."""
     unfiltered = {"limit": _SEARCHED} | ({"min_similarity": 0} if isinstance(options, FuzzyOptions) else {})
     found, rows, size = search(index, queries, options.model_copy(update=unfiltered)), np.array(offered), len(offered)

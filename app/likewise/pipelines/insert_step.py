@@ -13,9 +13,10 @@ import pyarrow.compute as pc
 
 from likewise.catalog import pushed_rows
 from likewise.catalog.entry import Entry
+from likewise.catalog.same_rows import same_rows
 from likewise.errors import Conflict
 from likewise.limits.caps import Limits
-from likewise.matching.apply_decisions import apply
+from likewise.matching.apply_decisions import apply, offer, verdicts_on
 from likewise.matching.decision_inputs import Normaliser
 from likewise.matching.operations import find_matches
 from likewise.matching.reference import check_compared, expected_names, key_table, stored_rows
@@ -73,6 +74,7 @@ class Insertion:
             if isinstance(lookup.action, ExactStep | FuzzyStep)
             and (columns := shared_columns(lookup, step, self._entry.index))
         ]
+        self._fuzzy = [guard for guard in self._guards if isinstance(guard.action, FuzzyStep)]
 
     def run(self, dry_run: bool) -> None:
         state, target = self._state, self._state.plan.target
@@ -109,7 +111,7 @@ class Insertion:
 
     def _before_commit(self, rows: Ints, stored: Index) -> None:
         """`stored` has the new rows as the index will, in order."""
-        self._remember_duplicates(rows)
+        self._remember(rows)
         self._state.give_keys(rows, stored, np.arange(len(rows)))
         self._state.settle(rows, INSERTED, self._step)
         if self._attempt:
@@ -167,7 +169,7 @@ class Insertion:
                 self._consulted[lookup.at] = look_up(
                     self._state, lookup, lookup.action, entry.index, self._limits, None
                 )
-            self.recall_duplicates()
+            self.recall()
         self._entry = entry
 
     def _values(self, rows: Ints) -> Frame:
@@ -290,43 +292,66 @@ class Insertion:
         hashes: Hashes = checksums([trimmed(state.given[name].take(rows)) for name in names]) ^ seed
         return hashes.view(np.int64)
 
-    def _remember_duplicates(self, inserted: Ints) -> None:
-        """A repeated run finds the inserted rows, and then has nothing left to group their other spellings with."""
-        if not self._merging:
-            return
-        state = self._state
-        roots = state.roots()
-        repeats = np.flatnonzero((state.outcomes == DUPLICATE) & np.isin(roots, inserted))
-        pairs = np.unique(np.column_stack([self._fingerprints(repeats), self._fingerprints(roots[repeats])]), axis=0)
-        self._store.remember(self._entry.record.identity, pairs[pairs[:, 0] != pairs[:, 1]])
+    def _remember(self, inserted: Ints) -> None:
+        """What a repeated run could not work out again, once the inserted rows are each other's rivals."""
+        state, roots = self._state, self._state.roots()
+        repeats = np.flatnonzero((state.outcomes == DUPLICATE) & np.isin(roots, inserted) & bool(self._merging))
+        pairs = np.column_stack([self._fingerprints(repeats), self._fingerprints(roots[repeats])])
+        pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+        if self._fuzzy and len(inserted) > 1:
+            # An inserted row is its own original.
+            pairs = np.concatenate([pairs, self._fingerprints(inserted).repeat(2).reshape(-1, 2)])
+        self._store.remember(self._entry.record.identity, pairs)
 
-    def recall_duplicates(self) -> None:
-        """A row that was the duplicate of an inserted one is so again, unless it is a sure match or has the same key.
-
-        Left to the lookups, it might now be doubtful, or be taken for another row that was inserted with its original.
-        """
-        if not self._merging:
+    def recall(self) -> None:
+        """Rows that an earlier run inserted, or took for duplicates of those, get the same keys again."""
+        if not (self._merging or self._fuzzy):
             return
         state = self._state
         looked_up = np.isin(state.steps, [step.at for step in state.plan.lookups_on(self._action.index)])
-        rows = np.flatnonzero(
-            (state.steps == NOWHERE) | (looked_up & ((state.outcomes == REVIEW) | (state.similarity < 1)))
-        )
+        is_open = (state.outcomes == REVIEW) | ((state.similarity < 1) & bool(self._merging))
+        is_duplicate = (state.outcomes == DUPLICATE) & bool(self._merging)
+        rows = np.flatnonzero((state.steps == NOWHERE) | is_duplicate | (looked_up & is_open))
         own = self._fingerprints(rows)
-        known = self._store.recall(self._entry.record.identity, own)
-        if not known:
+        if len(rows) and (known := self._store.recall(self._entry.record.identity, own)):
+            were_inserted = np.isin(own, [each for each, original in known.items() if each == original])
+            self._recall_inserted(rows[were_inserted])
+            were_duplicates = np.isin(own, list(known)) & ~were_inserted
+            # This run's duplicates come last, since their originals may get their keys first.
+            for these in (were_duplicates & ~is_duplicate[rows], were_duplicates & is_duplicate[rows]):
+                self._recall_duplicates(rows[these], [known[each] for each in own[these].tolist()])
+
+    def _recall_inserted(self, rows: Ints) -> None:
+        """One that a lookup has doubts about is the index's only equal row, unless a person has decided about it."""
+        state, verdicts = self._state, self._state.plan.verdicts[self._action.index]
+        for guard in self._fuzzy:
+            index, own = self._consulted[guard.step.at].index, rows[state.steps[rows] == guard.step.at]
+            own = own[state.outcomes[own] == REVIEW]
+            decided = verdicts and verdicts_on(verdicts, index, state.queries(guard.step, own), list(guard.step.reads))
+            own = np.delete(own, [at for verdict in decided or () for at in verdict.inputs])
+            if len(own):
+                values = self._values(own).to_table().select(guard.columns)
+                found, counts = same_rows(values, index.rows(), once=False)
+                own, found = own[counts == 1], found[counts == 1]
+            if len(own):
+                plain = guard.action.model_copy(update={"explain": False})
+                matches = offer(index, found.tolist(), plain, True, state.queries(guard.step, own))
+                state.give_keys(own, index, state.give_candidates(Consulted(index, matches, own), np.arange(len(own))))
+                state.settle(own, MATCH, guard.step)
+
+    def _recall_duplicates(self, rows: Ints, fingerprints: list[int]) -> None:
+        """Left to the steps, they might be new, doubtful, or taken for a row that was inserted with their original."""
+        if not len(rows):
             return
-        were_duplicates, roots = np.isin(own, list(known)), state.roots()
-        rows, own = rows[were_duplicates], own[were_duplicates]
+        state, roots = self._state, self._state.roots()
         found = np.flatnonzero(np.isin(state.outcomes[roots], (MATCH, REVIEW)) & ~np.isin(roots, rows))
         theirs = self._fingerprints(found)
-        wanted = np.isin(theirs, list(known.values()))
+        wanted = np.isin(theirs, fingerprints)
         firsts = dict(zip(theirs[wanted][::-1].tolist(), found[wanted][::-1].tolist(), strict=True))
-        originals = np.array(
-            [firsts.get(known[each], row) for each, row in zip(own.tolist(), rows, strict=True)], np.int64
-        )
-        key = state.key_rows[roots[originals]]
-        stays = (state.outcomes[rows] == MATCH) & ((key == NOWHERE) | (key == state.key_rows[rows]))
+        originals = np.array([firsts.get(each, row) for each, row in zip(fingerprints, rows, strict=True)], np.int64)
+        originals = roots[originals]
+        key, own_key = state.key_rows[originals], state.key_rows[roots[rows]]
+        stays = (originals == roots[rows]) | ((own_key != NOWHERE) & ((key == NOWHERE) | (key == own_key)))
         rows, originals = rows[~stays], originals[~stays]
         repeats = rows[state.settle_duplicates(rows, state.within_sides(rows, originals), self._step)]
         state.answered_by[repeats], state.similarity[repeats], state.confidence[repeats] = NOWHERE, np.nan, np.nan

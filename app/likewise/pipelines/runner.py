@@ -65,7 +65,7 @@ class Pipelines:
                             check_fits_a_sheet(state, options)
                     own = _share(progress, last.at, len(plan.steps))
                     insertion = Insertion(state, last, consulted, self._sources, self.store, limits, own, attempt)
-                    insertion.recall_duplicates()
+                    insertion.recall()
                 if not (wrong := read_steps.contradicted(state)).any():
                     return state, insertion
                 sides = sides + wrong

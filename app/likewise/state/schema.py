@@ -101,7 +101,7 @@ spellings = Table(
     Column("identity", String(32), primary_key=True),
     Column("duplicate", BigInteger, primary_key=True),
     Column("original", BigInteger, nullable=False),
-    comment="Fingerprints of input rows that were duplicates of rows which a pipeline inserted into the index.",
+    comment="Fingerprints of input rows that a pipeline inserted into the index, or took for duplicates of those.",
 )
 
 jobs = Table(
