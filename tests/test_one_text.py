@@ -7,11 +7,14 @@ from decimal import Decimal
 from urllib.parse import quote
 
 import openpyxl
+import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 from servers import lines
 from test_formats import encode, table_of
 
+import likewise
 from likewise.formats.media import ARROW_STREAM, CSV, JSON_LINES, PARQUET, TYPED, XLSX
 from likewise.tables.one_text import binary_text, column_text, text_binary, value_text
 from likewise.tables.spellings import common_spelling
@@ -189,3 +192,18 @@ def test_every_value_goes_back_unchanged_in_every_format(server, sent_as):
 def same_number(text):
     """A sheet has no scale, and JSON's 7.0 keeps its zero."""
     return {"12.50": "12.5"}.get(text, text.removesuffix(".0"))
+
+
+@pytest.mark.parametrize("library", ["pandas", "pandas of objects", "polars"])
+def test_every_value_of_a_data_frame_finds_its_text_and_goes_back(library):
+    content, texts = file_of(ARROW_STREAM)
+    table = table_of(content, ARROW_STREAM)
+    if library == "polars":
+        # Polars has no UUIDs.
+        frame = pl.from_arrow(table.drop_columns([field.name for field in table.schema if field.type == pa.uuid()]))
+    else:
+        frame = table.to_pandas(types_mapper=pd.ArrowDtype) if library == "pandas" else None
+        frame = pd.DataFrame([[value for value, _ in VALUES]], None, list(texts), object) if frame is None else frame
+    found = likewise.Index([texts], columns=["v0"]).lookup(frame, on=list(frame.columns))
+    assert list(found["_Decision"]) == ["match"]
+    assert found[list(frame.columns)].equals(frame)

@@ -267,3 +267,16 @@ def test_the_first_format_opens_and_the_manuals_example_runs(spark, tmp_path, mo
     assert capsys.readouterr().out.strip() == printed.strip()
     (line,) = look_up(spark.createDataFrame([{"name": "The usual"}]), saved, on=["name"]).collect()
     assert (line["_Key"], line["_Confidence"]) == (2, 1)
+
+
+def test_a_timestamp_finds_a_reference_with_or_without_a_zone(server, spark, name, tmp_path):
+    rows = [{"id": 1, "day": "2024-02-01", "moment": "2024-02-01T05:00:00Z"}]
+    saved = export(server, server.load(name, rows, key="id", columns=["day"]), tmp_path / "saved.likewise")
+    before = spark.conf.get("spark.sql.session.timeZone")
+    spark.conf.set("spark.sql.session.timeZone", "America/New_York")
+    try:
+        given = spark.sql("SELECT timestamp'2024-02-01 00:00' AS since, timestamp'2024-02-01 00:00' AS moment")
+        found = look_up(given, saved, exact=True, on=["day", "moment"], map={"since": "day"})
+        assert found.select("since", "moment", "_Key").collect() == [(*given.first(), 1)]
+    finally:
+        spark.conf.set("spark.sql.session.timeZone", before)

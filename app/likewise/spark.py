@@ -18,7 +18,7 @@ from pyspark import SparkContext, SparkFiles, TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql.functions import monotonically_increasing_id
 from pyspark.sql.pandas.types import from_arrow_type
-from pyspark.sql.types import StructType
+from pyspark.sql.types import StructType, TimestampType
 
 from likewise.answers.flat import lookup_parts
 from likewise.library.columns import Columns, positions
@@ -28,7 +28,9 @@ from likewise.matching import operations
 from likewise.matching.decisions import Decision, Verdicts
 from likewise.matching.saved_index import read_saved, verdicts_of
 from likewise.options import ExactLookup, FileInput, FuzzyLookup, parse_options
+from likewise.tables.column_names import find_name, fold
 from likewise.tables.frame import STRING, whole
+from likewise.tables.spellings import has_time_zones
 from likewise_engine import index_file
 from likewise_engine.errors import InvalidInput, UnusableIndexFile
 from likewise_engine.index import Index
@@ -53,7 +55,7 @@ def look_up(rows: DataFrame, saved: str | os.PathLike[str], *, exact: bool = Fal
         raise InvalidInput(f"The option {unfit[0]!r} does not apply to a DataFrame. Leave it out.")
     parsed = parse_options(ExactLookup, values=options) if exact else parse_options(FuzzyLookup, values=options)
     index, shipped = _ship(rows.sparkSession.sparkContext, Path(saved))
-    task = _Task(shipped, parsed, rows.columns)
+    task = _Task(shipped, parsed, rows.columns, _without_zones(rows, index, parsed))
     # Looking up no rows checks the names, and gives the added columns.
     nothing = pa.record_batch([pa.nulls(0)] * len(task.names), task.names)
     ((_, added),) = task.added(index, None, nothing)
@@ -65,7 +67,19 @@ def look_up(rows: DataFrame, saved: str | os.PathLike[str], *, exact: bool = Fal
     schema = StructType(list(numbered.schema))
     for name, column in zip(names[given + 1 :], added.columns[1:], strict=True):
         schema.add(name, from_arrow_type(column.type))
+    numbered = numbered.select("*", *(numbered[at].cast("timestamp_ntz").alias(f"local{at}") for at in task.local))
     return numbered.mapInArrow(task.run, schema).toDF(*header)
+
+
+def _without_zones(rows: DataFrame, index: Index, options: ExactLookup | FuzzyLookup) -> list[int]:
+    """The columns of timestamps that are compared as the session shows them, since the reference's have no zone."""
+    mapped, found = {fold(name): target for name, target in (options.map or {}).items()}, []
+    for at, field in enumerate(rows.schema):
+        target = mapped.get(fold(field.name), field.name)
+        if isinstance(field.dataType, TimestampType) and isinstance(target, str):
+            name = find_name(target, index.names)
+            found += [at] if name and not has_time_zones(index, name) else []
+    return found
 
 
 def _positions(count: int) -> list[str]:
@@ -128,16 +142,20 @@ class _Task:
     shipped: _Shipped
     options: ExactLookup | FuzzyLookup
     names: list[str]
+    local: list[int]
 
     def run(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        """A batch has the input's columns and then `_Row`."""
+        """A batch has the input's columns, `_Row`, and then those in `local` once more, without their zone."""
         context = TaskContext.get()
         use_cores(context.cpus() if context else 1)
         index, verdicts = _load(self.shipped)
         for batch in filter(len, batches):
-            with operations.about(f"In the batch from _Row {batch.columns[-1][0].as_py()} on"):
-                for rows, added in self.added(index, verdicts, batch):
-                    columns = [*batch.take(rows).columns, *map(whole, added.columns[1:])]
+            given, compared = batch.select(range(len(self.names) + 1)), batch
+            for extra, at in enumerate(self.local, given.num_columns):
+                compared = compared.set_column(at, batch.schema.names[at], batch.column(extra))
+            with operations.about(f"In the batch from _Row {given.columns[-1][0].as_py()} on"):
+                for rows, added in self.added(index, verdicts, compared):
+                    columns = [*given.take(rows).columns, *map(whole, added.columns[1:])]
                     yield pa.record_batch(columns, _positions(len(columns)))
 
     def added(self, index: Index, verdicts: Verdicts | None, batch: pa.RecordBatch) -> Iterator[tuple[Ints, pa.Table]]:

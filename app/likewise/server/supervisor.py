@@ -46,6 +46,8 @@ class Workers:
         self._due = dict.fromkeys(range(settings.workers), (0.0, 0))
         """When each missing worker is to be started, and how often that has failed."""
         self._started = False
+        # Closing this pipe tells the workers to stop. Windows has no signal that would let them answer first.
+        self._stopping, self._running = multiprocessing.Pipe(duplex=False)
         self._ledger: Any = multiprocessing.RawArray("q", settings.workers)
 
     def run(self, on_ready: Callable[[], None]) -> None:
@@ -72,7 +74,16 @@ class Workers:
         # A fork would copy this process's threads' locks, and is not to be had everywhere.
         context = multiprocessing.get_context("spawn")
         news, sending = context.Pipe(duplex=False)
-        arguments = self._settings, self._directory, self._listener, sending, self._started, self._ledger, number
+        arguments = (
+            self._settings,
+            self._directory,
+            self._listener,
+            sending,
+            self._stopping,
+            self._started,
+            self._ledger,
+            number,
+        )
         process = context.Process(target=_work, args=arguments)
         process.start()
         sending.close()
@@ -111,8 +122,7 @@ class Workers:
         self._listener.close()
         processes = [worker.process for worker in self._workers.values()]
         try:
-            for process in processes:
-                process.terminate()
+            self._running.close()
             for process in processes:
                 process.join()
         finally:
@@ -126,15 +136,16 @@ def _work(
     directory: DataDirectory,
     listener: socket.socket,
     news: Any,
+    stopping: Any,
     replaces: bool,
     ledger: Any,
     number: int,
 ) -> None:
-    threading.Thread(target=_end_with_parent, name="parent", daemon=True).start()
     # Ctrl-C reaches every process of the terminal. Only the parent is to act on it.
     if hasattr(os, "setpgrp"):
         os.setpgrp()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    threading.Thread(target=_end_with_parent, args=[stopping], name="parent", daemon=True).start()
     prepare()
     start_logging(settings)
     try:
@@ -149,8 +160,10 @@ def _work(
         pass
 
 
-def _end_with_parent() -> None:
+def _end_with_parent(stopping: Any) -> None:
     """A killed parent no longer holds the data directory, so another server may take it."""
+    wait([stopping])
+    signal.raise_signal(signal.SIGTERM)
     if parent := multiprocessing.parent_process():
         parent.join()
         _remove_metrics()

@@ -53,6 +53,8 @@ class _Server(uvicorn.Server):
             proxy_headers=False,
             server_header=False,
             timeout_keep_alive=75,
+            # With several, uvicorn takes the event loop that can share a socket on Windows.
+            workers=service.settings.workers,
         )
         super().__init__(config)
         self._service, self._on_ready, self._listen_first = service, on_ready, listen_first

@@ -103,6 +103,12 @@ def _written(segment: Segment, name: str) -> _Values:
     return found
 
 
+def has_time_zones(index: Index, name: str) -> bool:
+    """Whether the column has a moment with a time zone."""
+    zoned = r"\d\d:\d\d(?:\.\d+)? ?(?:Z|[+-]\d\d(?::?\d\d)?)\s*$"
+    return any(pc.match_substring_regex(_text(segment.table, name), zoned).true_count for segment in index.segments)
+
+
 def as_stored(index: Index, rows: Table, names: Sequence[str]) -> Table:
     """The rows, with each value in the columns `names` spelt as the index has it. What it lacks stays as it is."""
     cells = rows.cells
