@@ -84,8 +84,10 @@ class _Pandas(Given):
     def values(self, at: int) -> pa.ChunkedArray | Series:
         frame, levels = self._frame, self._levels
         column = frame.index.get_level_values(levels[at]) if at < len(levels) else frame.iloc[:, at - len(levels)]
+        if column.dtype == object and sys.modules["pandas"].api.types.infer_dtype(column) != "string":
+            # Arrow would make one type of mixed objects, such as dates of moments, and take bytes for text.
+            return _cells(column.tolist())
         try:
-            # Arrow would make one type of mixed objects, such as dates of moments.
             values = pa.array(column, STRING if column.dtype == object else None, from_pandas=True)
         except (pa.ArrowException, TypeError, OverflowError):
             return _cells(column.tolist())
