@@ -142,7 +142,7 @@ def test_typed_columns_come_back_untouched_and_read_as_plain_text(send, form):
 
 def test_views_and_delta_encodings_are_read(send):
     clean, table = send(encode(ROWS, CSV), CSV).text, pa.Table.from_pylist(ROWS)
-    views = table.cast(pa.schema([(name, pa.string_view()) for name in table.column_names]))
+    views = pa.Table.from_pylist(ROWS, pa.schema([(name, pa.string_view()) for name in table.column_names]))
     assert send(encode(views, ARROW_FILE), ARROW_FILE, CSV).text == clean
     text = pa.array(["a", "b", "a"], pa.string_view())
     nested = views.append_column("kind", pa.DictionaryArray.from_arrays([0, 1, 0], text))
