@@ -22,7 +22,7 @@ _TESTS = [
     "tests/test_saved_files.py::test_int96_keeps_its_years_and_its_nanoseconds",
     "--deselect=tests/test_pipelines.py::test_the_benchmark_runs",
 ]
-"""Between them they use every library, and they take under three minutes with the installing and the compiling."""
+"""Few, since CI pays for installing and compiling a second time."""
 
 
 def main() -> int:
