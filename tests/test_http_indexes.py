@@ -42,8 +42,8 @@ def test_the_same_definition_builds_nothing(server, index, name):
 def test_a_changed_definition_keeps_the_rows(server, index):
     assert server.call("PUT", index, {"key": "name", "columns": ["name", "code"]})["rows"] == 2
     assert stored(server, index, "Ada Byron") == [ROWS[0]]
-    server.call("PUT", index, {"columns": ["name"]})
-    assert stored(server, index, 2) == [{"_key": 2, **ROWS[1]}]
+    refusal(server.put(index, json={"columns": ["name"]}), 409)
+    assert stored(server, index, "Ada Byron") == [ROWS[0]]
 
 
 @pytest.mark.parametrize(
