@@ -8,13 +8,18 @@ import sys
 import zipfile
 from datetime import date, datetime
 
+import psutil
 import pyarrow as pa
 import pytest
 import xlwt
+from databases import eventually
 from servers import environment, likewise, lines, refusal
 from test_formats import encode, table_of, workbook
 
 from likewise.formats.media import CSV, JSON_LINES, PARQUET, TSV, XLSX
+from likewise.formats.sheet_reading import open_sheets
+from likewise.limits.caps import Limits
+from likewise_engine.errors import InvalidInput
 
 TABLE = [
     ["no", "name", "city"],
@@ -222,6 +227,24 @@ def test_int96_keeps_its_years_and_its_nanoseconds(server, read):
     assert second[1:] == ["9999-12-31", None, {"at": ["9999-12-31"]}]
     answer = server.post("/v1/group?columns=name", content=content, headers={"Content-Type": PARQUET})
     assert table_of(answer.content, PARQUET).select(table.column_names).equals(table)
+
+
+@pytest.mark.parametrize("seconds", [2**44, -(2**38)])
+@pytest.mark.parametrize("nested", [False, True])
+def test_int96_past_what_microseconds_hold_is_refused(preview, seconds, nested):
+    moment, kind = ([seconds], pa.list_(pa.timestamp("s"))) if nested else (seconds, pa.timestamp("s"))
+    table = pa.table({"name": ["a", "b"], "far": pa.array([None, moment], kind)})
+    content = encode(table, PARQUET, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert re.search("'far.*too far", refusal(preview(content, PARQUET), 422))
+
+
+def test_a_workbook_whose_reader_is_killed_is_an_error():
+    others = psutil.Process().children()
+    with pytest.raises(InvalidInput, match="damaged"), open_sheets(workbook(Rows=TABLE), Limits()) as sheets:
+        (reader,) = set(psutil.Process().children()) - set(others)
+        reader.kill()
+        eventually(lambda: reader.status() == psutil.STATUS_ZOMBIE)
+        next(sheets.rows("Rows"))
 
 
 def test_nested_values_that_python_cannot_hold(read):

@@ -78,11 +78,24 @@ class ParquetFile(_TypedFile):
             batches = (batch for group in range(about.num_row_groups) for batch in file.iter_batches(1 << 20, [group]))
             table, types = self._counted(schema, batches), [without_views(field.type) for field in schema]
             for name in (column.path for column in columns if column.physical_type == "INT96"):
+                _check_years(name, pq.ParquetFile(data, metadata=about, coerce_int96_timestamp_unit="ms").read([name]))
                 if name in schema.names:
                     at = schema.names.index(name)
                     moments = _with_nanoseconds(table[at], pq.ParquetFile(data, metadata=about).read([name])[0])
                     table, types[at] = table.set_column(at, name, moments), moments.type
             return _frame(table, types, self.limits)
+
+
+def _check_years(name: str, milliseconds: pa.Table) -> None:
+    """Any INT96 fits into milliseconds, while Arrow lets microseconds overflow without a word."""
+    for moments in (chunk for column in milliseconds.columns for chunk in column.chunks):
+        while pa.types.is_nested(moments.type):
+            moments = moments.field(0) if pa.types.is_struct(moments.type) else moments.values
+        if pa.types.is_timestamp(moments.type) and (pc.max(moments).value or 0) >= 2**63 // 1000:
+            raise InvalidInput(
+                f"The column {name!r} has a moment too far from today for INT96 to be read. "
+                "Correct it, or write the file with spark.sql.parquet.outputTimestampType=TIMESTAMP_MICROS."
+            )
 
 
 def _with_nanoseconds(coarse: pa.ChunkedArray, fine: pa.ChunkedArray) -> pa.ChunkedArray:

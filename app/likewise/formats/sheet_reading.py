@@ -84,12 +84,17 @@ def open_sheets(data: bytes, limits: Limits) -> Iterator[Sheets]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
+        # Ctrl-C is for the server, which finishes the requests that have begun.
+        start_new_session=True,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
     )
-    # Closing the pipe of a process that has gone fails on what it had not yet taken.
-    with suppress(BrokenPipeError), process, ThreadPoolExecutor(1) as thread:
+    assert process.stdin
+    with process, ThreadPoolExecutor(1) as thread:
         try:
             yield Sheets(process, thread, data, limits)
         finally:
             process.kill()
+            # Closing the pipe of a process that has gone fails on what it had not yet taken.
+            with suppress(OSError):
+                process.stdin.close()
     need("decoding", 0)
