@@ -46,6 +46,7 @@ def test_a_backup_of_a_running_service_is_one_moment_of_it(tmp_path, request, ki
         shop("CREATE TABLE products (id INTEGER PRIMARY KEY, name text)", "INSERT INTO products VALUES (1, 'Oak')")
         source = {"connection": "shop", "table": "products", "sync": "triggers"}
         server.call("PUT", "/v1/indexes/products", {"columns": ["name"], "source": source})
+        numbered = server.load("numbered", [{"name": "Ada"}], columns=["name"])
         call, state = decide(load(server))
         assert send(server, call).is_success
         job = finished(server, server.post(f"{INDEX}/lookup", json={"rows": [{"name": "a"}]}, headers=ASYNC))
@@ -60,6 +61,7 @@ def test_a_backup_of_a_running_service_is_one_moment_of_it(tmp_path, request, ki
             writing.result()
         # None of this is in the backup. The source's log of changes is emptied once they are applied.
         assert send(server, insert(states[-1])[0]).is_success
+        assert server.call("POST", f"{numbered}/rows", {"rows": [{"name": "Bo"}]})["keys"] == [2]
         server.call("POST", f"{INDEX}/refresh")
         for change, keys in (
             ("INSERT INTO products VALUES (2, 'Elm')", [1, 2]),
@@ -70,7 +72,11 @@ def test_a_backup_of_a_running_service_is_one_moment_of_it(tmp_path, request, ki
         server.call("POST", "/v1/indexes/products/refresh")
     assert [path.stat().st_mode & 0o077 for path in tmp_path.glob("backup.*")] == [0]
     run(restore)
+    with Session(places.get("NEW_DATABASE") or f"sqlite:///{new}/data/likewise.db") as restored:
+        schema = ["SET search_path = likewise_state"] if kind == "PostgreSQL" else []
+        restored(*schema, *re.findall(r"(?s)```sql\n(.*?)```", SECTIONS[SECTIONS.index("Generated keys") + 1]))
     with serve(new, **after) as server:
+        assert server.call("POST", f"{numbered}/rows", {"rows": [{"name": "Cy"}]})["keys"] == [1_000_002]
         state = state_of(server)
         assert state in states[acknowledged:]
         eventually(lambda: products(server) == [None, 2, None])
