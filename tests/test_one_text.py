@@ -125,6 +125,24 @@ def test_two_stored_spellings_stay_two_rows(server, name):
     assert [result["key"] for result in results] == [*texts, None]
 
 
+def test_an_insert_replaces_no_row_whose_key_is_spelt_otherwise(server, name):
+    path = server.load(name, [{"id": "2024-02-01", "name": "Ada Byron"}], key="id", columns=["name"])
+    server.call("PUT", f"/v1/pipelines/{name}", {"steps": [{"lookup": {"index": name}}, {"insert": {"index": name}}]})
+    rows = [{"id": "2024-02-01 00:00:00.000", "name": "Alan Turing"}]
+    (result,) = server.call("POST", f"/v1/pipelines/{name}/run", {"rows": rows})["results"]
+    assert (result["outcome"], result["reasons"][0]["rule"]) == ("invalid", "unique")
+    assert server.call("GET", f"{path}/rows/2024-02-01")["name"] == "Ada Byron"
+
+
+@pytest.mark.parametrize(
+    ("stored", "keys"), [((False, True), [1, 2, 1, 2, 1, 2]), ((0, 1), [1, 2, 1, 2, None, None])], ids=str
+)
+def test_a_boolean_finds_its_other_spellings_but_a_letter_finds_no_code(server, name, stored, keys):
+    path = server.load(name, [{"flag": value} for value in stored], columns=["flag"])
+    asked = [{"flag": value} for value in (False, "TRUE", 0, "1", "F", "t")]
+    assert [result["key"] for result in server.call("POST", f"{path}/lookup", {"rows": asked})["results"]] == keys
+
+
 def in_a_sheet(value):
     """The cell, or None for what a sheet cannot hold."""
     if isinstance(value, datetime):

@@ -27,11 +27,12 @@ from likewise.pipelines.run_state import DUPLICATE, INSERTED, MATCH, NOWHERE, RE
 from likewise.pipelines.steps import Dedupe, ExactStep, FuzzyStep, Group, Insert, Validate
 from likewise.pipelines.storage import PipelineStore
 from likewise.sources.registry import Sources
-from likewise.sources.table_writer import Turn
+from likewise.sources.table_writer import LockedTarget
 from likewise.state.receipts import Attempt, Receipt
 from likewise.state.store import Change
 from likewise.tables.column_names import fold, input_names
 from likewise.tables.frame import STRING, Frame, Series
+from likewise.tables.spellings import as_stored
 from likewise_engine.errors import InvalidInput, LikewiseError
 from likewise_engine.index import Index
 from likewise_engine.runtime.arrays import Flags, Hashes, Ints
@@ -89,7 +90,7 @@ class Insertion:
                 state.give_keys(rows[keyed], self._index_of(keys.take(np.flatnonzero(keyed))), np.arange(keyed.sum()))
             state.settle(rows, INSERTED, self._step)
         elif target:
-            rows = target.in_turn(self._sources.catalog.store.locks, self._into_table)
+            rows = target.while_locked(self._sources.catalog.store.locks, self._into_table)
             try:
                 if len(rows):
                     self._sources.fresh(self._action.index)
@@ -129,13 +130,13 @@ class Insertion:
                 self._before_commit(rows, self._index_of(table))
                 catalog.change(record, Change(upserts=table), self._limits)
 
-    def _into_table(self, turn: Turn) -> Ints:
+    def _into_table(self, locked: LockedTarget) -> Ints:
         rows, values = self._choose(self._sources.fresh(self._action.index))
         if not len(rows):
             return rows
-        turn.target.check(values, rows)
+        locked.target.check(values, rows)
         self._limits.check("index_rows", len(self._entry.index) + len(rows))
-        stored = self._index_of(turn.insert(values, self._definition.named, self._key))
+        stored = self._index_of(locked.insert(values, self._definition.named, self._key))
         if not (found := np.any([self._finds(guard, stored, rows) for guard in self._guards], axis=0)).all():
             raise InvalidInput(
                 f"The database would store row {rows[found.argmin()] + 1} in a form that no lookup finds again, as it "
@@ -273,7 +274,8 @@ class Insertion:
         keys = values.select(self._key)
         table = keys.to_table()
         blank = none if target and all(map(target.generates, self._key)) else hash_rows(table, self._key) == 0
-        return blank, (self._entry.index.find(table) >= 0) | (first_equal(keys.columns) != np.arange(len(rows)))
+        stored = self._entry.index.find(as_stored(self._entry.index, table, self._key)) >= 0
+        return blank, stored | (first_equal(keys.columns) != np.arange(len(rows)))
 
     def _refuse_bad_keys(self) -> None:
         """An insert never replaces a row."""

@@ -175,7 +175,7 @@ class Follower:
         self._pass_on(request)
 
     def stop(self) -> None:
-        """If the caller holds the index's turn for writing, this follower never writes again."""
+        """If the caller holds the index's lock for writing, this follower never writes again."""
         with self._lock:
             if not self._stopped:
                 self._loop.call_soon_threadsafe(lambda: self._task and self._task.cancel())

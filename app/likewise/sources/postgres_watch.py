@@ -73,14 +73,14 @@ class _Watch:
         self._database = database
         self._subscriptions: set[Subscription] = set()
         self._connection: Any = None
-        self._turn, self.woken = asyncio.Lock(), asyncio.Event()
+        self._lock, self.woken = asyncio.Lock(), asyncio.Event()
         self._task: asyncio.Task[None] | None = None
         self._activity: object = None
         self._current: dict[Subscription, Seen] = {}
         """The readings that were found to hold since the activity last changed."""
 
     async def add(self, subscription: Subscription) -> None:
-        async with self._turn:
+        async with self._lock:
             try:
                 if not self._connection:
                     self._connection = await self._database.connect_postgres()
@@ -117,7 +117,7 @@ class _Watch:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.woken.wait(), due - time.monotonic())
             self.woken.clear()
-            async with self._turn:
+            async with self._lock:
                 try:
                     async with asyncio.timeout(self._database.quick_seconds):
                         await self._forget_cancelled()

@@ -129,7 +129,7 @@ class Sources:
             return request.done
         try:
             self._catalog.store.check()
-            # A follower is registered within the turn in which its index appears.
+            # A follower is registered under the lock under which its index appears.
             entry = self._catalog.get(name)
             if entry.record.definition.source:
                 raise Unavailable(self._unfollowed.get(name, "The index is starting or stopping. Try again shortly."))

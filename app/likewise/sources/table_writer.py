@@ -100,7 +100,7 @@ class Target:
                         f"{fault}. Correct it, or add a `validate` step. Nothing was inserted."
                     )
 
-    def in_turn(self, locks: Locks, work: Callable[["Turn"], Result]) -> Result:
+    def while_locked(self, locks: Locks, work: Callable[["LockedTarget"], Result]) -> Result:
         """Call `work` while no other run inserts into this table, and commit what it has inserted."""
 
         def committed(connection: Connection) -> Result:
@@ -109,7 +109,7 @@ class Target:
                 lock = int(self.table.name.tag().rstrip("_"), 16)
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({lock})")
             with _refusals(self):
-                result = work(Turn(_describe(connection, self.database, str(self.table.name)), connection))
+                result = work(LockedTarget(_describe(connection, self.database, str(self.table.name)), connection))
                 connection.commit()
             return result
 
@@ -118,7 +118,7 @@ class Target:
 
 
 def find_target(database: Database, source: Source, recent_will_do: bool) -> Target:
-    """Describing a table takes longer than a small run that inserts nothing. `in_turn` always describes it anew."""
+    """Describing a table takes longer than a small run that inserts nothing. An insert always describes it anew."""
     if not database.settings.write:
         raise Unusable(f"The connection {database.name!r} is read-only. Set connections.{database.name}.write to true.")
     at, target = _described.get((database, source.table), (0, None))
@@ -179,7 +179,7 @@ def _refusals(target: Target) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Turn:
+class LockedTarget:
     target: Target
     connection: Connection
 

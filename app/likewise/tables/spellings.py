@@ -27,7 +27,11 @@ _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d)?)(?:\.(\d+))? ?(
 _INTERVAL = re.compile(
     r"(?:([+-]?\d{1,9}) days?,? ?)?(?:([+-]?)(\d{1,12}):([0-5]\d):([0-5]\d)(?:\.(\d{1,9}))?)?", re.ASCII
 )
-_BOOLEANS = pa.array(["false", "true", "f", "t", "0", "1"], STRING)
+_BOOLEANS: dict[tuple[str, ...], tuple[str, ...]] = {
+    ("false", "true"): ("f", "t", "0", "1"),
+    ("0", "1"): ("false", "true"),
+}
+"""How a column may write false and true, and their other spellings. Where 0 and 1 are codes, F may stand for female."""
 _MAY_DIFFER = r"\d:\d\d|\d day|\\x"
 """Every text that `common_spelling` changes has this."""
 _ALREADY_COMMON = r"^(?:\d{4}-\d\d-\d\dT)?\d\d:\d\d:\d\d(?:\.\d*[1-9])?Z?$"
@@ -117,8 +121,8 @@ def as_stored(index: Index, rows: Table, names: Sequence[str]) -> Table:
         if name in rows.names and (asks_others or any(_uncommon(segment, name) for segment in index.segments)):
             rows = _respelt(index, rows, name)
         if name in rows.names and (name,) != index.definition.key and (words := _booleans(index, name)):
-            text = _text(rows, name)
-            truth = pc.bit_wise_and(pc.index_in(pc.utf8_lower(pc.utf8_trim_whitespace(text)), _BOOLEANS), 1)
+            text, spellings = _text(rows, name), pa.array([*words, *_BOOLEANS[words]], STRING)
+            truth = pc.bit_wise_and(pc.index_in(pc.utf8_lower(pc.utf8_trim_whitespace(text)), spellings), 1)
             rows = _with_text(rows, name, pc.coalesce(pa.array(words, STRING).take(truth), text))
     return rows
 
@@ -141,7 +145,7 @@ def _booleans_in(column: Table) -> tuple[str, ...] | None:
     if (column.kinds == TEXT).any():
         return None
     text = whole(column.to_arrow().column(0)).drop_null()
-    fitting = (words for words in ((), ("0", "1"), ("false", "true")) if _has_only(text, words))
+    fitting = (words for words in ((), *_BOOLEANS) if _has_only(text, words))
     return next(fitting, None)
 
 
