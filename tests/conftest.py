@@ -1,9 +1,10 @@
+import compileall
 import itertools
 from contextlib import ExitStack
 
 import pytest
 from databases import Followed, Session
-from servers import serve
+from servers import ROOT, serve
 
 from scripts import databases
 
@@ -14,6 +15,12 @@ PEOPLE = [
     {"id": 4, "name": "Zoë Müller", "city": "Köln", "email": "family@example.com"},
 ]
 _numbers = itertools.count()
+
+
+def pytest_sessionstart():
+    """With PYTHONDONTWRITEBYTECODE, as in many containers, each server would compile the source again."""
+    for folder in ("app", "indexes"):
+        compileall.compile_dir(ROOT / folder, quiet=2)
 
 
 @pytest.fixture(scope="session")
