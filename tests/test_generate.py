@@ -23,7 +23,7 @@ def test_a_seed_gives_the_same_labelled_sets(tmp_path):
     assert generate(tmp_path / "a", "1") == generate(tmp_path / "b", "2")
 
     lookups, groups = (list((tmp_path / "a" / task).iterdir()) for task in ("lookup", "group"))
-    assert (len(lookups), len(groups)) == (6, 3)
+    assert (len(lookups), len(groups)) == (6, 9)
     for folder in lookups:
         reference, queries, truth = (read(folder / f"{name}.csv.gz") for name in ("reference", "queries", "truth"))
         assert list(reference[0]) == list(queries[0])
@@ -34,4 +34,4 @@ def test_a_seed_gives_the_same_labelled_sets(tmp_path):
         records = read(folder / "records.csv.gz")
         first, *columns, last = records[0]
         assert (first, last) == ("id", "entity") and columns
-        assert len({record["entity"] for record in records}) > 1
+        assert all(record["entity"] for record in records)

@@ -1,50 +1,49 @@
-"""Labelled sets, run through the engine's own search and turned into lists of rivals to learn from."""
+"""Labelled sets, run through the engine's own search and turned into lists of candidates to learn from."""
 
-import zlib
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
-from pyarrow import csv
 
 from likewise_engine.definition import Comparison, Definition
-from likewise_engine.grouping.self_join import Batch
+from likewise_engine.grouping.self_join import Batch, Partners
 from likewise_engine.index import Index
-from likewise_engine.model.candidate_features import STANDING, Standing, fill_standing
+from likewise_engine.model.candidate_features import LEADS, STANDING, Standing, fill_standing
 from likewise_engine.model.network import settings_of
 from likewise_engine.retrieval.budgets import effort_for
 from likewise_engine.retrieval.search import Request, Rivals, search
 from likewise_engine.runtime.arrays import Flags, Floats, Ints, Records
 from likewise_engine.runtime.jit import for_python
 from likewise_engine.segments.items import LEVEL_BITS
+from likewise_engine.similarity.pair_features import Cell
 from likewise_engine.tables.table import Table
+from training.labelled import Clusters, Lookups
+
+STEPS = 100
+"""Evidence is kept in hundredths, so that all of it fits in memory."""
 
 _fill_standing = for_python(fill_standing)
-_KEPT_RIVALS = 7
-"""Weaker wrong rivals teach little and would take most of the time."""
-_MOST_QUERIES, _MOST_PAIRS = 5_000, 15_000
-_LEFT_OUT = 0.3
-"""The share of true rows that a second pass takes out of the reference, where few queries lack a match."""
+_KEPT_RIVALS, _KEPT_CELLS = 9, 24
+"""Weaker wrong candidates teach little and would take most of the time."""
+_MOST_FORMS, _MOST_PAIRS = 2_500, 9_000
 
 
 class Examples(NamedTuple):
-    """Lists of rivals, of which at most one is right. List `i` has sizes[i] rivals, and the lists follow each other."""
+    """Lists of candidates, of which at most one is right, one after the other.
+
+    List `i` has sizes[i] candidates, and candidate `j` has widths[j] cells: one for each column that its input fills.
+    """
 
     sizes: Ints
-    evidence: NDArray[np.float16]
+    widths: Ints
     standing: Floats
     copies: Floats
     targets: Floats
+    evidence: NDArray[np.int8]
+    columns: Ints
+    """For each cell, its row in `settings`."""
     settings: Floats
-
-
-def _read(path: Path) -> pa.Table:
-    text = csv.ConvertOptions(column_types=dict.fromkeys(csv.open_csv(path).schema.names, pa.string()))
-    return csv.read_csv(path, parse_options=csv.ParseOptions(newlines_in_values=True), convert_options=text)
 
 
 def _standing(found: Rivals) -> Floats:
@@ -53,82 +52,80 @@ def _standing(found: Rivals) -> Floats:
     return standing
 
 
-def _join(parts: Sequence[Sequence[Records]], settings: Floats) -> Examples:
-    sizes, evidence, standing, copies, targets = map(np.concatenate, zip(*parts, strict=True))
-    standing, copies, targets = (array.astype(np.float32) for array in (standing, copies, targets))
-    return Examples(sizes[sizes > 0], evidence.astype(np.float16), standing, copies, targets, settings)
+def _part(sizes: Ints, evidence: Floats, *others: NDArray[np.generic]) -> tuple[NDArray[np.generic], ...]:
+    filled = evidence[:, :, Cell.INPUT_BLANK] == 0
+    cells = np.round(evidence[filled] * STEPS).clip(-127, 127).astype(np.int8)
+    return (
+        sizes[sizes > 0],
+        filled.sum(axis=1),
+        *(each.astype(np.float32) for each in others),
+        cells,
+        np.nonzero(filled)[1],
+    )
 
 
-def _lookup_pass(reference: pa.Table, queries: Table, true_queries: Ints, true_rows: Ints) -> Examples:
-    definition = Definition.model_validate({"key": ["id"], "columns": reference.column_names[1:]})
-    index = Index.build(definition, Table.from_arrow(reference))
-    main, parts = index.segments[0], []
-    truth = true_queries << 32 | main.form_of[true_rows]
-    request = Request(effort_for(len(main.forms.alive), False), index.profile.gram_weights)
-    segments = tuple(segment.forms for segment in index.segments)
-    for start, found in search(index.plan, segments, index.plan.reader(queries), request, 0, len(queries)):
+def _join(parts: Sequence[Sequence[NDArray[np.generic]]], settings: Floats) -> Examples:
+    return Examples._make([*map(np.concatenate, zip(*parts, strict=True)), settings])
+
+
+def lookup_examples(labelled: Lookups) -> Examples:
+    definition = Definition.model_validate({"key": ["id"], "columns": labelled.reference.column_names[1:]})
+    index, queries = Index.build(definition, Table.from_arrow(labelled.reference)), Table.from_arrow(labelled.queries)
+    main, plan, parts = index.segments[0], index.plan, []
+    truth = labelled.asked << 32 | main.form_of[labelled.found]
+    request = Request(effort_for(len(main.forms.alive), len(plan.names), False), index.profile.learnt)
+    segments, most = (
+        tuple(segment.forms for segment in index.segments),
+        min(_KEPT_RIVALS, max(_KEPT_CELLS // len(plan.names), 4)),
+    )
+    for start, found in search(plan, segments, plan.reader(queries), request, 0, len(queries)):
         inputs, forms = np.repeat(np.arange(len(found.scored)), found.scored), found.items >> LEVEL_BITS
         right, standing = np.isin((start + inputs) << 32 | forms, truth), _standing(found)
-        merit = standing[:, [Standing.SIMILARITY, Standing.COSINE, Standing.AGREED, Standing.CODE]].sum(axis=1)
-        order = np.lexsort((-merit, inputs))
+        order = np.lexsort((-standing[:, :LEADS].sum(axis=1), inputs))
         ranks = np.arange(len(order)) - found.offsets[inputs]
-        kept = order[(ranks < _KEPT_RIVALS) | right[order]]
+        kept = order[(ranks < most) | right[order]]
         targets = right / np.maximum(np.bincount(inputs, right, len(found.scored)), 1)[inputs]
-        parts.append(
-            (
-                np.bincount(inputs[kept]),
-                found.evidence[kept],
-                standing[kept],
-                main.forms.alive[forms[kept]],
-                targets[kept],
-            )
-        )
-    return _join(parts, settings_of(index.profile))
+        copies = main.forms.alive[forms[kept]]
+        parts.append(_part(np.bincount(inputs[kept]), found.evidence[kept], standing[kept], copies, targets[kept]))
+    return _join(parts, settings_of(index.profile, plan.columns))
 
 
-def lookup_examples(folder: Path) -> Iterator[Examples]:
-    reference, queries, truth = (_read(folder / f"{name}.csv.gz") for name in ("reference", "queries", "truth"))
-    queries = queries.slice(0, _MOST_QUERIES)
-    truth = truth.filter(pc.is_in(truth["query_id"], queries["id"].combine_chunks()))
-    true_queries = pc.index_in(truth["query_id"], queries["id"].combine_chunks()).to_numpy().astype(np.int64)
-    true_rows = pc.index_in(truth["reference_id"], reference["id"].combine_chunks()).to_numpy()
-    if len(np.unique(true_queries)) < 0.95 * len(queries):
-        yield _lookup_pass(reference, Table.from_arrow(queries), true_queries, true_rows)
-        return
-    draws = _random(folder).random(len(reference))
-    for start in (0, _LEFT_OUT, 2 * _LEFT_OUT):
-        kept: Flags = ~(np.isin(np.arange(len(reference)), true_rows) & (draws >= start) & (draws < start + _LEFT_OUT))
-        found = kept[true_rows]
-        numbers = (np.cumsum(kept) - 1)[true_rows[found]]
-        yield _lookup_pass(reference.filter(kept), Table.from_arrow(queries), true_queries[found], numbers)
+def group_examples(labelled: Clusters, weights: Records | None, rng: np.random.Generator) -> Iterator[Examples]:
+    """The pairs as they are first judged and then, if there are `weights` for that, as they are judged again.
 
-
-def group_examples(folder: Path) -> Iterator[Examples]:
-    """Each pair is a list of its own. Its target is the share of its rows' pairs that are one entity."""
-    records = _read(folder / "records.csv.gz")
-    entities = records["entity"].combine_chunks().dictionary_encode().indices.to_numpy()
-    records = records.drop_columns("entity")
-    batch = Batch(Table.from_arrow(records), Comparison.model_validate({"columns": records.column_names[1:]}))
-    rng, copies, parts = _random(folder), batch.forms.alive, []
-    repeated = np.where(copies > 1, np.arange(batch.size), -1)
+    Rows of a negative entity are there only to surround the others.
+    """
+    rows, entities = labelled
+    batch = Batch(Table.from_arrow(rows), Comparison.model_validate({"columns": rows.column_names[1:]}), weights)
     # Forms are in no order, so the first ones are a fair sample.
-    sample = min(batch.size, _MOST_QUERIES)
-    for partners in (None, repeated):
-        for start, found in batch.rivals(0, sample, partners):
-            left, right = start + np.repeat(np.arange(len(found.scored)), found.scored), found.items >> LEVEL_BITS
-            standing, targets = _standing(found), np.zeros(len(left))
-            for _ in range(8):
-                mine = rng.integers(copies[left])
-                theirs = (mine + 1 + rng.integers(np.maximum(copies[right] - (left == right), 1))) % copies[right]
-                rows = batch.members[batch.bounds[left] + mine], batch.members[batch.bounds[right] + theirs]
-                targets += (entities[rows[0]] == entities[rows[1]]) / 8
-            kept = rng.random(len(left)) < _MOST_PAIRS / (15 * sample)
-            ones = np.ones(np.count_nonzero(kept), np.int64)
-            parts.append(
-                (ones, found.evidence[kept], standing[kept], ones.astype(np.float32), targets[kept].astype(np.float32))
-            )
-    yield _join(parts, settings_of(batch.profile))
+    own = (entities[batch.firsts] >= 0) & (np.cumsum(entities[batch.firsts] >= 0) <= _MOST_FORMS)
+    repeated = np.flatnonzero(own & (batch.forms.alive > 1))
+    if weights is None:
+        yield _pair_examples(batch, entities, own, [None, (repeated, repeated)], False, rng)
+        return
+    pairs = batch.learn(0.0)
+    partners = pairs.left[own[pairs.left]], pairs.right[own[pairs.left]]
+    for learnt in (False, True):
+        yield _pair_examples(batch, entities, own, [partners, (repeated, repeated)], learnt, rng)
 
 
-def _random(folder: Path) -> np.random.Generator:
-    return np.random.default_rng(zlib.crc32(folder.name.encode()))
+def _pair_examples(
+    batch: Batch, entities: Ints, own: Flags, partners: list[Partners | None], learnt: bool, rng: np.random.Generator
+) -> Examples:
+    """Each pair is a list of its own. Its target is the share of its rows' pairs that are one entity."""
+    copies, stop, parts = batch.forms.alive, int(np.flatnonzero(own)[-1]) + 1, []
+    for start, found in (run for each in partners for run in batch.rivals(0, stop, each, learnt)):
+        left, right = start + np.repeat(np.arange(len(found.scored)), found.scored), found.items >> LEVEL_BITS
+        standing, targets = _standing(found), np.zeros(len(left))
+        for _ in range(8):
+            mine = rng.integers(copies[left])
+            theirs = (mine + 1 + rng.integers(np.maximum(copies[right] - (left == right), 1))) % copies[right]
+            pair = batch.members[batch.bounds[left] + mine], batch.members[batch.bounds[right] + theirs]
+            targets += (entities[pair[0]] == entities[pair[1]]) / 8
+        # Most pairs are plainly unlike. Thinning them by their looks, and not by their label, keeps the odds true.
+        alike = np.maximum(standing[:, Standing.SIMILARITY], standing[:, Standing.COSINE])
+        share = np.clip(2 * alike, 0.3, 1) ** 3 * min(_MOST_PAIRS / (6 * np.count_nonzero(own)), 1)
+        kept = own[left] & (rng.random(len(left)) < share)
+        ones = np.ones(np.count_nonzero(kept), np.int64)
+        parts.append(_part(ones, found.evidence[kept], standing[kept], ones, targets[kept]))
+    return _join(parts, settings_of(batch.learnt[1] if learnt else batch.profile, batch.plan.columns))

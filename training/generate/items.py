@@ -4,6 +4,7 @@ import re
 
 from training.generate.kind import Cells, Kind, Thing
 from training.generate.pen import STOP_WORDS, Pen, pairs
+from training.generate.values import write_amount
 from training.generate.words import invent, zipf
 
 _MODELS = ["AA-999", "AAA9999", "A99", "AA99AA999", "AAA-A999A", "9999", "999999-999", "AA9999A/A", "A9-99"]
@@ -102,7 +103,7 @@ class Products(Kind):
         rng.shuffle(told)
         told = [name] * pen.prefers("repeat name", (0, 1)) + told + [self.phrase(pen.prefers("blurb", (0, 0, 8, 70)))]
         price = float(thing["_price"]) * (rng.uniform(0.7, 1.2) if self.chance(self.loose) else 1)
-        written = pen.prefers("price", ("{:.2f}", "${:,.2f}", "{:.0f}.99")).format(price)
+        written = write_amount(price, self.words.locale, pen)
         return {"name": name, "description": " ".join(told), "brand": thing["brand"], "model": model, "price": written}
 
 
@@ -181,6 +182,8 @@ class Titles(Kind):
                 "part": self.nearby(thing["part"]),
                 "_subtitle": thing["_subtitle"],
             }
+        if self.columns[1:] and self.chance(0.5):  # another work of the same people
+            return other | {name: thing[name] for name in self.some(_authors=0.8, _venue=0.6, _year=0.5)}
         at = rng.choice([at for at, word in enumerate(words) if word.lower() not in STOP_WORDS] or [0])
         replaced = " ".join([*words[:at], self.phrase(1), *words[at + 1 :]])
         about = f"{self.phrase(rng.randint(1, 3))} {thing['title']} {self.phrase(rng.randint(2, 4))}"
@@ -261,6 +264,8 @@ class Terms(Kind):
         return {"family": self.families.draw(self.rng), "term": self.source.draw(self.rng)}
 
     def sibling(self, thing: Thing) -> Thing:
+        if (near := self.source.near(thing["term"])) and self.chance(0.4):
+            return thing | {"term": self.rng.choice(near)}
         other, half = self.source.draw(self.rng), len(thing["term"]) // 2
         return thing | {
             "term": self.rng.choice(

@@ -50,6 +50,8 @@ class Kind(ABC):
             for at, column in enumerate(self.columns):
                 if pen.does(f"blank {column}", 0.08 if at else 0.015 * (len(row) > 3)):
                     row[at] = self.rng.choice(PLACEHOLDERS) if pen.does("placeholder", 0.15) else ""
+                elif at and len(row) > 4 and pen.prefers(f"lacks {column}", (False,) * 5 + (True,)):
+                    row[at] = ""
             at = self.rng.randrange(len(row) - 1)
             if pen.does("swap columns", 0.02):
                 row[at], row[at + 1] = row[at + 1], row[at]
@@ -88,4 +90,4 @@ class Kind(ABC):
 
 def identity(thing: Thing) -> str:
     """Equal for two things that no reader could tell apart, which therefore never get different labels."""
-    return re.sub(r"\W", "", "".join([value for name, value in thing.items() if name[0] != "_"])).casefold()
+    return re.sub(r"[^\w<>≤$€£%+]", "", "".join([value for name, value in thing.items() if name[0] != "_"])).casefold()

@@ -7,6 +7,8 @@ import unicodedata
 from collections.abc import Sequence
 from typing import TypeVar
 
+from anyascii import anyascii
+
 Option = TypeVar("Option")
 
 
@@ -21,13 +23,20 @@ SHORT = pairs(
     "Limited:Ltd International:Intl National:Natl University:Univ Institute:Inst Department:Dept Association:Assn "
     "Center:Ctr Hospital:Hosp Services:Svcs Manufacturing:Mfg Management:Mgmt Brothers:Bros Group:Grp and:& "
     "Technology:Tech Laboratories:Labs Volume:Vol Number:No Part:Pt Edition:Ed Journal:J Proceedings:Proc "
-    "Conference:Conf First:1st Second:2nd Third:3rd Fourth:4th Fifth:5th Black:Blk White:Wht Professional:Pro"
+    "Conference:Conf First:1st Second:2nd Third:3rd Fourth:4th Fifth:5th Black:Blk White:Wht Professional:Pro "
+    "Straße:Str Platz:Pl boulevard:bd avenue:av chemin:ch impasse:imp place:pl cours:crs Calle:C Avenida:Avda "
+    "Plaza:Pza Paseo:Pº Viale:V.le Piazza:P.zza Corso:C.so Rua:R Travessa:Tv ulica:ul aleja:al náměstí:nám "
+    "Caddesi:Cad Sokak:Sk utca:u"
 )
 STOP_WORDS = {"the", "of", "and", "for", "in", "on", "de", "a", "with"}
 PLACEHOLDERS = ["N/A", "n/a", "unknown", "UNKNOWN", "-", "none", "NULL", "?", "0", "not given", "TBD", "xxx"]
 _KEYS = ["qwertyuiop", "asdfghjkl", "zxcvbnm", "йцукенгшщзх", "фывапролджэ", "ячсмитьбю", "1234567890"]
 _NEAR = {key: row[max(at - 1, 0) : at] + row[at + 1 : at + 2] for row in _KEYS for at, key in enumerate(row)}
 _SOUNDS = pairs("ph:f ck:k c:k s:z y:i ie:ei ee:ea ou:o ll:l tt:t nn:n ss:s th:t v:w er:ar on:en ey:y x:ks о:а е:и")
+_RESPELLINGS = pairs(
+    "ph:f ph:v ck:k c:k s:z y:i ie:y ee:i oo:u ou:u ll:l tt:t nn:n ss:s mm:m rr:r th:t v:w kh:h ch:kh sh:ch x:ks q:k "
+    "ei:ai ah:a u:o a:e ij:y dt:t ff:v j:y ts:tz"
+)
 _SCANS = pairs("m:rn l:1 o:0 e:c h:b i:l d:cl u:v s:5 g:q")
 _SWAPS = [[*table.items(), *((b, a) for a, b in table.items())] for table in (_SOUNDS, _SOUNDS, _SCANS)]
 # Short words and numerals stay whole: with one other character they mean something else.
@@ -40,6 +49,8 @@ class Pen:
 
     def __init__(self, rng: random.Random, dirt: float, like: "Pen | None" = None) -> None:
         self.rng, self.dirt, self._like = rng, dirt, like
+        self.latin = False
+        """Whether it writes other scripts in Latin letters."""
         self._rates: dict[str, float] = {}
         self._choices: dict[str, int] = {}
 
@@ -104,6 +115,35 @@ class Pen:
         slips = [new + after, after, rng.choice((old + new, old + old.lower())) + after, after[:1] + old + after[1:]]
         return before + rng.choice(slips)
 
+    def respell(self, text: str) -> str:
+        """Write one sound as someone else might."""
+        swaps = [swap for a, b in _RESPELLINGS.items() for swap in ((a, b), (b, a))]
+        fitting = [(found.start(), a, b) for a, b in swaps for found in re.finditer(f"(?<=\\w){a}", text)]
+        # One letter for another is seldom meant as the same sound.
+        weights = [len(a + b) ** 3 / (1 + (len(b) > len(a)) * 6) for _, a, b in fitting]
+        if not fitting:
+            return text
+        ((at, a, b),) = self.rng.choices(fitting, weights)
+        return text[:at] + b + text[at + len(a) :]
+
+    def scan(self, text: str) -> str:
+        misread = {"o": "0", "O": "0", "l": "1", "I": "1", "m": "rn", "S": "5", "B": "8"}
+        return "".join(misread[letter] if letter in misread and self.rng.random() < 0.35 else letter for letter in text)
+
+    def romanise(self, text: str) -> str:
+        """As someone who can read the script writes it in Latin letters, with the vowels that it leaves out."""
+        words = []
+        for word in text.split():
+            latin = anyascii(word).replace("'", "").replace("`", "a")
+            if "\u0590" <= word[0] <= "\u097f":
+                latin = re.sub("(?<=[^aeiou])[vw](?![aeiou])", lambda _: self.rng.choice("ou"), latin).replace("y", "i")
+                gaps = r"(?<=[^aeiou])(?=[^aeiouh])"
+                latin = re.sub(gaps, lambda _: self.rng.choice(("a", "a", "e", "i", "")), latin)
+            elif "\u4e00" <= word[0] <= "\ud7af" and len(word) <= 4 and self.rng.random() < 0.8:
+                latin = f"{anyascii(word[0])} {anyascii(word[1:]).capitalize()}"
+            words.append(self.respell(latin) if self.rng.random() < 0.25 and not word.isascii() else latin)
+        return " ".join(words).title()
+
     def smudge(self, column: str, text: str, numbers: bool) -> str:
         """Type a cell. Digits go wrong only with `numbers`."""
         rng = self.rng
@@ -111,6 +151,10 @@ class Pen:
             rate = 0.2
             while self.does(f"typo in {column}", rate):
                 text, rate = self.typo(text, numbers), rate / 2.5
+            if self.does("respell", 0.03):
+                text = self.respell(text)
+            if self.prefers("scanned", (False,) * 24 + (True,)) and not re.search(r"\d", text):
+                text = self.scan(text)
             if self.does("join", 0.04) and (gaps := [gap.start() for gap in re.finditer(r"(?<=\D) (?=\D)", text)]):
                 at = rng.choice(gaps)
                 text = rng.choice(
@@ -125,7 +169,9 @@ class Pen:
                 cut = rng.randint(len(text) * 3 // 4, len(text) - 1)
                 text = text[:cut] if numbers or not re.search(r"\d", text[cut:]) else text
             if not text.isascii() and self.does("accents", 0.3):
-                text = text.translate(str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue"} if rng.random() < 0.3 else {}))
+                text = text.translate(str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue"} if rng.random() < 0.5 else {}))
                 text = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", text))
+        if self.latin and not text.isascii():
+            text = self.romanise(text)
         case = self.prefers("case", ("", "", "", "", "upper", "lower"))
         return " ".join((text.upper() if case == "upper" else text.lower() if case else text).split())

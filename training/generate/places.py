@@ -1,12 +1,34 @@
 """Addresses, and places with their regions."""
 
+import re
+
 from training.generate.kind import Cells, Kind, Thing
 from training.generate.pen import Pen
+from training.generate.values import phone_digits, write_phone
 from training.generate.words import zipf
 
 _TYPES = zipf(["Street", "Drive", "Avenue", "Road", "Lane", "Court", "Way", "Place", "Circle", "Boulevard"], 1)
 _COMPASS = ["North", "South", "East", "West", "Northeast", "Southwest"]
-_PHONES = ["{}-{}-{}", "({}) {}-{}", "{}{}{}", "{}/{}-{}", "+1 {} {} {}", "{}.{}.{}"]
+_STREETS = {
+    "de": ("{0}{1} {2}", "straße weg straße platz gasse allee", "Whg. |OG ", "Postfach"),
+    "nl": ("{0}{1} {2}", "straat laan weg plein singel", "bus |app. ", "Postbus"),
+    "sv": ("{0}{1} {2}", "gatan vägen stigen torget", "lgh ", "Box"),
+    "da": ("{0}{1} {2}", "vej gade stræde", "sal ", "Postboks"),
+    "fi": ("{0}{1} {2}", "katu tie polku kuja", "as. ", "PL"),
+    "fr": ("{2} {1} {0}", "rue rue avenue boulevard chemin place impasse cours", "Appt |Appartement |Bât. ", "BP"),
+    "es": ("{1} {0}, {2}", "Calle Calle Avenida Plaza Paseo", "Piso |Puerta ", "Apartado"),
+    "it": ("{1} {0} {2}", "Via Via Viale Piazza Corso", "int. |interno ", "Casella Postale"),
+    "pt": ("{1} {0}, {2}", "Rua Rua Avenida Travessa", "Apto |ap. ", "Caixa Postal"),
+    "pl": ("{1} {0} {2}", "ulica ulica aleja plac", "m. |lok. |/", "Skrytka pocztowa"),
+    "cs": ("{0} {1} {2}", "ulice náměstí třída", "byt ", "P.O. Box"),
+    "tr": ("{0} {1} No: {2}", "Caddesi Sokak", "Daire |D: ", "PK"),
+    "hu": ("{0} {1} {2}", "utca út tér", "ajtó ", "Pf."),
+}
+"""By language: the order of a street's name, type and number; the types; the words for a flat; and for a box."""
+_ORDINALS = (
+    "First Second Third Fourth Fifth Sixth Seventh Eighth Ninth Tenth Eleventh Twelfth Thirteenth Fourteenth Fifteenth "
+    "Sixteenth Seventeenth Eighteenth Nineteenth Twentieth Twenty-First Twenty-Second Twenty-Third Twenty-Fourth"
+)
 _PREFIXES = ["North", "South", "East", "West", "New", "Old", "Upper", "Lower", "Saint", "Mount", "Fort", "Port"]
 
 
@@ -27,10 +49,20 @@ class Addresses(Kind):
         self.shown = shown | {"city", "postcode"} if lines == ["address"] else shown | set(self.columns)
         self.compass, self.units = rng.choice((0, 0.1, 0.6)), rng.choice((0, 0, 0.1, 0.4))
         shape = "AA9 9AA" if words.locale == "en_GB" else rng.choice(("99999", "99999", "9999"))
+        self.suffixes, self.boxes, self.numbered = (rng.choice((0, 0, 0.05, 0.3)) for _ in range(3))
+        self.style = _STREETS.get(words.locale[:2])
+        self.street_types = (
+            _TYPES if words.locale.startswith("en") else zipf(self.style[1].split() if self.style else [""], 1)
+        )
         count = max(rng.choice((2, 8, 60, 2000, 20_000)), self.rows // 50)
         towns = [(words.towns.draw(rng), words.regions.draw(rng)) for _ in range(min(count, self.rows * 20))]
         self.towns = [
-            {"city": city, "region": region, "postcode": stem + self.code(shape[-2:]), "_area": self.digits(3)}
+            {
+                "city": city,
+                "region": region,
+                "postcode": stem + self.code(shape[-2:]),
+                "_area": str(rng.randint(200, 999)),
+            }
             for city, region in towns
             for stem in [self.code(shape[:-2])] * rng.choice((1, 1, 4))
         ]
@@ -40,17 +72,40 @@ class Addresses(Kind):
         home = rng.choice(self.towns) | {
             "number": str(int(10 ** rng.uniform(0.2, 4.3 if self.words.locale == "en_US" else 2.4))),
             "road": self.words.streets.draw(rng),
-            "type": _TYPES.draw(rng) if english else "",
+            "type": self.street_types.draw(rng),
             "compass": rng.choice(_COMPASS) if english and self.chance(self.compass) else "",
             "unit": self.code(rng.choice(("9", "99", "9A", "999"))) if self.chance(self.units) else "",
         }
+        if english and self.chance(self.numbered):
+            home["road"] = str(rng.randint(1, rng.choice((24, 120))))
+        if self.chance(self.suffixes):
+            home["number"] += self.suffix()
+        if self.chance(self.boxes / 2) and (english or self.style):
+            home |= {"road": "", "type": "", "compass": "", "unit": ""}
         return {name: value for name, value in home.items() if name in self.shown or name == "_area"}
+
+    def suffix(self) -> str:
+        return self.rng.choice((" bis", " ter", "B") if self.words.locale == "fr_FR" else "aabbcd")
+
+    def phone(self, home: Thing) -> str:
+        return home["_area"] + self.digits(phone_digits(self.words.locale) - 3)
+
+    def road_name(self, road: str, pen: Pen) -> str:
+        if not road.isdigit():
+            return road
+        number, names = int(road), _ORDINALS.split()
+        ending = "th" if number // 10 == 1 else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
+        way = pen.prefers("ordinal", ("digits", "digits", "digits", "words", "bare"))
+        return names[number - 1] if way == "words" and number <= len(names) else road + ending * (way != "bare")
 
     def next_door(self, thing: Thing) -> Thing:
         if "road" not in thing:
             return thing
         options = [{"number": self.nearby(thing["number"])}] * 5 + [{"road": self.words.streets.draw(self.rng)}] * 2
-        options += [{"type": _TYPES.draw(self.rng)}] * bool(thing["type"])
+        options += [{"type": self.street_types.draw(self.rng)}] * 2 * bool(thing["type"])
+        options += [{"number": re.sub(r"\D", "", thing["number"]) + self.suffix()}] * (1 + 3 * bool(self.suffixes))
+        if thing["road"].isdigit() and thing["number"].isdigit():
+            options += [{"road": thing["number"], "number": thing["road"]}, {"road": self.nearby(thing["road"])}] * 3
         options += [{"compass": self.rng.choice(_COMPASS)}] * 3 * bool(thing["compass"])
         options += [{"unit": self.nearby(thing["unit"])}] * 3 * bool(thing["unit"])
         options += [{name: value for name, value in self.rng.choice(self.towns).items() if name in thing}]
@@ -59,28 +114,48 @@ class Addresses(Kind):
     def home_cells(self, thing: Thing, pen: Pen) -> Cells:
         cells = dict(thing)
         if "road" in thing:
+            name = self.road_name(thing["road"], pen)
             kind = "" if pen.does("no street type", 0.04) else thing["type"]
             compass = "" if pen.does("no compass point", 0.04) else thing["compass"]
             road = pen.shorten(
-                pen.prefers("compass", ("{0} {1} {2}",) * 3 + ("{1} {2} {0}",)).format(compass, thing["road"], kind)
+                pen.prefers("compass", ("{0} {1} {2}",) * 3 + ("{1} {2} {0}",)).format(compass, name, kind)
             )
             unit = thing["unit"] if not pen.does("no unit", 0.1) else ""
-            unit = unit and pen.prefers("unit", ("Apt ", "Apartment ", "#", "Unit ", "Suite ")) + unit
+            flats = self.style[2].split("|") if self.style else ("Apt ", "Apartment ", "#", "Unit ", "Suite ", "Flat ")
+            unit = unit and pen.prefers("unit", flats) + unit
+            number = re.sub(r"(?<=\d) ?(?=[^\d ])", pen.prefers("suffix", ("", "", " ", "-")), thing["number"])
             first = (self.words.locale[:2] in ("en", "fr")) != pen.does("number's place", 0.03)
-            street = " ".join([thing["number"], road, unit] if first else [road, thing["number"], unit]).strip()
+            street = " ".join([number, road, unit] if first else [road, number, unit]).strip()
+            if self.style and name:
+                shape = self.style[0]
+                if shape.startswith("{0}{1}"):
+                    kind = re.sub("^stra(ße|at)$", pen.prefers("street", ("\\g<0>", "\\g<0>", "str.")), kind)
+                    shape = shape.replace("}{", "} {") if pen.does("parted street", 0.1) else shape
+                road, street = (pen.shorten(shape.format(name, kind, each)).strip(", ") for each in ("", number))
+                street = f"{street} {unit}"
+            elif not name:
+                box = (
+                    self.style[3]
+                    if self.style
+                    else pen.prefers("box", ("PO Box", "P.O. Box", "Post Office Box", "Box", "POB"))
+                )
+                road, street = box, f"{box} {number}"
             if pen.does("landmark", 0.04):
                 street += self.rng.choice((" near ", " at ", ", corner of ")) + self.words.streets.draw(self.rng)
             cells |= {"street": street, "road": road if "unit" in self.columns else f"{road} {unit}", "unit": unit}
             tail = [thing.get(name, "") for name in ("city", "postcode") if not pen.does(f"no {name}", 0.1)]
             cells["address"] = ", ".join([street, *tail])
+            if "street" in self.columns and pen.dirt and pen.prefers("one line", (False,) * 9 + (True,)):
+                # A system with one address line, whose rows were put under another's columns.
+                return cells | self.phone_cells(thing, pen) | {"street": cells["address"], "city": "", "postcode": ""}
         if "postcode" in thing and pen.does("long postcode", 0.03):
             cells["postcode"] += "-" + self.digits(4)
         if "city" in thing and pen.does("district", 0.03):
             cells["city"] = self.rng.choice((f"{thing['city']} City", f"{self.rng.choice(_COMPASS)} {thing['city']}"))
-        if phone := thing.get("phone"):
-            shape = "{1}-{2}" if pen.does("no area code", 0.04) else pen.prefers("phone", _PHONES)
-            cells["phone"] = shape.format(phone[:3], phone[3:6], phone[6:])
-        return cells
+        return cells | self.phone_cells(thing, pen)
+
+    def phone_cells(self, thing: Thing, pen: Pen) -> Cells:
+        return {"phone": write_phone(thing["phone"], self.words.locale, pen)} if "phone" in thing else {}
 
     def new(self) -> Thing:
         return self.home()
@@ -108,6 +183,8 @@ class Places(Kind):
         other = self.new()
         ending = thing["place"][: len(thing["place"]) * 2 // 3] + other["place"][-4:]
         namesake = other | {"place": thing["place"], "prefix": thing["prefix"]}
+        if (near := self.words.places.near(thing["place"])) and self.chance(0.4):
+            return thing | {"place": self.rng.choice(near)}
         return self.rng.choice((namesake, thing | {"prefix": self.rng.choice(_PREFIXES)}, thing | {"place": ending}))
 
     def cells(self, thing: Thing, pen: Pen) -> Cells:

@@ -10,16 +10,22 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from training.generate.events import add_events
+from training.generate.goods import Goods, Listings
+from training.generate.identifiers import Identifiers
 from training.generate.items import Codes, Products, Terms, Titles, Variants
 from training.generate.kind import Kind, Thing, identity
-from training.generate.organisations import Companies, Institutions
+from training.generate.organisations import Affiliations, Companies, Institutions, Shops, Sites
 from training.generate.pen import Pen
-from training.generate.people import People
+from training.generate.people import Customers, People
 from training.generate.places import Addresses, Places
-from training.generate.words import LOCALES, language
+from training.generate.words import LOCALES, OTHER_SCRIPTS, language
 
-KINDS: list[type[Kind]] = [People] * 9 + [Companies] * 5 + [Institutions] * 5 + [Products] * 4 + [Titles] * 3
-KINDS += [Addresses, Addresses, Places, Places, Codes, Terms, Variants, Variants]
+KINDS: list[type[Kind]] = (
+    [People] * 14 + [Customers] * 7 + [Companies] * 7 + [Institutions] * 3 + [Products] * 7 + [Titles] * 3
+)
+KINDS += [Addresses] * 4 + [Goods] * 4 + [Identifiers] * 3 + [Affiliations, Sites] * 3
+KINDS += [Listings, Places, Terms] * 2
+KINDS += [Codes, Variants, Shops, Shops]
 
 
 def between(rng: random.Random, low: float, high: float) -> float:
@@ -29,6 +35,8 @@ def between(rng: random.Random, low: float, high: float) -> float:
 
 def draw_kind(rng: random.Random, kind: type[Kind], rows: int, lists: Path | None) -> Kind:
     locale = "en_US" if rows > 200_000 else rng.choices(list(LOCALES), list(LOCALES.values()))[0]
+    # Chinese names need rules of their own, and so more examples.
+    locale = "zh_CN" if kind is People and rows < 5000 and rng.random() < 0.08 else locale
     return kind(rng, language(locale, lists), rows)
 
 
@@ -78,15 +86,15 @@ class Conditions:
     any_column_order: bool = False
 
 
-def draw_conditions(rng: random.Random, siblings: float, dirt: float) -> Conditions:
+def draw_conditions(rng: random.Random, rows: int, siblings: float, dirt: float) -> Conditions:
     keeper = Pen(rng, rng.choice((0, 0, 0, 0.1, 0.4)) * dirt)
     return Conditions(
         keeper=keeper,
         asker=Pen(rng, dirt, like=keeper),
         siblings=siblings,
-        unmatched=rng.uniform(0.1, 0.6),
-        # A reference with no siblings makes them rarer among the queries, but does not rule them out.
-        hard=rng.uniform(0.25, 0.8) if siblings else rng.choice((0, 0.15, 0.4, 0.6)),
+        unmatched=rng.uniform(0.1, 0.55),
+        # Only a large reference can show that siblings are rare, and even that does not rule them out of the queries.
+        hard=min(siblings * rng.uniform(1, 3) + rng.uniform(0.05, 0.25), 0.8) if rows > 300 else rng.uniform(0.25, 0.8),
         stubs=rng.choice((0, 0, 0, 0.01, 0.06)),
         attempts=rng.choice((1, 1, 2, 5)),
         any_column_order=True,
@@ -95,6 +103,12 @@ def draw_conditions(rng: random.Random, siblings: float, dirt: float) -> Conditi
 
 def write_lookup(folder: Path, kind: Kind, queries: int, conditions: Conditions) -> None:
     rng, keeper, asker, hard = kind.rng, conditions.keeper, conditions.asker, conditions.hard
+    if kind.words.locale in OTHER_SCRIPTS and kind.words.locale != "ja_JP" and kind.chance(0.3):
+        rng.choice((keeper, asker)).latin = True
+    telling = [
+        at for at, column in enumerate(kind.columns) if column in ("name", "phone", "email", "ssn", "register", "site")
+    ]
+    partial = rng.choice((0, 0, 0.03, 0.2)) * bool(telling and kind.columns[1:])
     known = population(kind, kind.rows, conditions.siblings)
     reference: list[tuple[list[str], Thing | None]] = [(kind.write(thing, keeper), thing) for thing in known.values()]
     stubs = (stub(kind, kind.new(), keeper) for _ in range(round(len(known) * conditions.stubs)))
@@ -110,6 +124,10 @@ def write_lookup(folder: Path, kind: Kind, queries: int, conditions: Conditions)
             row = kind.write(thing, asker)
             if "".join(row).casefold() != clean:
                 break
+        if kind.chance(partial):
+            # A form in which one or two fields are filled.
+            kept = rng.choice(telling), rng.randrange(2 * len(row))
+            return [cell * (at in kept) for at, cell in enumerate(row)]
         return row
 
     asked: list[list[str]] = []
@@ -140,14 +158,20 @@ def write_lookup(folder: Path, kind: Kind, queries: int, conditions: Conditions)
 
 def write_group(folder: Path, kind: Kind, *, siblings: float, dirt: float) -> None:
     rng = kind.rng
-    repeated = rng.choice((0, 0.01, 0.05, 0.15, 0.3, 0.5, 0.8, 1)) if kind.rows > 30 else rng.uniform(0.1, 0.8)
+    repeated = rng.choice((0.001, 0.01, 0.05, 0.15, 0.3, 0.5, 0.8, 1)) if kind.rows > 30 else rng.uniform(0.1, 0.8)
     largest = min(rng.choice((2, 3, 6, 6, 20, 60, 400)), max(kind.rows // 4, 2))
+    if isinstance(kind, People) and kind.chance(0.8):
+        # Few people are in a table more than a handful of times.
+        largest = min(largest, rng.choice((2, 3, 4)))
+    if isinstance(kind, Listings | Affiliations) and kind.chance(0.7):
+        repeated, largest = 0.8, max(min(rng.choice((12, 60, 300)), kind.rows // 6), 2)
     sizes, left = [], kind.rows
     while left:
         sizes.append(min(int(between(rng, 2, largest + 1)) if kind.chance(repeated) else 1, left))
         left -= sizes[-1]
     keeper = Pen(rng, rng.choice((0, 0.2, 1)) * dirt)
     pens = [Pen(rng, dirt, like=keeper) for _ in range(rng.randint(1, 4))]
+    pens[0].latin = kind.words.locale in OTHER_SCRIPTS and kind.words.locale != "ja_JP" and kind.chance(0.2)
     copies, stubs = rng.choice((0, 0.1, 0.4)), rng.choice((0, 0, 0.02))
     clusters = []
     for thing, size in zip(population(kind, len(sizes), siblings).values(), sizes, strict=False):

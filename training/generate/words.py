@@ -7,14 +7,26 @@ from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import accumulate
 from pathlib import Path
 
 from faker import Faker
 
-LOCALES = {"en_US": 56, "en_GB": 10, "de_DE": 6, "fr_FR": 5, "es_ES": 4, "pt_BR": 2, "nl_NL": 2, "pl_PL": 2}
-LOCALES |= {"sv_SE": 2, "ru_RU": 4, "zh_CN": 4, "ja_JP": 3}
+LOCALES = {"en_US": 44, "en_GB": 10, "de_DE": 8, "fr_FR": 6, "es_ES": 5, "it_IT": 3, "pt_BR": 3, "nl_NL": 3, "pl_PL": 2}
+LOCALES |= {"sv_SE": 2, "da_DK": 1, "fi_FI": 1, "cs_CZ": 1, "tr_TR": 1, "hu_HU": 1}
+OTHER_SCRIPTS = {
+    "ru_RU": 3,
+    "uk_UA": 1,
+    "el_GR": 1,
+    "he_IL": 1,
+    "ar_SA": 1,
+    "hi_IN": 1,
+    "ko_KR": 1,
+    "zh_CN": 6,
+    "ja_JP": 2,
+}
+LOCALES |= OTHER_SCRIPTS
 _ONSETS = [*"bcdfghjklmnprstvwzlmnrst", "br", "ch", "cl", "dr", "gr", "ph", "sh", "st", "th", "tr", ""]
 _VOWELS = [*"aaaeeeiiioouy", "ai", "ea", "ia", "ou"]
 _CODAS = [*"lnnrrsmtxk", "nd", "rt", "ll", *[""] * 16]
@@ -26,9 +38,28 @@ class Pool:
     def __init__(self, weights: Mapping[str, float]) -> None:
         self.words = list(weights)
         self._bounds = list(accumulate(weights.values()))
+        shares = list(weights.values())
+        self._commonest = sorted(range(len(shares)), key=lambda at: -shares[at])[: max(len(shares) // 12, 2500)]
 
     def draw(self, rng: random.Random) -> str:
         return self.words[bisect(self._bounds, rng.random() * self._bounds[-1], hi=len(self.words) - 1)]
+
+    def near(self, word: str) -> list[str]:
+        """The other words that are a slip or two from this one, the commonest first."""
+        found = {at for key in _deletions(word.lower()) for at in self._by_deletion.get(key, ())}
+        return [self.words[at] for at in sorted(found) if self.words[at].lower() != word.lower()]
+
+    @cached_property
+    def _by_deletion(self) -> dict[str, list[int]]:
+        filed: dict[str, list[int]] = {}
+        for at in self._commonest:
+            for key in _deletions(self.words[at].lower()):
+                filed.setdefault(key, []).append(at)
+        return filed
+
+
+def _deletions(word: str) -> set[str]:
+    return {word[:at] + word[at + 1 :] for at in range(len(word) + 1)}
 
 
 def zipf(words: Iterable[str], head: float = 3) -> Pool:
@@ -67,7 +98,7 @@ def language(locale: str, lists: Path | None) -> Language:
     fake, rng = Faker(locale), random.Random(locale)
     fake.seed_instance(0)
     space = "" if locale in ("zh_CN", "ja_JP") else " "
-    latin = bool(space) and locale != "ru_RU"
+    latin = locale not in OTHER_SCRIPTS
 
     def pool(source: Callable[[], str], invented: int = 0, head: float = 8) -> Pool:
         words = [word for word, _ in Counter(source() for _ in range(1500)).most_common()]
@@ -85,7 +116,7 @@ def language(locale: str, lists: Path | None) -> Language:
         women=pool(fake.first_name_female, 500),
         men=pool(fake.first_name_male, 500),
         surnames=surnames,
-        streets=pool(fake.last_name if english else getattr(fake, "town", fake.street_name), 3000),
+        streets=pool(fake.last_name if latin else getattr(fake, "town", fake.street_name), 3000),
         towns=towns,
         places=zipf(towns.words + coined[:10_000], 500),
         regions=pool(getattr(fake, "administrative_unit", fake.city)),
