@@ -1,4 +1,7 @@
-"""Some tests, with each library at the lowest version that pyproject.toml allows. Arguments go to pytest."""
+"""Some tests, with each library at the lowest version that pyproject.toml allows. Arguments go to pytest.
+
+The kernels have to be compiled anew for that, so they also get their bounds checked.
+"""
 
 import os
 import subprocess
@@ -7,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-_FOR_THE_TESTS = ["duckdb", "openpyxl", "pandas", "polars", "pytest", "xlwt"]
+_FOR_THE_TESTS = ["babel", "duckdb", "faker", "openpyxl", "pandas", "phonenumbers", "polars", "pytest", "xlwt"]
 _TESTS = [
     "tests/test_formats.py",
     "tests/test_http_lookups.py",
@@ -20,9 +23,14 @@ _TESTS = [
     "tests/test_openapi.py::test_the_docs_page_needs_nothing_from_elsewhere",
     "tests/test_saved_files.py::test_xls_and_ods_are_read_and_codes_keep_their_zeros",
     "tests/test_saved_files.py::test_int96_keeps_its_years_and_its_nanoseconds",
+    "tests/engine",
+    "tests/test_cases.py",
+    "tests/test_kinds.py",
+    "--ignore=tests/engine/test_network.py",
+    "--ignore=tests/engine/test_compiling.py",
     "--deselect=tests/test_pipelines.py::test_the_benchmark_runs",
 ]
-"""Few, since CI pays for installing and compiling a second time."""
+"""Between them they use every library and every kernel."""
 
 
 def main() -> int:
@@ -41,7 +49,7 @@ def main() -> int:
             [str(python), "-m", "pytest", "-p", "no:cacheprovider", *(sys.argv[1:] or _TESTS)],
         ]
         # Kernels that another version of numba compiles would replace those in the usual cache.
-        variables = os.environ | {"LIKEWISE_CACHE_DIR": str(Path(folder, "kernels"))}
+        variables = os.environ | {"LIKEWISE_CACHE_DIR": str(Path(folder, "kernels")), "NUMBA_BOUNDSCHECK": "1"}
         return any(subprocess.call(command, cwd=ROOT, env=variables) for command in commands)
 
 

@@ -6,7 +6,7 @@ Sets up .venv when that is needed, then runs a task and passes it the arguments.
   demo       the service, with sample data
   test       the tests, after installing the database servers, browser and Java that they start
   check      lint, formatting, types and the direction of imports
-  lowest     some tests, with the lowest version of each library that is allowed
+  lowest     the engine's and some other tests, with bounds checks and the lowest version of each library
   windows    the slow smoke test of Windows' Python under Wine, after installing both
   benchmark  Likewise beside its peers
   following  the benchmark of an index that follows a PostgreSQL table
