@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 Scorer = Literal["auto", "jaro", "jaro_winkler", "levenshtein", "token_set"]
 Numerals = Literal["auto", "leading", "trailing", "both", "neither"]
 Ignorable = Literal["case", "accents", "width", "kana", "symbols"]
+Kind = Literal["text", "person", "organisation", "address", "date", "phone", "email", "url", "code", "number"]
 Share = Annotated[float, Field(ge=0, le=1)]
 Name = Annotated[str, Field(min_length=1)]
 Phrase = Annotated[str, Field(min_length=1, max_length=200)]
@@ -25,6 +26,9 @@ class Column(Model):
     name: Name
     match: Literal["fuzzy", "exact"] = Field(
         default="fuzzy", description="With `exact`, a candidate must be equal here."
+    )
+    kind: Literal["auto"] | Kind = Field(
+        default="auto", description="How values are read. `auto` judges by the column's values."
     )
     weight: float = Field(default=1.0, gt=0, le=1e6, description="The column's share of the score.")
     min_similarity: Share = Field(default=0.0, description="Drop candidates that are less similar in this column.")

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from likewise_engine.definition import Definition
+from likewise_engine.definition import Definition, Kind
 from likewise_engine.model.table_profile import Profile, measure
 from likewise_engine.runtime.arrays import Ints, Records
 from likewise_engine.segments.segment import Segment
 from likewise_engine.tables.keys import check_keys, find_rows
 from likewise_engine.tables.table import Table
-from likewise_engine.text.column_plan import plan_for
+from likewise_engine.text.column_plan import Plan, plan_for
+from likewise_engine.text.recognise import recognise
 
 _MOST_RECENT = 2048
 """Every write builds the recent segment anew, so it stays small and overflows into the middle one."""
@@ -26,12 +27,17 @@ class Index:
     """Three segments: the main one, a middle one and the latest changes. Row numbers run through all three."""
 
     def __init__(
-        self, definition: Definition, segments: Sequence[Segment], profile: Profile, weights: Records | None = None
+        self,
+        definition: Definition,
+        plan: Plan,
+        segments: Sequence[Segment],
+        profile: Profile,
+        weights: Records | None = None,
     ) -> None:
         self.definition, self.segments, self.profile = definition, tuple(segments), profile
         self.weights = weights
         """What `load_weights` gave for its lookups, or None for the shipped ones."""
-        self.plan = plan_for(definition)
+        self.plan = plan
         self.bases = tuple(accumulate((len(segment.table) for segment in segments), initial=0))
         stored = tuple(dict.fromkeys(chain.from_iterable(segment.table.names for segment in segments)))
         self.names = (*(name for name in definition.key if name not in stored), *stored)
@@ -40,13 +46,21 @@ class Index:
 
     @classmethod
     def build(cls, definition: Definition, rows: Table, weights: Records | None = None) -> "Index":
-        main = Segment.build(definition, rows)
-        return cls.of(definition, main, measure(plan_for(definition), main.forms), weights)
+        plan = plan_for(definition, recognise(definition, rows))
+        main = Segment.build(definition, plan, rows)
+        return cls.of(definition, plan, main, measure(plan, main.forms), weights)
 
     @classmethod
-    def of(cls, definition: Definition, main: Segment, profile: Profile, weights: Records | None = None) -> "Index":
-        empty = Segment.build(definition, Table.from_rows([]))
-        return cls(definition, (main, empty, empty), profile, weights)
+    def of(
+        cls, definition: Definition, plan: Plan, main: Segment, profile: Profile, weights: Records | None = None
+    ) -> "Index":
+        empty = Segment.build(definition, plan, Table.from_rows([]))
+        return cls(definition, plan, (main, empty, empty), profile, weights)
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        """As which kind each compared column is read, until the next full build."""
+        return {name: reading.kind for name, reading in zip(self.plan.names, self.plan.readings, strict=True)}
 
     def __len__(self) -> int:
         return self._size
@@ -85,10 +99,10 @@ class Index:
             latest = Table.concat([recent.live_rows(), upserts])
             # Writes of this size cost least, with the overflows, when the recent segment grows to the square root.
             if len(latest) > max(_MOST_RECENT, isqrt(2 * len(middle.table) * len(upserts))):
-                middle = Segment.build(self.definition, Table.concat([middle.live_rows(), latest]), main)
+                middle = Segment.build(self.definition, self.plan, Table.concat([middle.live_rows(), latest]), main)
                 latest = Table.from_rows([])
-            recent = Segment.build(self.definition, latest, main)
-        return Index(self.definition, (main, middle, recent), self.profile, self.weights)
+            recent = Segment.build(self.definition, self.plan, latest, main)
+        return Index(self.definition, self.plan, (main, middle, recent), self.profile, self.weights)
 
     def _check(self, upserts: Table) -> None:
         """Refuse bad rows by their own numbers, before they are mixed with others."""

@@ -24,12 +24,15 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from likewise_engine.definition import Definition
 from likewise_engine.errors import UnusableIndexFile
 from likewise_engine.index import Index
+from likewise_engine.knowledge.facts import facts_stamp
 from likewise_engine.model.table_profile import Profile
 from likewise_engine.runtime.arrays import Records
 from likewise_engine.runtime.jit import source_stamp
 from likewise_engine.segments.forms import WORD, Forms
 from likewise_engine.segments.segment import Segment
 from likewise_engine.tables.table import Cells, Table
+from likewise_engine.text.column_plan import plan_for
+from likewise_engine.text.kinds import Reading
 
 _ALIGNMENT = 64
 _WORTH_MAPPING, _MOST_MAPS = 1 << 20, 256
@@ -41,7 +44,7 @@ _OWN_ARRAYS = ("keys", "row_entities", "members", "bounds", "form_of", "live")
 
 def _writer() -> list[str]:
     """Everything that decides what an index of given rows looks like."""
-    return [source_stamp(), unicodedata.unidata_version, version("nicknames")]
+    return [source_stamp(), unicodedata.unidata_version, version("nicknames"), version("ftfy"), facts_stamp()]
 
 
 def _pieces(index: Index, stamp: dict[str, Any]) -> Iterator[bytes | memoryview]:
@@ -61,6 +64,7 @@ def _pieces(index: Index, stamp: dict[str, Any]) -> Iterator[bytes | memoryview]
         "writer": _writer(),
         "stamp": stamp,
         "definition": index.definition.model_dump(mode="json", include=set(Definition.model_fields)),
+        "readings": index.plan.readings,
         "names": main.table.names,
         "arrays": places,
     }
@@ -130,4 +134,6 @@ def load(path: Path, weights: Records | None = None) -> tuple[Index, dict[str, A
     forms = Forms(*(arrays[name] for name in Forms._fields))
     main = Segment(table, forms=forms, **{name: arrays[name] for name in _OWN_ARRAYS}, derived={})
     profile = Profile(*(arrays[name] for name in Profile._fields))
-    return Index.of(Definition.model_validate(directory["definition"]), main, profile, weights), directory["stamp"]
+    definition = Definition.model_validate(directory["definition"])
+    plan = plan_for(definition, tuple(Reading(*reading) for reading in directory["readings"]))
+    return Index.of(definition, plan, main, profile, weights), directory["stamp"]

@@ -12,7 +12,7 @@ from likewise_engine.index import Index
 from likewise_engine.lookup.compare_pairs import compare
 from likewise_engine.lookup.exact import exact_lookup
 from likewise_engine.lookup.fuzzy import fuzzy_lookup
-from likewise_engine.runtime.jit import cache_directory, source_stamp
+from likewise_engine.runtime.jit import INTERPRETED, cache_directory, source_stamp
 from likewise_engine.tables.column_scans import warm_scans
 from likewise_engine.tables.json_list import split_list
 from likewise_engine.tables.table import Table
@@ -28,7 +28,7 @@ def is_compiled() -> bool:
 
 def warm_up() -> None:
     """Run each operation once, which compiles its kernels or loads them from the cache."""
-    rows = Table.from_arrow(pa.table({"id": [1, 2], "name": ["Ada Byron", "Ada Biron"]}))
+    rows = Table.from_arrow(pa.table({"id": [1, 2], "name": ["Ada Byron", "Ada BÃ\xadron"]}))
     for scorer in ("jaro", "auto"):
         definition = Definition(key=("id",), columns=(Column(name="name", scorer=scorer),))
         index = Index.build(definition, rows).changed(rows.slice(0, 1))
@@ -41,4 +41,5 @@ def warm_up() -> None:
     compare(rows, "auto")
     warm_scans()
     split_list(rows.cells.data, 1)
-    _marker().touch()
+    if not INTERPRETED:
+        _marker().touch()

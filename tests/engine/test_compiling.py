@@ -1,6 +1,9 @@
 """The warm-up and the cache of kernels."""
 
+import json
+import multiprocessing
 import os
+import random
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +12,8 @@ import pytest
 
 from likewise_engine.runtime import jit
 from likewise_engine.warm_up import is_compiled, warm_up
+
+from .samples import build, fuzzy, people
 
 EVERY_OPERATION = """
 import pathlib, random, sys
@@ -73,3 +78,44 @@ def test_a_cache_that_cannot_be_written_is_still_read(exists, tmp_path, monkeypa
     directory = jit.cache_directory.__wrapped__()
     assert directory != tmp_path
     assert [path.read_text() for path in directory.glob("words/*")] == ["compiled"] * exists
+
+
+SOME_ANSWERS = """
+import json, random, sys
+from engine.samples import *
+rng = random.Random(1)
+rows = people(rng, 28)
+rows = [row | {"born": f"19{at + 40}-03-{at % 9 + 1}", "item": f"Oil {at} ml"} for at, row in enumerate(rows)]
+asked = [dirty(rng, row) | {"id": -1 - row["id"]} for row in rows[:6]]
+asked = [row | {"born": f"{at % 9 + 1}/3/{at + 40}", "item": f"0il {at / 1000} l"} for at, row in enumerate(asked)]
+columns = ["name", "street", "city", "born", "item"]
+found = [each.candidates[0][:3] for each in fuzzy(build(rows, columns), asked)]
+json.dump([found, sorted(grouped(rows[:8] + asked, columns).items())], sys.stdout)
+"""
+
+
+def test_kernels_run_as_plain_python_and_give_the_same_answers():
+    tests = Path(__file__).parents[1]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (tests.parent / "indexes", tests)))}
+    (compiled, groups), (plain, plain_groups) = (
+        json.loads(subprocess.check_output([sys.executable, "-c", SOME_ANSWERS], env=environment | variables))
+        for variables in ({}, {"NUMBA_DISABLE_JIT": "1"})
+    )
+    assert plain_groups == groups
+    assert plain == [
+        [keys, similarity, pytest.approx(confidence, abs=2e-3)] for keys, similarity, confidence in compiled
+    ]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows cannot fork.")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_forked_process_can_look_rows_up():
+    rows = people(random.Random(1), 600)
+    index = build(rows)
+    expected = fuzzy(index, rows)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: sys.exit(fuzzy(index, rows) != expected), daemon=True
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0

@@ -2,10 +2,17 @@
 
 import random
 from collections import Counter
+from itertools import pairwise
 
+import numpy as np
 import pytest
 
-from .samples import grouped, named, people, slip, word
+from likewise_engine.definition import Comparison
+from likewise_engine.grouping.constraints import Contradiction
+from likewise_engine.grouping.group import group
+from likewise_engine.tables.table import Table
+
+from .samples import dirty, grouped, named, people, slip, word
 
 THRESHOLDS = [None, 0.6, 0.8, 0.95]
 
@@ -81,3 +88,45 @@ def test_rows_of_many_long_columns_are_not_grouped_by_chance(width):
     groups = grouped(rows, columns)
     assert groups[0][0] == groups[10][0]
     assert len({leader for leader, _ in groups.values()}) == 10
+
+
+def labels(rows, **options):
+    comparison = Comparison(columns=["name", "street", "city"])
+    return group(Table.from_rows(rows), comparison, **options)
+
+
+def test_raising_accept_only_splits():
+    rng = random.Random(2)
+    rows = people(rng, 150)
+    rows += [dirty(rng, dirty(rng, row)) for row in rng.choices(rows[:40], k=200)]
+    found = [labels(rows, accept=accept).representative for accept in (0.05, 0.3, 0.5, 0.8, 0.97, 0.9999)]
+    for loose, strict in pairwise(found):
+        assert (loose[strict] == loose).all()
+    assert len(set(found[0])) < len(set(found[-1]))
+
+
+@pytest.mark.parametrize("least", [None, 0.8])
+def test_together_and_apart_hold_whatever_the_scores(least):
+    rng, rows = random.Random(3), with_duplicates(60)
+    rows += rows[:3] * 2
+    plain = labels(rows, min_similarity=least).representative
+    for _ in range(20):
+        named = rng.sample(range(len(rows)), 9)
+        together, apart = [named[:2], named[2:5]], [named[4:], [0, 90, 93]]
+        try:
+            found = labels(rows, min_similarity=least, together=together, apart=apart)
+        except Contradiction:
+            assert any(len({0, 90, 93} & set(listed)) > 1 for listed in together)
+            continue
+        leaders = found.representative
+        assert [len(set(leaders[listed])) for listed in together + apart] == [1, 1, 5, 3]
+        assert (leaders[leaders] == leaders).all() and (found.confidence[named[:5]] == 1).all()
+        untouched = ~np.isin(plain, plain[[*named, 0]])
+        assert (leaders[untouched] == plain[untouched]).all()
+
+
+def test_identical_rows_with_a_blank_stay_together_among_many_clean_ones():
+    rows = people(random.Random(4), 20_000)
+    sparse = [row | {"street": None} for row in rows[:100]]
+    leaders = labels(rows[100:] + sparse + sparse).representative
+    assert (leaders[-100:] == leaders[-200:-100]).all()

@@ -16,7 +16,7 @@ from likewise_engine.errors import InvalidInput
 from likewise_engine.grouping.cluster import Graph
 from likewise_engine.lookup.compare_pairs import compare
 from likewise_engine.segments.build import index_rows
-from likewise_engine.similarity.align import workspace
+from likewise_engine.similarity.workspace import workspace
 from likewise_engine.tables.keys import check_keys, file_hashes, find_rows
 from likewise_engine.tables.postings import find, item
 from likewise_engine.tables.table import Table

@@ -6,12 +6,10 @@ from itertools import product
 
 import pytest
 
-from likewise_engine.retrieval.budgets import SMALL
-
 from .samples import build, dirty, fuzzy, grouped, one, people, slip, word
 
 COLUMNS = ("name", "street", "city")
-SIZE, EACH = SMALL + 1000, 100
+SIZE, EACH = 30_000 + 1000, 100
 CHANGES = {
     "punctuation": lambda _, row: {"name": row["name"].replace(" ", ", "), "city": ".".join(row["city"])},
     "spacing": lambda _, row: {name: row[name].replace(" ", "") for name in COLUMNS},

@@ -49,7 +49,7 @@ def twin(text, ignore, delimiters):
 def test_texts_are_normalised_as_by_the_twin(counted, delimiters):
     rng, ignore = random.Random(1), tuple(kind for kind in ALL if kind != counted)
     texts = ["".join(rng.choices(PIECES, k=rng.randrange(12))) for _ in range(1500)]
-    texts = [text for text in texts if not re.match(r"\s*-\d", text)]
+    texts = [text for text in texts if not re.search(r"(^|[\s\0])['\xad]*(-[\d.]|\.\d)", text)]
     assert normalised(texts, ignore, delimiters) == [twin(text, ignore, delimiters) for text in texts]
 
 

@@ -16,6 +16,10 @@ class FileInput(TypedDict, total=False):
 class Column(TypedDict, total=False):
     name: Required[str]
     match: Literal["fuzzy", "exact"]
+    kind: (
+        Literal["auto"]
+        | Literal["text", "person", "organisation", "address", "date", "phone", "email", "url", "code", "number"]
+    )
     weight: float
     min_similarity: float
     scorer: Literal["auto", "jaro", "jaro_winkler", "levenshtein", "token_set"]

@@ -147,7 +147,7 @@ class _View:
             replace(segment, live=segment.live.copy(), forms=segment.forms._replace(alive=segment.forms.alive.copy()))
             for segment in index.segments
         ]
-        self.index = Index(index.definition, segments, index.profile, index.weights)
+        self.index = Index(index.definition, index.plan, segments, index.profile, index.weights)
 
     @contextmanager
     def without(self, rows: Ints) -> Iterator[Index]:

@@ -10,11 +10,15 @@ from likewise_engine.runtime.jit import inner, kernel
 
 _EXPECTED_LINKS = 1.35
 """A search keeps few neighbours, so in a large cluster most pairs are never seen. So many for each row should be."""
+DEFAULT_ACCEPT, _LEAST_LINKED = 0.5, 0.02
 
 
-_LEAST_SUPPORT = 0.63
-"""For the mean root of the pairs' strengths. Two misspellings of one name may be doubtful with each other, and a root
-forgives that; one sure pair beside an impossible one still falls short."""
+class Links(NamedTuple):
+    """A forest. Each link has joined two clusters, with this confidence."""
+
+    left: Smalls
+    right: Smalls
+    confidence: Floats
 
 
 class Graph(NamedTuple):
@@ -36,16 +40,27 @@ class Graph(NamedTuple):
         return cls(graph.starts, graph.sources[:used], graph.targets[:used], graph.strengths[:used])
 
 
-def average_linkage(graph: Graph, least: float) -> Ints:
-    """Join clusters along edges of at least `least`, the strongest first, if their other pairs support that.
+def link(graph: Graph, least: float) -> Links:
+    """Join clusters along their strongest edges first, if their other pairs support that.
 
-    One good pair is not enough, so A, B and C do not chain when A is unlike C. With `least` 0, any edge joins.
+    One good pair is not enough, so A, B and C do not chain when A is unlike C. The doubtful links come after all
+    others and change none of them, so a lower `least` only adds links.
     """
     size = len(graph.starts) - 1
-    edges = np.flatnonzero((graph.sources < graph.targets) & (graph.strengths >= least))
+    edges = np.flatnonzero((graph.sources < graph.targets) & (graph.strengths >= min(least, DEFAULT_ACCEPT)))
     edges = edges[np.argsort(-graph.strengths[edges], kind="stable")]
-    labels = np.arange(size)
-    _link(graph, edges, least, labels, np.arange(size), np.ones(size, np.int64), np.full((size, 2), -1, np.int64))
+    confidence = np.zeros(len(edges), np.float32)
+    labels, following, sizes = np.arange(size), np.arange(size), np.ones(size, np.int64)
+    for bar in (DEFAULT_ACCEPT, _LEAST_LINKED)[: 1 + (least < DEFAULT_ACCEPT)]:
+        _link(graph, edges, bar, labels, following, sizes, np.full((size, 2), -1, np.int64), confidence)
+    used = edges[confidence > 0]
+    return Links(graph.sources[used], graph.targets[used], confidence[confidence > 0])
+
+
+def clusters(size: int, links: Links, least: float) -> Ints:
+    """Each node's label: the lowest node that links of at least this confidence lead to."""
+    labels, kept = np.arange(size), links.confidence >= least
+    _connect(links.left[kept], links.right[kept], labels)
     return labels
 
 
@@ -91,26 +106,57 @@ def _support(graph: Graph, small: int, large: int, labels: Ints, following: Ints
             if labels[graph.targets[edge]] == large:
                 total, known = total + math.sqrt(graph.strengths[edge]), known + 1
         node = following[node]
-    return float(total / max(known, sizes[small] * min(sizes[large], _EXPECTED_LINKS)))
+    return float(total / max(known, sizes[small] * min(sizes[large], _EXPECTED_LINKS))) ** 2
 
 
 @kernel
-def _link(graph: Graph, edges: Ints, least: float, labels: Ints, following: Ints, sizes: Ints, refused: Ints) -> None:
+def _link(
+    graph: Graph,
+    edges: Ints,
+    least: float,
+    labels: Ints,
+    following: Ints,
+    sizes: Ints,
+    refused: Ints,
+    confidence: Floats,
+) -> None:
     """`following` holds each cluster as a ring; `refused` the last cluster that one failed to join, and their size."""
-    for edge in edges:
+    for at, edge in enumerate(edges):
         small, large = labels[graph.sources[edge]], labels[graph.targets[edge]]
         if sizes[small] > sizes[large] or (sizes[small] == sizes[large] and small > large):
             small, large = large, small
         together = sizes[small] + sizes[large]
-        if small == large or (refused[small, 0] == large and refused[small, 1] == together):
+        if (
+            small == large
+            or graph.strengths[edge] < least
+            or (refused[small, 0] == large and refused[small, 1] == together)
+        ):
             continue
-        if least > 0 and _support(graph, small, large, labels, following, sizes) < _LEAST_SUPPORT:
+        support = min(_support(graph, small, large, labels, following, sizes), graph.strengths[edge])
+        if support < least:
             refused[small, 0], refused[small, 1] = large, together
             continue
-        node = small
+        confidence[at], node = support if least >= DEFAULT_ACCEPT else min(support, DEFAULT_ACCEPT - 1e-3), small
         for _ in range(sizes[small]):
             labels[node], node = large, following[node]
         following[small], following[large], sizes[large] = following[large], following[small], together
+
+
+@inner
+def _root(labels: Ints, node: int) -> int:
+    while labels[node] != node:
+        labels[node] = labels[labels[node]]
+        node = labels[node]
+    return node
+
+
+@kernel
+def _connect(left: Smalls, right: Smalls, labels: Ints) -> None:
+    for at in range(len(left)):
+        one, other = _root(labels, left[at]), _root(labels, right[at])
+        labels[max(one, other)] = min(one, other)
+    for node in range(len(labels)):
+        labels[node] = labels[labels[node]]
 
 
 @kernel

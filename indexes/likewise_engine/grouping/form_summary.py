@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from likewise_engine.knowledge.traits import FILLER, GIVEN_NAME, LINKED, MARKER
 from likewise_engine.runtime.arrays import Hashes, Records, Smalls
 from likewise_engine.runtime.intrinsics import mix
 from likewise_engine.runtime.jit import kernel
@@ -11,7 +12,7 @@ from likewise_engine.runtime.parallel import in_parts
 from likewise_engine.segments.forms import Forms, load_in_turn
 from likewise_engine.similarity.align import end_number
 from likewise_engine.text.column_plan import BOTH, LEADING, TRAILING
-from likewise_engine.text.tokenise import FILLER, two_rows
+from likewise_engine.text.tokenise import NO_VALUE, two_rows
 
 
 class Outline(NamedTuple):
@@ -40,11 +41,11 @@ def _outline(forms: Forms, settings: Records, start: int, stop: int, rows: Recor
         load_in_turn(forms, form, columns, row)
         out.characters[form] = row.start[row.first[columns]]
         for word in range(row.first[columns]):
-            out.familiar[form] += row.rows[word] > 1 or row.traits[word] >= FILLER
+            out.familiar[form] += row.rows[word] > 1 or row.traits[word] & (FILLER | GIVEN_NAME | MARKER | LINKED) != 0
         for column in range(columns):
             if row.first[column] == row.first[column + 1]:
                 continue
-            out.filled[form] += not row.placeholder[column]
+            out.filled[form] += not row.state[column] & NO_VALUE
             for end in (LEADING, TRAILING):
                 if settings[column].numerals in (end, BOTH):
                     out.numerals[form] = mix(out.numerals[form] + end_number(row, column, end == TRAILING))

@@ -5,16 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from likewise_engine.definition import Comparison
-from likewise_engine.grouping.cluster import Graph, average_linkage, stars
-from likewise_engine.grouping.form_summary import Outline
-from likewise_engine.grouping.self_join import Batch, Pairs
-from likewise_engine.runtime.arrays import Doubles, Flags, Ints, Records, Smalls
+from likewise_engine.grouping.cluster import DEFAULT_ACCEPT, Graph, Links, clusters, link
+from likewise_engine.grouping.constraints import Lists, check_constraints, constrained
+from likewise_engine.grouping.membership import memberships
+from likewise_engine.grouping.reasons import explain_groups
+from likewise_engine.grouping.representatives import best_of_each, close_enough, lead
+from likewise_engine.grouping.self_join import Batch
+from likewise_engine.lookup.matches import Explanation
+from likewise_engine.runtime.arrays import Doubles, Flags, Ints, Records
 from likewise_engine.runtime.parallel import Progress
 from likewise_engine.tables.table import Table
 
-_LIKELY = 0.5
-_ROUNDS = 3
-"""Members that are too unlike their representative are grouped among themselves, so many times in all."""
+_FOR_EQUAL_ROWS = 0.999
+"""The confidence of rows that have every value, and are equal in all."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +26,9 @@ class Groups:
     """For each row, the position of its group's representative."""
     score: Doubles
     """Each row's similarity to its representative."""
+    confidence: Doubles
+    """The probability that the row belongs with the others of its group; 1 for a row that is alone."""
+    explanations: list[Explanation] | None = None
 
 
 def group(
@@ -31,85 +37,96 @@ def group(
     min_similarity: float | None = None,
     progress: Progress | None = None,
     weights: Records | None = None,
+    *,
+    accept: float | None = None,
+    together: Lists = (),
+    apart: Lists = (),
+    explain: bool = False,
 ) -> Groups:
-    """Without `min_similarity`, rows join when they are more likely one thing than two."""
+    """Rows join with a confidence of at least `accept`: by default a half or, with `min_similarity`, any.
+
+    `together` and `apart` list rows by their positions, and raise `Contradiction` when both cannot hold.
+    """
+    check_constraints(together, apart)
     if not len(rows):
-        return Groups(np.empty(0, np.int64), np.empty(0))
+        return Groups(np.empty(0, np.int64), np.empty(0), np.empty(0), [] if explain else None)
     batch, least = Batch(rows, comparison, weights), float(min_similarity or 0)
-    outline, copies = batch.outline, batch.forms.alive
-    free = _telling(batch, min_similarity is not None)
-    leaders, scores = np.arange(batch.size), np.ones(batch.size)
-    joinable, pairs = free.copy(), batch.pairs(least, progress=progress)
-    usable = outline.numerals[pairs.left] == outline.numerals[pairs.right]
-    if min_similarity is None:
-        strengths = pairs.chance * pairs.held
-    else:
-        strengths, usable = pairs.similarity.astype(np.float32), usable & _close_enough(pairs)
-    for attempt in range(_ROUNDS):
-        kept = usable & free[pairs.left] & free[pairs.right]
-        graph = Graph.of(batch.size, pairs.left[kept], pairs.right[kept], strengths[kept])
-        if min_similarity is None:
-            labels = average_linkage(graph, _LIKELY)
-        elif attempt < _ROUNDS - 1:
-            labels = average_linkage(graph, 0.0)
-        else:
-            labels = np.zeros(batch.size, np.int64)
-        merits = _merits(pairs, kept & (labels[pairs.left] == labels[pairs.right]), outline, copies)
-        if min_similarity is not None and attempt == _ROUNDS - 1:
-            chosen = stars(graph, np.lexsort([-merit for merit in reversed(merits)]))
-        else:
-            chosen = _best_of_each(labels, merits)
-        free = chosen != np.arange(batch.size)
-        checked = _with_partners(batch, pairs, least, np.where(free, chosen, -1))
-        held = checked.held if min_similarity is None else _close_enough(checked)
-        members = checked.left[held]
-        leaders[members], scores[members], free[members] = chosen[members], checked.similarity[held], False
-        if not free.any():
-            break
-    representative, score = np.empty(len(rows), np.int64), np.empty(len(rows))
-    representative[batch.members] = np.where(
-        np.repeat(joinable, copies), np.repeat(batch.firsts[leaders], copies), batch.members
+    accept = (DEFAULT_ACCEPT if min_similarity is None else 0.0) if accept is None else accept
+    pairs = batch.judge_again(batch.learn(least, progress), progress and (lambda *_: progress(batch.size, batch.size)))
+    selves, telling = _copies(batch, min_similarity is not None)
+    numerals = batch.outline.numerals
+    pairs = pairs.only((numerals[pairs.left] == numerals[pairs.right]) & telling[pairs.left] & telling[pairs.right])
+    graph = Graph.of(batch.size, pairs.left, pairs.right, pairs.chance * pairs.held)
+    leaders, scores = lead(batch, pairs, _likely(graph, accept) if min_similarity is None else None, least)
+    sure = memberships(graph, leaders)
+    if min_similarity is not None:
+        doubtful = np.flatnonzero((sure < accept) & (leaders != np.arange(batch.size)))
+        leaders[doubtful], scores[doubtful] = doubtful, 1
+    forms = np.empty(len(rows), np.int64)
+    forms[batch.members] = np.repeat(np.arange(batch.size), batch.forms.alive)
+    linked = (np.bincount(leaders)[leaders] > 1)[forms]
+    joined = linked | ((selves >= min(accept, _FOR_EQUAL_ROWS)) & (telling | (min_similarity is None)))[forms]
+    representative = np.where(joined, batch.firsts[leaders[forms]], np.arange(len(rows)))
+    score, confidence = scores[forms], np.where(linked, sure[forms], selves[forms])
+    if together or apart:
+        representative, score = _constrain(batch, graph, forms, representative, score, together, apart)
+        confidence[[row for listed in together if len(set(listed)) > 1 for row in listed]] = 1
+    confidence = np.where(np.bincount(representative)[representative] > 1, np.floor(confidence * 10_000) / 10_000, 1)
+    told = explain_groups(batch, graph, forms, representative, together, apart) if explain else None
+    return Groups(representative, score, confidence, told)
+
+
+def _likely(graph: Graph, accept: float) -> Ints:
+    """Each form's cluster. Whatever `accept` is, the links and the doubts are the same, so raising it only splits."""
+    size, links = len(graph.starts) - 1, link(graph, accept)
+    labels, doubtful = clusters(size, links, accept), memberships(graph, clusters(size, links, DEFAULT_ACCEPT)) < accept
+    # A doubtful form may have named its cluster.
+    names = np.full(size, size)
+    np.minimum.at(names, labels[~doubtful], np.flatnonzero(~doubtful))
+    return np.where(doubtful, np.arange(size), names[labels])
+
+
+def _copies(batch: Batch, by_threshold: bool) -> tuple[Doubles, Flags]:
+    """For each form, the chance that its rows are one thing, and whether it says enough to be grouped at all."""
+    chances, telling = np.ones(batch.size), np.ones(batch.size, np.bool_)
+    repeated = batch.forms.alive > 1
+    sparse = np.flatnonzero(repeated & (batch.outline.filled < len(batch.plan.names)))
+    same = batch.judge_again(batch.compare(0.0, (sparse, sparse)))
+    chances[repeated], chances[sparse], telling[sparse] = _FOR_EQUAL_ROWS, -1, False
+    chances[same.left], telling[same.left] = (
+        same.chance,
+        close_enough(same) if by_threshold else same.chance >= DEFAULT_ACCEPT,
     )
-    score[batch.members] = np.repeat(scores, copies)
-    return Groups(representative, score)
+    return chances, telling
 
 
-def _with_partners(batch: Batch, pairs: Pairs, least: float, partners: Ints) -> Pairs:
-    """Each form's pair with its partner. The search has compared most of them."""
-    known = np.flatnonzero(partners[pairs.left] == pairs.right)
-    partners[pairs.left[known]] = -1
-    rest = batch.pairs(least, partners)
-    return Pairs.concat([Pairs._make(np.asarray(array)[known] for array in pairs), rest])
-
-
-def _close_enough(pairs: Pairs) -> Flags:
-    """Blanks do not lower a similarity, so a row that is mostly blank needs more than that."""
-    return pairs.held & ((pairs.compared > 0.5) | (pairs.chance >= _LIKELY))
-
-
-def _telling(batch: Batch, by_threshold: bool) -> Flags:
-    """The forms that can be grouped. Copies of a row that is mostly blank need not be one thing."""
-    complete, repeated = batch.outline.filled == len(batch.plan.names), batch.forms.alive > 1
-    same = batch.pairs(0.0, np.where(repeated & ~complete, np.arange(batch.size), -1))
-    telling: Flags = complete | ~repeated
-    telling[same.left] = _close_enough(same) if by_threshold else same.chance >= _LIKELY
-    return telling
-
-
-def _merits(pairs: Pairs, inside: Flags, outline: Outline, copies: Smalls) -> list[Records]:
-    """Of a representative, the weightiest first: how complete, central in its cluster, well spelt and long it is."""
-    graph = Graph.of(len(copies), pairs.left[inside], pairs.right[inside], pairs.similarity[inside])
-    pull = np.bincount(graph.sources, graph.strengths * copies[graph.targets], len(copies)) + copies
-    return [outline.filled, np.round(pull, 2), outline.familiar, outline.characters]
-
-
-def _best_of_each(labels: Ints, merits: list[Records]) -> Ints:
-    """For each form, the best one with its label."""
-    best = np.arange(len(labels))
-    running = np.flatnonzero(np.bincount(labels)[labels] > 1)
-    for merit in (*merits, -best):
-        most = np.full(len(labels), merit.min(), merit.dtype)
-        np.maximum.at(most, labels[running], merit[running])
-        running = running[merit[running] == most[labels[running]]]
-    best[labels[running]] = running
-    return best[labels]
+def _constrain(
+    batch: Batch, graph: Graph, forms: Ints, representative: Ints, score: Doubles, together: Lists, apart: Lists
+) -> tuple[Ints, Doubles]:
+    """The representatives and scores once a person's word holds."""
+    rows, firsts = np.arange(len(forms)), batch.firsts
+    inside = representative[firsts[graph.sources]] == representative[firsts[graph.targets]]
+    copied = representative[firsts[forms]] == representative
+    # Copies hold together best, then pairs by their chance; and every row hangs on its representative.
+    links = Links(
+        np.concatenate([rows[copied], firsts[graph.sources[inside]], rows]),
+        np.concatenate([firsts[forms[copied]], firsts[graph.targets[inside]], representative]),
+        np.concatenate([np.full(np.count_nonzero(copied), 2), graph.strengths[inside], np.full(len(rows), -1)]),
+    )
+    order = np.empty(len(rows), np.int64)
+    order[batch.members] = -rows
+    led = np.bincount(representative, minlength=len(rows))
+    chosen = best_of_each(
+        constrained(representative, links, together, apart), [led > 1, batch.outline.filled[forms], led, order]
+    )
+    moved = np.flatnonzero(chosen != representative)
+    wanted, which = np.unique(forms[moved] << 32 | forms[chosen[moved]], return_inverse=True)
+    similarity, left = np.zeros(len(wanted)), wanted >> 32
+    # Copies of one row may have gone to many groups, and a search takes few partners at a time.
+    turns = (np.arange(len(left)) - np.searchsorted(left, left)) // 100
+    for turn in range(turns.max(initial=-1) + 1):
+        found = batch.compare(0.0, (left[turns == turn], wanted[turns == turn] & 0xFFFFFFFF))
+        similarity[np.searchsorted(wanted, found.left.astype(np.int64) << 32 | found.right)] = found.similarity
+    score = score.copy()
+    score[moved] = similarity[which]
+    return chosen, np.where(chosen == rows, 1, score)

@@ -1,41 +1,32 @@
 """A batch of rows looked up in itself: the pairs that grouping decides on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from likewise_engine.definition import Comparison
+from likewise_engine.grouping.cluster import Graph
 from likewise_engine.grouping.form_summary import outline
+from likewise_engine.grouping.learning import count_agreement, learn_from_duplicates
 from likewise_engine.lookup.decide import pass_all
 from likewise_engine.model.network import Judge, load_weights
-from likewise_engine.model.table_profile import Profile, Trait, measure
+from likewise_engine.model.table_profile import measure_words
 from likewise_engine.retrieval.budgets import grouping_effort, is_easy_batch
 from likewise_engine.retrieval.search import NO_SEEDS, Request, Rivals, search_own
 from likewise_engine.runtime.arrays import Doubles, Flags, Floats, Ints, Records, Smalls
 from likewise_engine.runtime.parallel import Progress, in_parts
 from likewise_engine.segments.build import index_rows
 from likewise_engine.segments.items import LEVEL_BITS
-from likewise_engine.similarity.pair_features import SIDE, Cell, Side
+from likewise_engine.similarity.pair_features import Cell
 from likewise_engine.similarity.rapidfuzz_scorers import rescore
 from likewise_engine.tables.table import Table
 from likewise_engine.text.column_plan import plan_for
+from likewise_engine.text.recognise import recognise
 
 _NO_ENTITIES = np.empty(0, np.uint64)
-_TINY = 200
-"""So few rows cannot show whether first names are unreliable here, or tell twins apart."""
-_MOST_FOR_TWINS = 0.01
-_MANY_COLUMNS, _UNLIKE = 8, 0.2
-"""The network sums over the columns, and in many long ones mere chance adds up to a match."""
-
-
-def _other_person(evidence: Floats, profile: Profile) -> Flags:
-    """For each pair, whether one has a first name where the other has another word, in a cell of a few words."""
-    named = np.maximum(evidence[..., Side.UNPAIRED_GIVEN_NAME], evidence[..., SIDE + Side.UNPAIRED_GIVEN_NAME])
-    named += profile.traits[:, Trait.GIVEN_NAMES] >= 0.2
-    return np.asarray(
-        ((named > 0) & (evidence[..., Side.WORDS] <= 0.4) & (evidence[..., Cell.WORD_CONFLICT] > 0)).any(axis=1)
-    )
+_CLEAR = 0.01
+"""A form is not judged again when the chance of each of its pairs is as near as this to 0 or 1."""
 
 
 class Pairs(NamedTuple):
@@ -51,65 +42,97 @@ class Pairs(NamedTuple):
     """The share of the columns' weight in which both have a value."""
 
     @classmethod
-    def concat(cls, parts: Sequence["Pairs"]) -> "Pairs":
+    def concat(cls, parts: Iterable["Pairs"]) -> "Pairs":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def only(self, chosen: Flags | Ints) -> "Pairs":
+        return Pairs._make(array[chosen] for array in self)
+
+
+Partners = tuple[Smalls | Ints, Smalls | Ints]
+"""The left forms of some pairs, in order, and their right ones."""
 
 
 class Batch:
     def __init__(self, rows: Table, comparison: Comparison, weights: Records | None = None) -> None:
         self._weights = load_weights("group") if weights is None else weights
-        self.plan = plan_for(comparison)
+        self.plan, self.rows = plan_for(comparison, recognise(comparison, rows)), rows
         self.forms, self.members, self.bounds = index_rows(self.plan, rows, rows.names, None, None)
         self.size = len(self.forms.alive)
         self.firsts = self.members[self.bounds[:-1]]
         """One row for each form."""
-        self.profile = measure(self.plan, self.forms)
+        self.profile = measure_words(self.forms, self.plan.columns)
+        self.learnt = self.forms, self.profile
+        """The same once `learn` has run. Similarities never use it, so that they mean what they do in a lookup."""
         self.outline = outline(self.forms, self.plan.columns)
         fuzzy = int(np.count_nonzero(~self.plan.columns["exact"]))
-        self._rows, self._effort = rows, grouping_effort(self.size, fuzzy)
-        self._familiar = np.empty(0, np.uint8)
+        self._effort, self._familiar = grouping_effort(self.size, fuzzy), np.empty(0, np.uint8)
         if is_easy_batch(self.size, fuzzy):
             self._familiar = self.outline.familiar.clip(0, 255).astype(np.uint8)
 
-    def rivals(self, start: int, stop: int, partners: Ints | None = None) -> Iterator[tuple[int, Rivals]]:
-        """Search for some forms' neighbours, or compare each only with its partner, where that is not -1."""
-        seeds = NO_SEEDS if partners is None else partners[start:stop, None] << LEVEL_BITS
+    def rivals(
+        self, start: int, stop: int, partners: Partners | None = None, learnt: bool = False
+    ) -> Iterator[tuple[int, Rivals]]:
+        """Search for some forms' neighbours, or compare them only with their partners."""
+        seeds = NO_SEEDS
+        if partners is not None:
+            some = slice(*np.searchsorted(partners[0], np.array([start, stop], partners[0].dtype)))
+            left, right = partners[0][some], partners[1][some]
+            places = np.arange(len(left)) - np.searchsorted(left, left)
+            seeds = np.full((stop - start, places.max(initial=0) + 1), -1, np.int64)
+            seeds[left - start, places] = right.astype(np.int64) << LEVEL_BITS
+        forms, profile = self.learnt if learnt else (self.forms, self.profile)
         request = Request(
-            self._effort,
-            self.profile.gram_weights,
-            seeds=seeds,
-            only_seeds=partners is not None,
-            familiar=self._familiar,
+            self._effort, profile.learnt, seeds=seeds, only_seeds=partners is not None, familiar=self._familiar
         )
-        return search_own(self.plan, self.forms, request, start, stop)
+        return search_own(self.plan, forms, request, start, stop)
 
-    def pairs(self, least: float, partners: Ints | None = None, progress: Progress | None = None) -> Pairs:
-        """The pairs of `rivals` for all forms, with `least` as the threshold for their similarity."""
-        judge = Judge.of(self._weights, self.profile, self.plan.columns["weight"], hedged=False)
+    def compare(self, least: float, partners: Partners) -> Pairs:
+        """With `least` as the threshold for their similarity."""
+        return self._judged(least, partners, False, None)[0]
 
-        def judged(start: int, found: Rivals) -> Pairs:
+    def learn(self, least: float, progress: Progress | None = None) -> Pairs:
+        """Find all pairs, and learn from the likely ones what tells this batch's things apart."""
+        pairs, agreement = self._judged(least, None, False, progress)
+        graph = Graph.of(self.size, pairs.left, pairs.right, pairs.chance)
+        self.learnt = learn_from_duplicates(self.forms, self.profile, graph, agreement)
+        return pairs
+
+    def judge_again(self, pairs: Pairs, progress: Progress | None = None) -> Pairs:
+        """By what was learnt. A form's pairs are judged together, since each stands against the others."""
+        doubtful, chance = np.zeros(self.size, np.bool_), pairs.chance.copy()
+        doubtful[pairs.left[(chance > _CLEAR) & (chance < 1 - _CLEAR)]] = True
+        again = doubtful[pairs.left]
+        chance[again] = self._judged(0.0, (pairs.left[again], pairs.right[again]), True, progress)[0].chance
+        return pairs._replace(chance=chance)
+
+    def _judged(
+        self, least: float, partners: Partners | None, learnt: bool, progress: Progress | None
+    ) -> tuple[Pairs, Ints]:
+        judge = Judge.of(self._weights, self.learnt[1] if learnt else self.profile, self.plan.columns, competing=False)
+
+        def judged(start: int, found: Rivals) -> tuple[Pairs, Ints]:
             inputs, right = np.repeat(np.arange(len(found.scored)), found.scored), found.items >> LEVEL_BITS
-            chance = 1 / (1 + np.exp(-np.clip(judge.log_odds(found, _NO_ENTITIES), -30, 30)))
-            if self.size <= _TINY:
-                chance = np.where(
-                    _other_person(found.evidence, self.profile), np.minimum(chance, _MOST_FOR_TWINS), chance
-                )
-            if self.plan.textbook:
+            chance = (1 / (1 + np.exp(-np.clip(judge.log_odds(found, _NO_ENTITIES), -30, 30)))).astype(np.float32)
+            agreement = count_agreement(found.evidence, chance)
+            if self.plan.textbook and not learnt:
                 queries, others = (
-                    self._rows.take(self.firsts[forms], self.plan.names)
+                    self.rows.take(self.firsts[forms], self.plan.names)
                     for forms in (slice(start, start + len(found.scored)), right)
                 )
                 rescore(self.plan, queries, inputs, others, found.similarities)
             similarity, held = np.empty(len(right)), np.empty(len(right), np.bool_)
             pass_all(self.plan.columns, found.similarities, least, similarity, held)
-            if len(self.plan.names) > _MANY_COLUMNS:
-                chance[similarity < _UNLIKE] = 0
-            compared = (found.evidence[:, :, Cell.COMPARED] * judge.shares).mean(axis=1)
+            compared = found.evidence[:, :, Cell.COMPARED] @ (judge.shares / judge.shares.sum())
             left = (start + inputs).astype(np.int32)
-            return Pairs(left, right.astype(np.int32), chance.astype(np.float32), similarity, held, compared)
+            return Pairs(left, right.astype(np.int32), chance, similarity, held, compared), agreement
 
-        def part(start: int, stop: int) -> list[Pairs]:
-            return [judged(*run) for run in self.rivals(start, stop, partners)]
+        def part(start: int, stop: int) -> list[tuple[Pairs, Ints]]:
+            return [judged(*run) for run in self.rivals(start, stop, partners, learnt)]
 
-        parts = [pairs for runs in in_parts(part, self.size, 100, 2_000, progress) for pairs in runs]
-        return Pairs.concat(parts)
+        parts = [
+            each
+            for runs in in_parts(part, self.size, 100, 2_000 if partners is None else 10_000, progress)
+            for each in runs
+        ]
+        return Pairs.concat(pairs for pairs, _ in parts), np.sum([counts for _, counts in parts], axis=0)

@@ -8,13 +8,15 @@ from likewise_engine.runtime.arrays import Doubles, Records
 from likewise_engine.runtime.jit import kernel
 from likewise_engine.runtime.parallel import Progress, in_parts
 from likewise_engine.segments.terms import top_weight, word_weight
-from likewise_engine.similarity.align import align_rows, workspace
+from likewise_engine.similarity.align import align_rows
 from likewise_engine.similarity.rapidfuzz_scorers import pair_scores
 from likewise_engine.similarity.word_runs import list_readings
+from likewise_engine.similarity.workspace import workspace
 from likewise_engine.tables.table import Table
 from likewise_engine.text.column_plan import plan_for
 from likewise_engine.text.lexicon import Lexicon, add_traits
-from likewise_engine.text.tokenise import Reader, length, read_row, two_rows
+from likewise_engine.text.read_rows import Reader, read_row
+from likewise_engine.text.tokenise import length, two_rows
 
 
 def compare(pairs: Table, scorer: Scorer, progress: Progress | None = None) -> Doubles:
@@ -49,8 +51,8 @@ def _align_pairs(
         read_row(right, at, rows[1])
         for side in range(2):
             row = rows[side]
-            add_traits(lexicon.entries, row, 1)
             for word in range(row.first[1]):
+                add_traits(lexicon, row, word)
                 row.weight[word] = word_weight(top_weight(1), 1, row.traits[word], length(row, word))
         list_readings(rows[0], 1, lexicon, works[0])
         align_rows(rows[0], rows[1], left.columns, lexicon, works[0], scores[at:])

@@ -12,7 +12,7 @@ from likewise_engine.runtime.intrinsics import prefetch
 from likewise_engine.runtime.jit import fixed_kernel, inlined, inner, kernel
 from likewise_engine.segments.items import LEVEL_BITS, LEVEL_MASK
 from likewise_engine.similarity.align import row_similarity
-from likewise_engine.text.tokenise import NOT_COMPARED
+from likewise_engine.text.read_rows import NOT_COMPARED
 
 RIVAL = np.dtype(
     [("similarity", "f8"), ("confidence", "f8"), ("copies", "i8"), ("listed", "?")],
@@ -88,20 +88,26 @@ def _alike(similarities: Doubles, left: int, right: int) -> bool:
 
 
 @inner
-def _adjust_odds(positions: Ints, similarities: Doubles, unequal: Flags, rivals: Records, odds: Doubles) -> None:
+def _adjust_odds(telling: Flags, similarities: Doubles, unequal: Flags, rivals: Records, odds: Doubles) -> None:
     """Two things are not left to the network: an equal row wins, and rows that are equally similar tie.
 
+    Where the input leaves columns out, an equal row beats "none of these" only by a column that is `telling`.
     A textbook measure can give 1 to texts that differ. `unequal` marks the rivals that do, or is empty.
     """
-    lead = 0.0
+    lead = -np.inf
     for at in range(len(odds)):
         lead = max(lead, odds[at] + math.log(rivals[at].copies))
     for at in range(len(odds)):
-        equal = rivals[at].similarity == 1 and not (len(unequal) and unequal[at])
-        for column in range(len(positions)):
-            equal &= positions[column] == NOT_COMPARED or similarities[at, column] == 1
+        equal, whole, told = rivals[at].similarity == 1 and not (len(unequal) and unequal[at]), True, False
+        for column in range(len(telling)):
+            blank = np.isnan(similarities[at, column])
+            equal, whole, told = (
+                equal and (blank or similarities[at, column] == 1),
+                whole and not blank,
+                told or (telling[column] and not blank),
+            )
         if equal:
-            odds[at] = lead + _EQUAL_LEAD
+            odds[at] = max(lead, 0.0) + _EQUAL_LEAD if whole or told else lead + 1
     for at in range(len(odds)):
         for other in range(len(odds)):
             if (
@@ -193,6 +199,7 @@ def decide(
     holders: tuple[Holder, ...],
     settings: Records,
     positions: Ints,
+    telling: Flags,
     rules: Rules,
     room: Records,
     out: Answers,
@@ -210,7 +217,7 @@ def decide(
             aliases = len(entities) > 0 and entities[at] != 0
             rival.copies = 1 if aliases else holders[items[at] & LEVEL_MASK].alive[items[at] >> LEVEL_BITS]
             rival.confidence = 0
-        _adjust_odds(positions, similarities, unequal[first:stop], rivals, odds)
+        _adjust_odds(telling, similarities, unequal[first:stop], rivals, odds)
         _drop_aliases(entities, odds, rules.by_similarity, rivals)
         out.totals[query] = chance = _share_out(odds, rivals)
         for at in range(len(rivals)):

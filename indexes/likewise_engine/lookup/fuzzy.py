@@ -10,7 +10,9 @@ from likewise_engine.index import Index
 from likewise_engine.lookup.decide import RIVAL, Answers, Holder, Rules, decide
 from likewise_engine.lookup.explain import explain
 from likewise_engine.lookup.matches import Matches
+from likewise_engine.lookup.shapes import Spread, joined_columns
 from likewise_engine.model.network import Judge, load_weights
+from likewise_engine.model.table_profile import Trait, measure
 from likewise_engine.retrieval.budgets import effort_for
 from likewise_engine.retrieval.search import NO_SEEDS, SEEDED_RIVALS, Request, Rivals, search
 from likewise_engine.runtime.arrays import Doubles, Flags, Ints
@@ -18,7 +20,8 @@ from likewise_engine.runtime.parallel import Progress, in_parts, scratch
 from likewise_engine.segments.items import LEVEL_BITS, LEVEL_MASK
 from likewise_engine.similarity.rapidfuzz_scorers import best_items, rescore
 from likewise_engine.tables.table import Table
-from likewise_engine.text.tokenise import Reader
+from likewise_engine.text.column_plan import Plan
+from likewise_engine.text.read_rows import MISSING, Reader
 
 _MOST_MEASURED = 5_000
 """In an index of up to so many rows, a textbook measure is computed for all of them."""
@@ -28,11 +31,11 @@ _NO_ENTITIES = np.empty(0, np.uint64)
 _NO_FLAGS: Flags = np.empty(0, np.bool_)
 
 
-class _Lookup:
+class Lookup:
     """An index, prepared for comparing some of its columns."""
 
-    def __init__(self, index: Index, on: tuple[str, ...] | None) -> None:
-        plan = index.plan
+    def __init__(self, index: Index, on: tuple[str, ...] | None, spread: Spread) -> None:
+        plan, main = index.plan, index.segments[0]
         for name in on or ():
             if name not in plan.names:
                 raise UnknownColumn(name, plan.names, "For fuzzy lookups, the index")
@@ -41,13 +44,34 @@ class _Lookup:
         self.columns = tuple(name for name in plan.names if not on or name in on)
         self.textbook = any(column in plan.textbook for column in fuzzy)
         self.by_similarity = self.textbook and all(column in plan.textbook for column in fuzzy)
+        self.settings, self.sources = joined_columns(
+            plan, [[name for name in names if name in self.columns] for names in spread]
+        )
+        self.profile = index.profile
+        if self.settings["joined"].any():
+            key = "profile", self.settings.tobytes()
+            self.profile = main.derived.get(key) or measure(plan, main.forms, self.settings)
+            if len(main.derived) < _MOST_PREPARED:
+                main.derived[key] = self.profile
+        self.telling = self.profile.traits[:, Trait.REPEATED] < 0.5
         weights = load_weights("lookup") if index.weights is None else index.weights
-        self.judge = Judge.of(weights, index.profile, plan.columns["weight"] * compared, hedged=True)
-        self.effort = effort_for(len(index.segments[0].forms.alive), self.textbook)
+        # A joined column counts for all its parts in the similarity, but it is one column to the network.
+        self.judge = Judge.of(weights, self.profile, self.settings, competing=True)._replace(
+            shares=plan.columns["weight"].astype(np.float32)
+        )
+        self.effort = effort_for(len(main.forms.alive), len(plan.names), self.textbook)
         self.forms = tuple(segment.forms for segment in index.segments)
         self.holders = tuple(
             Holder(segment.members, segment.bounds, segment.forms.alive, segment.live, base)
             for segment, base in zip(index.segments, index.bases, strict=False)
+        )
+
+    def reader(self, plan: Plan, queries: Table) -> Reader:
+        reader = plan.reader(queries, self.columns)
+        if self.settings is plan.columns:
+            return reader
+        return reader._replace(
+            columns=self.settings, positions=np.where(self.settings["joined"], MISSING, reader.positions)
         )
 
 
@@ -56,15 +80,15 @@ def fuzzy_lookup(
     queries: Table,
     options: FuzzyOptions,
     progress: Progress | None = None,
-    spread: tuple[tuple[str, ...], ...] = (),
+    spread: Spread = (),
 ) -> Matches:
     """Each of `spread` names columns for which the input has one value, which `queries` holds whole in each of them."""
-    lookup = index.derived.get(options.on)
+    lookup = index.derived.get((options.on, spread))
     if lookup is None:
-        lookup = _Lookup(index, options.on)
+        lookup = Lookup(index, options.on, spread)
         if len(index.derived) < _MOST_PREPARED:
-            index.derived[options.on] = lookup
-    reader, accept, review = index.plan.reader(queries, options.on), options.accept, options.review
+            index.derived[options.on, spread] = lookup
+    reader, accept, review = lookup.reader(index.plan, queries), options.accept, options.review
     limit = min(options.limit, max(index.bases[-1], 1))
     rules = Rules(
         limit,
@@ -88,14 +112,20 @@ def fuzzy_lookup(
         # Where the measures that decide have ranked every row, the tiers add nothing, unless aliases fill the list.
         ranked = seeds is not NO_SEEDS and lookup.by_similarity and not index.definition.entity
         request = Request(
-            lookup.effort, index.profile.gram_weights, options.exhaustive, further, seeds, False, ranked, options.prefix
+            lookup.effort,
+            lookup.profile.learnt,
+            options.exhaustive,
+            further,
+            seeds,
+            only_seeds=ranked,
+            prefix=options.prefix,
         )
         runs = search(index.plan, lookup.forms, reader, request, start, stop)
         parts = [_decided(index, lookup, queries, reader, rules, *run) for run in runs]
         matches = Matches.concat([part for part, _ in parts])
         if options.explain:
             totals = np.concatenate([totals for _, totals in parts])
-            return replace(matches, explanations=explain(index, reader, request, matches, start, totals))
+            return replace(matches, explanations=explain(index, queries, reader, request, matches, start, totals))
         return matches
 
     most = max(400_000 // max(index.bases[-1], 1_000), 1) if options.exhaustive else max(2_000 // limit, 20)
@@ -103,7 +133,7 @@ def fuzzy_lookup(
 
 
 def _decided(
-    index: Index, lookup: _Lookup, queries: Table, reader: Reader, rules: Rules, start: int, found: Rivals
+    index: Index, lookup: Lookup, queries: Table, reader: Reader, rules: Rules, start: int, found: Rivals
 ) -> tuple[Matches, Doubles]:
     size, entities, unequal = len(found.scored), _NO_ENTITIES, _NO_FLAGS
     if index.definition.entity:
@@ -122,6 +152,8 @@ def _decided(
             index.take(rows, index.plan.names),
             found.similarities,
         )
+    if lookup.sources is not None:
+        found.similarities[:] = found.similarities[:, lookup.sources]
     room = size * rules.limit
     out = Answers(
         np.empty(size, np.uint8),
@@ -133,7 +165,19 @@ def _decided(
         np.empty(size),
     )
     rivals = scratch("rivals", RIVAL, len(found.items))
-    decide(found, odds, entities, unequal, lookup.holders, reader.columns, reader.positions, rules, rivals, out)
+    decide(
+        found,
+        odds,
+        entities,
+        unequal,
+        lookup.holders,
+        index.plan.columns,
+        reader.positions,
+        lookup.telling,
+        rules,
+        rivals,
+        out,
+    )
     used = out.offsets.item(size)
     scores = out.similarity[:used], out.confidence[:used], out.column_similarity[:used]
     return Matches(lookup.columns, out.decisions, out.offsets, out.rows[:used], *scores), out.totals

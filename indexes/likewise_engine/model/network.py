@@ -13,20 +13,20 @@ from typing import IO, Literal, NamedTuple
 import numpy as np
 
 from likewise_engine.errors import InvalidInput
-from likewise_engine.model.candidate_features import STANDING, fill_standing
-from likewise_engine.model.odds_corrections import hedge
+from likewise_engine.model.candidate_features import STANDING, fill_standing, mean_share
 from likewise_engine.model.simd_layer import WIDTH, layer
 from likewise_engine.model.table_profile import CROWDING, Profile, Trait
 from likewise_engine.retrieval.search import Rivals
 from likewise_engine.runtime.arrays import Doubles, Floats, Hashes, Ints, Record, Records
-from likewise_engine.runtime.jit import fixed_kernel, vectorised
+from likewise_engine.runtime.jit import fixed_kernel, inner, vectorised
 from likewise_engine.runtime.parallel import scratch, untouched
-from likewise_engine.similarity.pair_features import EVIDENCE
+from likewise_engine.similarity.pair_features import EVIDENCE, Cell
+from likewise_engine.text.kinds import KINDS
 
 Task = Literal["lookup", "group"]
 
 
-SETTING = len(Trait) + CROWDING
+SETTING = len(Trait) + len(KINDS) + CROWDING
 POOLED = 2 * WIDTH + STANDING + CROWDING
 WEIGHTS = np.dtype(
     [
@@ -44,8 +44,10 @@ WEIGHTS = np.dtype(
 _ALIGNED = np.dtype([*WEIGHTS.descr, ("padding", "u1", -WEIGHTS.itemsize % 64)])
 """No vector then straddles two lines of the cache, which would halve the speed."""
 _LAYERS = np.dtype([("first", "f4", WIDTH), ("second", "f4", WIDTH), ("pooled", "f4", POOLED)])
-_CLEAR = 7.0
-"""Log odds that the other networks need not confirm. Rivals that compete need them to, unless they are hopeless."""
+_CLEAR = 6.0
+"""Log odds beyond which one network's word is taken. That spares the others nine tenths of a batch of customers."""
+MOST_SUMMED = 8
+"""Of more columns than this the mean counts and not the sum, or in many long ones chance would add up to a match."""
 
 
 def load_weights(task: Task, path: Traversable | None = None) -> Records:
@@ -90,18 +92,16 @@ class Judge(NamedTuple):
     biases: Floats
     """For each network and column, what the table's profile adds to the first layer."""
     shares: Floats
-    """Each column's weight over the mean weight; 0 for one that is not compared."""
+    """Each column's weight."""
     crowding: Floats
-    hedged: bool
+    competing: bool
     """Whether the rivals compete for one input, as in a lookup."""
 
     @classmethod
-    def of(cls, weights: Records, profile: Profile, column_weights: Doubles, hedged: bool = False) -> "Judge":
-        biases = (settings_of(profile)[:, :, None] * weights["setting"][:, None]).sum(axis=2) + weights["first_bias"][
-            :, None
-        ]
-        shares = column_weights / column_weights[column_weights > 0].mean()
-        return cls(weights, biases, shares.astype(np.float32), profile.crowding, hedged)
+    def of(cls, weights: Records, profile: Profile, columns: Records, competing: bool) -> "Judge":
+        settings = settings_of(profile, columns)
+        biases = (settings[:, :, None] * weights["setting"][:, None]).sum(axis=2) + weights["first_bias"][:, None]
+        return cls(weights, biases, columns["weight"].astype(np.float32), profile.crowding, competing)
 
     def log_odds(self, rivals: Rivals, entities: Hashes) -> Doubles:
         """For each rival that has evidence. `entities` has each one's entity or 0, or is empty."""
@@ -112,8 +112,9 @@ class Judge(NamedTuple):
         return odds
 
 
-def settings_of(profile: Profile) -> Floats:
-    return np.hstack([profile.traits, np.tile(profile.crowding, (len(profile.traits), 1))])
+def settings_of(profile: Profile, columns: Records) -> Floats:
+    kinds = np.eye(len(KINDS), dtype=np.float32)[columns["kind"]]
+    return np.hstack([profile.traits, kinds, np.tile(profile.crowding, (len(profile.traits), 1))])
 
 
 @vectorised
@@ -121,9 +122,10 @@ def _forward(weights: Record, biases: Floats, shares: Floats, evidence: Floats, 
     """The standing and the crowding must be in place at the end of `layers.pooled`."""
     for unit in range(2 * WIDTH):
         layers.pooled[unit] = 0
+    mean, count = np.float32(mean_share(evidence, shares)), 0
     for column in range(len(shares)):
-        share = shares[column]
-        if share:
+        if not evidence[column, Cell.INPUT_BLANK.value]:
+            share, count = shares[column] / mean, count + 1
             layer(evidence[column], weights.evidence, biases[column], layers.first)
             layer(layers.first, weights.second, weights.second_bias, layers.second)
             for unit in range(WIDTH):
@@ -131,11 +133,22 @@ def _forward(weights: Record, biases: Floats, shares: Floats, evidence: Floats, 
             for unit in range(WIDTH):
                 value, most = layers.second[unit] * min(share, np.float32(1)), layers.pooled[WIDTH + unit]
                 layers.pooled[WIDTH + unit] = value if value > most else most
+    for unit in range(WIDTH if count > MOST_SUMMED else 0):
+        layers.pooled[unit] *= np.float32(MOST_SUMMED / count)
     layer(layers.pooled, weights.head, weights.head_bias, layers.first)
     odds = weights.out_bias[0]
     for unit in range(WIDTH):
         odds += layers.first[unit] * weights.out[unit]
     return float(odds)
+
+
+@inner
+def _is_settled(odds: Doubles) -> bool:
+    """Whether one candidate is clearly ahead of all others and of "none of these"."""
+    best = second = 0.0
+    for own in odds:
+        best, second = max(best, own), max(second, min(best, own))
+    return best - second > _CLEAR
 
 
 @fixed_kernel
@@ -155,13 +168,13 @@ def _judge(
     # One network at a time, so that its weights stay in the nearest cache.
     for member in range(len(judge.weights)):
         for query in range(len(scored)):
-            for rival in range(offsets[query], offsets[query] + scored[query]):
-                if member and (odds[rival] < -_CLEAR or (odds[rival] > _CLEAR and not judge.hedged)):
+            first, stop = offsets[query], offsets[query] + scored[query]
+            if member and judge.competing and _is_settled(odds[first:stop]):
+                continue
+            for rival in range(first, stop):
+                if member and (odds[rival] < -_CLEAR or (odds[rival] > _CLEAR and not judge.competing)):
                     continue
                 for at in range(STANDING):
                     layers[0].pooled[2 * WIDTH + at] = standing[rival, at]
                 own = _forward(judge.weights[member], judge.biases[member], judge.shares, evidence[rival], layers[0])
                 odds[rival] = (odds[rival] * member + own) / (member + 1) if member else own
-    for query in range(len(scored) if judge.hedged else 0):
-        first, stop = offsets[query], offsets[query] + scored[query]
-        hedge(evidence[first:stop], standing[first:stop], odds[first:stop])

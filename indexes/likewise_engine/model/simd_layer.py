@@ -3,14 +3,14 @@
 numba's own vectoriser cannot tell that the output and the weights do not overlap, and is twenty times slower here.
 """
 
-from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 
 from likewise_engine.runtime.arrays import Floats
+from likewise_engine.runtime.jit import instruction
 
 WIDTH = 32
 """The outputs of every layer."""
@@ -45,5 +45,7 @@ def _layer(_: Any, inputs: Any, matrix: Any, bias: Any, out: Any) -> Any:
     return types.void(inputs, matrix, bias, out), emit
 
 
-layer = cast(Callable[[Floats, Floats, Floats, Floats], None], intrinsic(_layer))
-"""`layer(inputs, matrix, bias, out)` writes max(inputs @ matrix + bias, 0). The matrix is a field of a record."""
+@instruction(_layer)
+def layer(inputs: Floats, matrix: Floats, bias: Floats, out: Floats) -> None:
+    """The matrix is a field of a record."""
+    out[:] = np.maximum(inputs @ matrix + bias, 0)

@@ -5,17 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from likewise_engine.knowledge.traits import FILLER, GENERIC, GIVEN_NAME, KNOWN, NUMERIC, SURNAME
 from likewise_engine.retrieval.budgets import PROFILING
 from likewise_engine.retrieval.search import Request, search_own
-from likewise_engine.runtime.arrays import Doubles, Floats, Smalls
-from likewise_engine.runtime.jit import for_python
-from likewise_engine.segments.forms import WORD_SHIFT, Forms
+from likewise_engine.runtime.arrays import Doubles, Floats, Ids, Records, Smalls
+from likewise_engine.runtime.jit import for_python, kernel
+from likewise_engine.segments.forms import Forms, load_joined
 from likewise_engine.segments.items import LEVEL_BITS
-from likewise_engine.segments.terms import top_weight
-from likewise_engine.similarity.pair_features import Cell
+from likewise_engine.segments.terms import cell_key, top_weight
+from likewise_engine.similarity.pair_features import Cell, Learnt
 from likewise_engine.similarity.qgrams import weigh_grams
+from likewise_engine.similarity.steadiness import NO_STEADINESS
+from likewise_engine.tables.postings import find
 from likewise_engine.text.column_plan import Plan
-from likewise_engine.text.tokenise import FILLER, GIVEN_NAME, NUMERIC
+from likewise_engine.text.tokenise import AFTER_BREAK, NO_VALUE, two_rows
 
 _top_weight = for_python(top_weight)
 _SAMPLE = 1000
@@ -45,6 +48,21 @@ class Trait(IntEnum):
     """How often such a neighbour is spelt differently."""
     PREDICTS = auto()
     """How alike such a neighbour is elsewhere."""
+    REPEATED = auto()
+    """How often another row has an equal value."""
+    SURNAMES = auto()
+    GENERIC_WORDS = auto()
+    FAMILIAR = auto()
+    """The share of words that are known from outside the table. Where it is high, an unknown word is misspelt."""
+    CLAUSES = auto()
+    LEARNT = auto()
+    """This and the later ones are of a batch's likely duplicates: how many have been seen, and how often they are
+    equal here, a little different, and unlike."""
+    DUPLICATES_EQUAL = auto()
+    DUPLICATES_VARY = auto()
+    DUPLICATES_DIFFER = auto()
+    LEAST_DIFFERING = auto()
+    """The lowest SIBLINGS among the columns that tell rows apart: how often any value is simply wrong."""
 
 
 class Profile(NamedTuple):
@@ -54,18 +72,37 @@ class Profile(NamedTuple):
     """The table's size, the mean similarity of a row's nearest neighbour, how often that passes 0.7 and 0.9, and how
     many neighbours pass 0.5 and 0.8."""
     gram_weights: Floats
+    steadiness: Ids
+
+    @property
+    def learnt(self) -> Learnt:
+        return Learnt(self.gram_weights, self.steadiness)
 
 
 CROWDING = 6
+_COUNTED = (
+    (NUMERIC, Trait.NUMBERS.value),
+    (GIVEN_NAME, Trait.GIVEN_NAMES.value),
+    (SURNAME, Trait.SURNAMES.value),
+    (FILLER, Trait.FILLERS.value),
+    (GENERIC, Trait.GENERIC_WORDS.value),
+    (KNOWN, Trait.FAMILIAR.value),
+)
 
 
-def measure(plan: Plan, forms: Forms) -> Profile:
-    """Forms are in the order of a hash, so the first ones are a fair sample."""
+def measure_words(forms: Forms, columns: Records) -> Profile:
+    """What the words alone show. It says nothing of neighbours, so it changes little with the share of duplicates."""
+    traits = np.zeros((len(columns), len(Trait)), np.float32)
+    _fill_word_traits(forms, min(len(forms.alive), _SAMPLE), columns, traits)
+    return Profile(traits, np.zeros(CROWDING, np.float32), weigh_grams(forms, len(columns)), NO_STEADINESS)
+
+
+def measure(plan: Plan, forms: Forms, columns: Records | None = None) -> Profile:
+    """Forms are in the order of a hash, so the first ones are a fair sample. `columns` may join some of the plan's."""
+    columns = plan.columns if columns is None else columns
     size = min(len(forms.alive), _SAMPLE)
-    traits = np.zeros((len(plan.names), len(Trait)), np.float32)
-    _measure_words(forms, size, traits)
-    gram_weights = weigh_grams(forms, len(plan.names))
-    inputs, similarities = _neighbours(plan, forms, gram_weights, size)
+    traits, _, gram_weights, _ = measure_words(forms, columns)
+    inputs, similarities = _neighbours(plan, forms, columns, gram_weights, size)
     compared = ~np.isnan(similarities)
     known, counts = np.nan_to_num(similarities), compared.sum(axis=1)
     overall = known.sum(axis=1) / np.maximum(counts, 1)
@@ -90,37 +127,49 @@ def measure(plan: Plan, forms: Forms) -> Profile:
     shares = np.array([nearest.sum(), (nearest >= 0.7).sum(), (nearest >= 0.9).sum()]) / (size + _PRIOR_ROWS)
     crowds = np.array([(overall >= 0.5).sum(), (overall >= 0.8).sum()]) / (size + _PRIOR_ROWS)
     crowding = np.array([_top_weight(len(forms.alive)) / 10, *shares, *(crowds / (crowds + 2))], np.float32)
-    return Profile(traits, crowding, gram_weights)
+    return Profile(traits, crowding, gram_weights, NO_STEADINESS)
 
 
-def _measure_words(forms: Forms, size: int, traits: Floats) -> None:
-    columns = len(traits)
-    counts = np.diff(forms.starts[: size * columns + 1]).astype(np.int64)
-    cells = np.repeat(np.arange(size * columns), counts)
-    words = forms.words[forms.tokens[: len(cells)] >> WORD_SHIFT]
-    weights = words["weight"] / _top_weight(len(forms.alive))
-    filled = np.count_nonzero(counts.reshape(size, columns), axis=0)
-    rarest = np.zeros(size * columns)
-    np.maximum.at(rarest, cells, weights)
-
-    def mean(values: Doubles) -> Doubles:
-        return np.asarray(np.bincount(cells % columns, values, columns) / np.maximum(filled, 1))
-
-    length = mean(np.ones(len(cells)))
-    traits[:, Trait.FILLED] = filled / max(size, 1)
-    traits[:, Trait.WORDS] = length / (length + 4)
-    traits[:, Trait.RAREST_WORD] = rarest.reshape(size, columns).sum(axis=0) / np.maximum(filled, 1)
-    traits[:, Trait.WEIGHT] = mean(weights) / (mean(weights) + 2)
-    traits[:, Trait.NUMBERS] = mean(words["traits"] & NUMERIC != 0) / np.maximum(length, 1)
-    for trait, flag in ((Trait.GIVEN_NAMES, GIVEN_NAME), (Trait.FILLERS, FILLER)):
-        traits[:, trait] = mean(words["traits"] & flag != 0) / np.maximum(length, 1)
+def _fill_word_traits(forms: Forms, size: int, columns: Records, traits: Floats) -> None:
+    sums = np.zeros((len(columns), len(Trait)))
+    _sum_words(forms, size, columns, two_rows(), sums)
+    filled, words = np.maximum(sums[:, Trait.FILLED], 1), np.maximum(sums[:, Trait.WORDS], 1)
+    traits[:, Trait.FILLED] = sums[:, Trait.FILLED] / max(size, 1)
+    traits[:, Trait.RAREST_WORD] = sums[:, Trait.RAREST_WORD] / filled
+    traits[:, Trait.REPEATED] = sums[:, Trait.REPEATED] / (filled + 1)
+    for trait, half in ((Trait.WORDS, 4), (Trait.WEIGHT, 2), (Trait.CLAUSES, 2)):
+        traits[:, trait] = sums[:, trait] / (sums[:, trait] + half * filled)
+    for _, counted in _COUNTED:
+        traits[:, counted] = sums[:, counted] / words
 
 
-def _neighbours(plan: Plan, forms: Forms, gram_weights: Floats, size: int) -> tuple[Smalls, Doubles]:
+@kernel
+def _sum_words(forms: Forms, size: int, settings: Records, rows: Records, sums: Doubles) -> None:
+    row, scale = rows[0], 1 / top_weight(len(forms.alive))
+    for form in range(size):
+        load_joined(forms.starts, forms.tokens, forms.words, forms.chars, form, settings, row)
+        for column in range(len(settings)):
+            first, stop, out, rarest, fewest = row.first[column], row.first[column + 1], sums[column], 0.0, 2
+            if first == stop or row.state[column] & NO_VALUE:
+                continue
+            for word in range(first, stop):
+                rarest, fewest = max(rarest, row.weight[word] * scale), min(fewest, row.rows[word])
+                out[Trait.WEIGHT.value] += row.weight[word] * scale
+                out[Trait.CLAUSES.value] += row.gap[word] == AFTER_BREAK
+                for flags, trait in _COUNTED:
+                    out[trait] += row.traits[word] & flags != 0
+            start, end = find(forms.by_key, cell_key(row, column))
+            out[Trait.REPEATED.value] += end - start > 1 and fewest > 1
+            out[Trait.FILLED.value] += 1
+            out[Trait.WORDS.value] += stop - first
+            out[Trait.RAREST_WORD.value] += rarest
+
+
+def _neighbours(plan: Plan, forms: Forms, columns: Records, gram_weights: Floats, size: int) -> tuple[Smalls, Doubles]:
     """Look each sampled row up with itself left out. Gives each pair's input and its columns' similarities."""
-    request = Request(PROFILING, gram_weights)
+    request = Request(PROFILING, Learnt(gram_weights, NO_STEADINESS))
     inputs, similarities = [np.empty(0, np.int32)], [np.empty((0, len(plan.names)))]
-    for start, found in search_own(plan, forms, request, 0, size):
+    for start, found in search_own(plan, forms, request, 0, size, columns):
         asked = np.repeat(np.arange(start, start + len(found.scored), dtype=np.int32), found.scored)
         rivals = np.ones(len(asked), np.bool_)
         if len(forms.entities):

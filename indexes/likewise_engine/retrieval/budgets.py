@@ -1,13 +1,15 @@
 """How far a search goes. The figures were measured on generated tables of a thousand to a million rows."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from likewise_engine.runtime.arrays import Records
 
-SMALL = 30_000
-"""Up to so many forms, postings stay in the processor's caches and every tier is cheap."""
+_SMALL, _LARGE = 20_000, 500_000
+"""Between so many forms a search gradually stops sooner, as postings outgrow the processor's caches."""
+_MANY_COLUMNS = 3
 
 
 class Effort(NamedTuple):
@@ -42,12 +44,15 @@ class Effort(NamedTuple):
     """Long lists of pairs are left out unless they could give this share of the leader's votes."""
     least_votes: float
     """As a share of the leader's votes."""
+    loose_worth: float
+    loose_votes: float
+    covered_rivals: int
 
     def record(self) -> Records:
         return np.array([self], [(name, kind) for name, kind in Effort.__annotations__.items()])
 
 
-QUICK = Effort(
+_QUICK = Effort(
     thorough=False,
     sure=0.75,
     sure_weight=1.25,
@@ -69,9 +74,12 @@ QUICK = Effort(
     loose_rivals=6,
     least_worth=0.3,
     least_votes=0.65,
+    loose_worth=0.3,
+    loose_votes=0.65,
+    covered_rivals=0,
 )
-_EVERY_PAIR = QUICK._replace(varied_rows=1 << 30, anchors=20, least_reach=0.0)
-THOROUGH = _EVERY_PAIR._replace(
+_EVERY_PAIR = _QUICK._replace(varied_rows=20_000, anchors=20, least_reach=0.0)
+_THOROUGH = _EVERY_PAIR._replace(
     thorough=True,
     sure=0.8,
     sure_weight=2.0,
@@ -80,30 +88,53 @@ THOROUGH = _EVERY_PAIR._replace(
     gram_budget=2500,
     varied_words=10,
     typed_rivals=6,
-    loose_rivals=14,
+    loose_rivals=10,
     least_worth=0.15,
     least_votes=0.35,
+    loose_worth=0.1,
+    loose_votes=0.3,
+    covered_rivals=8,
+    word_budget=3000,
 )
-_EVERY_TIER = THOROUGH._replace(sure=2.0, enough=np.inf, enough_as_typed=np.inf)
+_EVERY_TIER = _THOROUGH._replace(sure=1.1, enough=10.0, enough_as_typed=10.0)
 PROFILING = _EVERY_PAIR.record()
 
 
-def effort_for(forms: int, textbook: bool) -> Records:
+def _between(small: Effort, large: Effort, forms: int) -> Effort:
+    """Budgets change by their ratio, so that no answer changes abruptly with one more row."""
+    way = min(max(math.log(max(forms, 1) / _SMALL) / math.log(_LARGE / _SMALL), 0), 1)
+
+    def blend(low: float, high: float) -> float:
+        value = low ** (1 - way) * high**way if low and high else low + (high - low) * way
+        return round(value) if isinstance(low, int) else value
+
+    return Effort(small.thorough, *map(blend, small[1:], large[1:]))  # type: ignore[arg-type]
+
+
+def effort_for(forms: int, columns: int, textbook: bool) -> Records:
     if textbook:
         # The tiers rank by another measure than the one that will decide, so they must bring more.
-        return _EVERY_TIER._replace(least_worth=0.0, loose_rivals=12).record()
-    return (THOROUGH if forms <= SMALL else QUICK).record()
+        return _EVERY_TIER._replace(least_worth=0.0, loose_worth=0.0, loose_rivals=12).record()
+    # With few columns, pairs of words find less, and a row that is still in doubt needs the whole loose tier.
+    large = (
+        _QUICK if columns >= _MANY_COLUMNS else _EVERY_PAIR._replace(loose_rivals=8, loose_votes=0.45, covered_rivals=4)
+    )
+    small = _THOROUGH if columns < _MANY_COLUMNS else _THOROUGH._replace(thorough=False, covered_rivals=4)
+    return _between(small, large, forms).record()
 
 
 def is_easy_batch(forms: int, columns: int) -> bool:
-    """Whether a batch is large, and its rows have columns enough for pairs of words to find their duplicates."""
-    return forms > SMALL and columns >= 3
+    """Whether a batch is large, and its rows have columns enough for each pair to be found from one side."""
+    return forms > _LARGE // 3 and columns >= _MANY_COLUMNS
 
 
 def grouping_effort(forms: int, columns: int) -> Records:
     """A row may have many duplicates, so finding one is no reason to stop."""
-    if forms <= SMALL:
-        return _EVERY_TIER._replace(typed_rivals=12).record()
-    if is_easy_batch(forms, columns):
-        return QUICK._replace(sure=0.8, typed_rivals=8, least_votes=0.45, doubted_rows=6).record()
-    return _EVERY_PAIR._replace(sure=0.8, typed_rivals=8, least_votes=0.45).record()
+    wide = columns >= _MANY_COLUMNS
+    small = _EVERY_TIER._replace(typed_rivals=12, doubted_rows=6, thorough=not wide, covered_rivals=0 if wide else 3)
+    small = small._replace(word_budget=1500, loose_rivals=6 if wide else 10)
+    large = (_QUICK._replace(doubted_rows=6) if wide else _EVERY_PAIR)._replace(
+        sure=0.8, typed_rivals=8, least_votes=0.45
+    )
+    # Each form is an input too, so a batch gets large sooner than an index does.
+    return _between(small, large, 8 * forms).record()

@@ -2,58 +2,48 @@
 
 import math
 
-from likewise_engine.retrieval.shortlist import MOST_TERMS, MOST_VOTED, choose, clear, place
+from likewise_engine.knowledge.traits import LINKED, NUMERIC, WHOLE, sense
+from likewise_engine.retrieval.shortlist import MOST_TERMS, MOST_VOTED, add_term, choose, clear, mask_of, place
+from likewise_engine.retrieval.spoken import add_sounding, add_spoken_runs
 from likewise_engine.runtime.arrays import Hash, Ids, Record, Records, Smalls
 from likewise_engine.runtime.intrinsics import ONE, ZERO, extend, i64, prefetch, u64
 from likewise_engine.runtime.jit import inner
 from likewise_engine.segments.forms import Forms, find_word
-from likewise_engine.segments.terms import gram_keys, near_keys
+from likewise_engine.segments.terms import gram_keys, near_keys, sense_key
 from likewise_engine.similarity.word_runs import FIRST, LINK, STOP
 from likewise_engine.tables.postings import find, item, prepare
 from likewise_engine.text.edit_distance import distance, likeness
-from likewise_engine.text.lexicon import ACRONYM, JOINED, PHRASE_WORDS, Lexicon, find_entry
-from likewise_engine.text.tokenise import LINKED, NUMERIC, WHOLE, joined, length
+from likewise_engine.text.lexicon import ACRONYM, JOINED, MISREAD, PHRASE_WORDS, Lexicon, find_entry
+from likewise_engine.text.tokenise import PARSED, integer, joined, length
 
 _LONGEST_SPLIT = 32
-
-
-@inner
-def add_term(ballot: Record, text: Hash, mask: Hash, trust: float) -> None:
-    at = 0
-    while at < ballot.terms and ballot.term[at] != text:
-        at += 1
-    if at == ballot.terms and at < MOST_TERMS and mask:
-        ballot.term[at], ballot.term_mask[at], ballot.term_trust[at], ballot.terms = text, mask, trust, at + 1
-
-
-@inner
-def mask_of(query: Record, ballot: Record, first: int, stop: int) -> Hash:
-    """The bits of those among these words that were picked."""
-    mask = ZERO
-    for word in range(first, stop):
-        for bit in range(ballot.picked):
-            if query.hash[ballot.word[bit]] == query.hash[word]:
-                mask |= ONE << u64(bit)
-    return mask
+_MOST_RELATED = 4
 
 
 @inner
 def _add_known(
-    by_spelling: Ids, words: Records, ballot: Record, text: Hash, mask: Hash, trust: float, worth: float
+    by_spelling: Ids, words: Records, shortlist: Record, text: Hash, mask: Hash, trust: float, worth: float
 ) -> None:
     """Add a word if the vocabulary has it. It counts for no more than its own weight."""
     number = find_word(by_spelling, words, text)
     if number >= 0:
-        add_term(ballot, text, mask, trust * min(words[number].weight / worth, 1.0))
+        add_term(shortlist, text, mask, trust * min(words[number].weight / worth, 1.0))
 
 
 @inner
 def add_corrections(
-    query: Record, bit: int, by_spelling: Ids, words: Records, chars: Smalls, most: int, work: Record, ballots: Records
+    query: Record,
+    bit: int,
+    by_spelling: Ids,
+    words: Records,
+    chars: Smalls,
+    most: int,
+    work: Record,
+    shortlists: Records,
 ) -> int:
     """Add the likeliest words that are a slip or two from a picked one. Gives how many there were."""
-    ballot, near = ballots[0], ballots[1]
-    word = ballot.word[bit]
+    shortlist, near = shortlists[0], shortlists[1]
+    word = shortlist.word[bit]
     start, end = query.start[word], query.start[word + 1]
     keys = near_keys(query.chars, start, end, query.hash[word], near.keys)
     prepare(by_spelling, near.keys, keys)
@@ -74,19 +64,19 @@ def add_corrections(
     for at in range(near.chosen):
         known = words[near.choice[at]]
         trust = 0.9 if near.rank[at] > math.log(known.rows + 1) - 6 else 0.7
-        add_term(ballot, known.hash, ONE << u64(bit), trust * min(known.weight / query.weight[word], 1.0))
-    if near.chosen and not query.rows[word] and not ballot.meant[bit]:
-        ballot.meant[bit], ballot.meant_size[bit] = words[near.choice[0]].hash, words[near.choice[0]].size
+        add_term(shortlist, known.hash, ONE << u64(bit), trust * min(known.weight / query.weight[word], 1.0))
+    if near.chosen and not query.rows[word] and not shortlist.meant[bit]:
+        shortlist.meant[bit], shortlist.meant_size[bit] = words[near.choice[0]].hash, words[near.choice[0]].size
     return i64(near.chosen)
 
 
 @inner
 def add_resembling(
-    query: Record, bit: int, by_spelling: Ids, words: Records, most: int, budget: int, ballots: Records
+    query: Record, bit: int, by_spelling: Ids, words: Records, most: int, budget: int, shortlists: Records
 ) -> None:
     """Add the words that share most q-grams with a picked one: far misspellings, parts of it and longer forms."""
-    ballot, near = ballots[0], ballots[1]
-    word = ballot.word[bit]
+    shortlist, near = shortlists[0], shortlists[1]
+    word = shortlist.word[bit]
     keys = gram_keys(query.chars, query.start[word], query.start[word + 1], near.keys)
     prepare(by_spelling, near.keys, keys)
     clear(near)
@@ -106,14 +96,17 @@ def add_resembling(
     for at in range(near.chosen):
         known = words[near.choice[at]]
         add_term(
-            ballot, known.hash, ONE << u64(bit), min(near.rank[at], 0.9) * min(known.weight / query.weight[word], 1.0)
+            shortlist,
+            known.hash,
+            ONE << u64(bit),
+            min(near.rank[at], 0.9) * min(known.weight / query.weight[word], 1.0),
         )
 
 
 @inner
-def add_splits(query: Record, bit: int, by_spelling: Ids, words: Records, ballot: Record, spare: Record) -> None:
+def add_splits(query: Record, bit: int, by_spelling: Ids, words: Records, shortlist: Record, spare: Record) -> None:
     """Add the two words that a picked one is made of, with or without a stray letter in place of the space."""
-    word = ballot.word[bit]
+    word = shortlist.word[bit]
     start, end = i64(query.start[word]), i64(query.start[word + 1])
     if not 5 <= end - start <= _LONGEST_SPLIT:
         return
@@ -131,52 +124,101 @@ def add_splits(query: Record, bit: int, by_spelling: Ids, words: Records, ballot
             if right >= 0 and min(words[left].size, words[right].size) >= 2 + skipped:
                 # The halves get bits of their own, so that they can form a pair and both vote.
                 for half in (left, right):
-                    if ballot.picked < len(ballot.word):
-                        new = ballot.picked
-                        ballot.word[new], ballot.worth[new], ballot.picked = word, 0.6 * words[half].weight, new + 1
-                        add_term(ballot, words[half].hash, ONE << u64(new), 1.0)
+                    if shortlist.picked < len(shortlist.word):
+                        new = shortlist.picked
+                        shortlist.word[new], shortlist.worth[new], shortlist.picked = (
+                            word,
+                            0.6 * words[half].weight,
+                            new + 1,
+                        )
+                        add_term(shortlist, words[half].hash, ONE << u64(new), 1.0)
                 break
 
 
 @inner
-def add_readings(query: Record, forms: Forms, lexicon: Lexicon, acronyms: bool, work: Record, ballot: Record) -> None:
+def add_readings(
+    query: Record, forms: Forms, lexicon: Lexicon, acronyms: bool, work: Record, shortlist: Record
+) -> None:
     """Add the joins, synonyms, nicknames and acronyms of the input's words that the vocabulary has."""
     done = -1
     for at in range(min(work.readings, 4 * MOST_TERMS)):
         first, stop, link = work.words[at, FIRST], work.words[at, STOP], work.words[at, LINK]
         if link < JOINED or (link == ACRONYM and (not acronyms or stop - first < 3)):
             continue
-        if link in (JOINED, ACRONYM):
+        if link in (JOINED, MISREAD, ACRONYM):
             if find_word(forms.by_spelling, forms.words, work.text[at]) >= 0:
-                add_term(ballot, work.text[at], mask_of(query, ballot, first, stop), 0.9 if link == JOINED else 0.5)
+                add_term(
+                    shortlist, work.text[at], mask_of(query, shortlist, first, stop), 0.5 if link == ACRONYM else 0.9
+                )
         elif at > done:
-            entry, mask = find_entry(lexicon.entries, joined(query, first, stop)), mask_of(query, ballot, first, stop)
+            entry, mask = (
+                find_entry(lexicon.entries, joined(query, first, stop)),
+                mask_of(query, shortlist, first, stop),
+            )
             done = at + entry.stop - entry.first - 1
             for other in range(entry.first, entry.stop):
                 equivalent = lexicon.equivalents[other]
                 for part in range(min(equivalent.size, PHRASE_WORDS)):
                     _add_known(
-                        forms.by_spelling, forms.words, ballot, equivalent.words[part], mask, 0.85, query.weight[first]
+                        forms.by_spelling,
+                        forms.words,
+                        shortlist,
+                        equivalent.words[part],
+                        mask,
+                        0.85,
+                        query.weight[first],
                     )
+
+
+@inner
+def _add_other_dates(query: Record, columns: int, forms: Forms, shortlist: Record) -> None:
+    """A date may be filed with its day and month the other way round, or in another century."""
+    for column in range(columns):
+        word = i64(query.first[column])
+        if query.state[column] & PARSED and length(query, word) == 8 and query.traits[word] & NUMERIC:
+            date, mask = (
+                integer(query, query.start[word], query.start[word + 1]),
+                mask_of(query, shortlist, word, word + 1),
+            )
+            swapped = date - date % 10_000 + date % 100 * 100 + date // 100 % 100
+            for other in (swapped, date - 1_000_000, date + 1_000_000, swapped - 1_000_000):
+                text = ZERO
+                for digit in range(7, -1, -1):
+                    text = extend(text, ord("0") + other // 10**digit % 10)
+                _add_known(forms.by_spelling, forms.words, shortlist, text, mask, 0.9, query.weight[word])
+
+
+@inner
+def _add_related(query: Record, bit: int, forms: Forms, shortlist: Record) -> None:
+    word = shortlist.word[bit]
+    start, stop = find(forms.by_spelling, sense_key(sense(query.traits[word])))
+    for at in range(start, min(stop, start + _MOST_RELATED)):
+        known = forms.words[item(forms.by_spelling, at)]
+        add_term(shortlist, known.hash, ONE << u64(bit), 0.8 * min(known.weight / query.weight[word], 1.0))
 
 
 @inner
 def add_variants(
     query: Record,
+    columns: int,
     forms: Forms,
     lexicon: Lexicon,
     effort: Record,
     far: bool,
     work: Record,
-    ballots: Records,
+    shortlists: Records,
 ) -> None:
     """Add what the most salient words may have meant. `far` looks further, and at words that the reference knows."""
-    ballot = ballots[0]
+    shortlist = shortlists[0]
     for known in (False, True):
-        for bit in range(min(ballot.originals, effort.varied_words)):
-            word = ballot.word[bit]
+        for bit in range(min(shortlist.originals, effort.varied_words)):
+            word = shortlist.word[bit]
             traits = query.traits[word]
-            if traits & WHOLE or known != (query.rows[word] > ballot.own_rows) or length(query, word) < 2:
+            if traits & WHOLE or known != (query.rows[word] > shortlist.own_rows):
+                continue
+            if far and sense(traits):
+                _add_related(query, bit, forms, shortlist)
+            if length(query, word) < 2:
                 continue
             if query.rows[word] > effort.varied_rows and not far:
                 continue
@@ -184,10 +226,20 @@ def add_variants(
                 continue
             most = effort.far_corrections if far else effort.corrections
             most = most // 2 if known or traits & LINKED else most
-            found = add_corrections(query, bit, forms.by_spelling, forms.words, forms.chars, most, work, ballots)
+            found = add_corrections(query, bit, forms.by_spelling, forms.words, forms.chars, most, work, shortlists)
             if not far and not known:
-                add_splits(query, bit, forms.by_spelling, forms.words, ballot, ballots[1])
-            if far and not traits & NUMERIC and (effort.thorough or not (known or found)):
-                add_resembling(query, bit, forms.by_spelling, forms.words, most, effort.gram_budget, ballots)
+                add_splits(query, bit, forms.by_spelling, forms.words, shortlist, shortlists[1])
+            if far and not traits & NUMERIC:
+                add_sounding(
+                    query, word, word + 1, True, effort.far_corrections, forms, lexicon.facts, work, shortlists
+                )
+                if not known or effort.thorough:
+                    add_sounding(query, word, word + 1, False, most // 2, forms, lexicon.facts, work, shortlists)
+                if effort.thorough or not (known or found):
+                    add_resembling(query, bit, forms.by_spelling, forms.words, most, effort.gram_budget, shortlists)
+        if not known and far:
+            add_spoken_runs(query, columns, effort.far_corrections, forms, lexicon.facts, work, shortlists)
+        elif not known:
+            _add_other_dates(query, columns, forms, shortlist)
         if not known:
-            add_readings(query, forms, lexicon, far, work, ballot)
+            add_readings(query, forms, lexicon, far, work, shortlist)

@@ -1,8 +1,8 @@
 """Searching for an input whose cells may end in half a word."""
 
-from likewise_engine.retrieval.corrections import add_term, mask_of
+from likewise_engine.knowledge.traits import WHOLE
 from likewise_engine.retrieval.read_postings import add_key, vote_any
-from likewise_engine.retrieval.shortlist import MOST_KEYS, add_votes
+from likewise_engine.retrieval.shortlist import MOST_KEYS, add_term, add_votes, mask_of
 from likewise_engine.runtime.arrays import Record, Smalls
 from likewise_engine.runtime.intrinsics import ZERO, extend, i64
 from likewise_engine.runtime.jit import inner
@@ -10,7 +10,7 @@ from likewise_engine.segments.forms import WORD_SHIFT, Forms
 from likewise_engine.segments.items import LEVEL_BITS, LEVEL_MASK
 from likewise_engine.segments.terms import LONGEST_PREFIX, pair_key, prefix_key
 from likewise_engine.tables.postings import find, item
-from likewise_engine.text.tokenise import WHOLE, length
+from likewise_engine.text.tokenise import length
 
 _MOST_SINGLE = 12
 """So many completions, the commonest, are searched for by themselves; the others only beside another word."""
@@ -34,11 +34,11 @@ def _last_word(query: Record, column: int) -> int:
 
 
 @inner
-def gather_completions(forms: Forms, level: int, query: Record, columns: int, ballot: Record) -> None:
+def gather_completions(forms: Forms, level: int, query: Record, columns: int, shortlist: Record) -> None:
     """Vote for the forms that have a completion together with one of the input's most telling words."""
     for column in range(columns):
         word = _last_word(query, column)
-        mask = mask_of(query, ballot, word, word + 1) if word >= 0 else ZERO
+        mask = mask_of(query, shortlist, word, word + 1) if word >= 0 else ZERO
         if not mask:
             continue
         text, found, keys = ZERO, 0, 0
@@ -51,27 +51,27 @@ def gather_completions(forms: Forms, level: int, query: Record, columns: int, ba
                 continue
             found, anchors = found + 1, 0
             if found <= _MOST_SINGLE:
-                add_term(ballot, known.hash, mask, 0.9)
-            for at in range(ballot.terms if keys + _ANCHORS <= MOST_KEYS else 0):
-                if not ballot.term_mask[at] & mask and anchors < _ANCHORS:
+                add_term(shortlist, known.hash, mask, 0.9)
+            for at in range(shortlist.terms if keys + _ANCHORS <= MOST_KEYS else 0):
+                if not shortlist.term_mask[at] & mask and anchors < _ANCHORS:
                     keys = add_key(
-                        ballot, keys, pair_key(ballot.term[at], known.hash), ballot.term_mask[at] | mask, 0.9
+                        shortlist, keys, pair_key(shortlist.term[at], known.hash), shortlist.term_mask[at] | mask, 0.9
                     )
                     anchors += 1
-        vote_any(forms.by_key, forms.blocks, level, keys, _BUDGET, True, 0.0, ballot)
+        vote_any(forms.by_key, forms.blocks, level, keys, _BUDGET, True, 0.0, shortlist)
 
 
 @inner
-def vote_completed(forms: Forms, level: int, query: Record, columns: int, ballot: Record) -> None:
+def vote_completed(forms: Forms, level: int, query: Record, columns: int, shortlist: Record) -> None:
     """Add a half word's vote to the forms that other words have found, where they complete it."""
     for column in range(columns):
         word = _last_word(query, column)
-        mask = mask_of(query, ballot, word, word + 1) if word >= 0 else ZERO
-        for at in range(min(ballot.voted, _MOST_READ) if mask else 0):
-            if ballot.item[at] & LEVEL_MASK != level or ballot.mask[at] & mask:
+        mask = mask_of(query, shortlist, word, word + 1) if word >= 0 else ZERO
+        for at in range(min(shortlist.voted, _MOST_READ) if mask else 0):
+            if shortlist.item[at] & LEVEL_MASK != level or shortlist.mask[at] & mask:
                 continue
-            cell = (ballot.item[at] >> LEVEL_BITS) * columns + column
+            cell = (shortlist.item[at] >> LEVEL_BITS) * columns + column
             for token in range(i64(forms.starts[cell]), i64(forms.starts[cell + 1])):
                 if _starts_with(forms.chars, forms.words[forms.tokens[token] >> WORD_SHIFT], query, word):
-                    add_votes(ballot, at, mask, 0.9)
+                    add_votes(shortlist, at, mask, 0.9)
                     break

@@ -15,43 +15,45 @@ _SHORT_LIST = 4
 
 
 @inner
-def add_key(ballot: Record, count: int, key: Hash, mask: Hash, trust: float) -> int:
+def add_key(shortlist: Record, count: int, key: Hash, mask: Hash, trust: float) -> int:
     if count == MOST_KEYS:
         return count
-    ballot.keys[count], ballot.key_mask[count], ballot.key_trust[count] = key, mask, trust
+    shortlist.keys[count], shortlist.key_mask[count], shortlist.key_trust[count] = key, mask, trust
     return count + 1
 
 
 @inner
-def pair_keys(ballot: Record, done: int, terms: int, anchors: int) -> int:
+def pair_keys(shortlist: Record, done: int, terms: int, anchors: int) -> int:
     """The pairs among the first `terms` terms, but for those among the first `done`, that have one of the anchors."""
     count = 0
     for left in range(done, terms):
         for right in range(min(left, anchors)):
-            if not ballot.term_mask[left] & ballot.term_mask[right]:
+            if not shortlist.term_mask[left] & shortlist.term_mask[right]:
                 key, mask = (
-                    pair_key(ballot.term[left], ballot.term[right]),
-                    ballot.term_mask[left] | ballot.term_mask[right],
+                    pair_key(shortlist.term[left], shortlist.term[right]),
+                    shortlist.term_mask[left] | shortlist.term_mask[right],
                 )
-                count = add_key(ballot, count, key, mask, (ballot.term_trust[left] + ballot.term_trust[right]) / 2)
+                count = add_key(
+                    shortlist, count, key, mask, (shortlist.term_trust[left] + shortlist.term_trust[right]) / 2
+                )
     return count
 
 
 @inner
-def in_block(blocks: Ids, form: int, ballot: Record) -> bool:
+def in_block(blocks: Ids, form: int, shortlist: Record) -> bool:
     at = 0
-    while at < ballot.blocked and blocks[form, ballot.block[at, 0]] == ballot.block[at, 1]:
+    while at < shortlist.blocked and blocks[form, shortlist.block[at, 0]] == shortlist.block[at, 1]:
         at += 1
-    return bool(at == ballot.blocked)
+    return bool(at == shortlist.blocked)
 
 
 @inner
-def _find_lists(by_key: Ids, keys: int, all_or_none: bool, ballot: Record) -> int:
+def _find_lists(by_key: Ids, keys: int, all_or_none: bool, shortlist: Record) -> int:
     """Look the keys up, and order their lists by length. Gives how many are not empty."""
-    prepare(by_key, ballot.keys, keys)
-    lists, count = ballot.lists, 0
+    prepare(by_key, shortlist.keys, keys)
+    lists, count = shortlist.lists, 0
     for key in range(keys):
-        start, stop = find(by_key, ballot.keys[key])
+        start, stop = find(by_key, shortlist.keys[key])
         if start < stop:
             at, count = count, count + 1
             while at and lists[at - 1, 1] - lists[at - 1, 0] > stop - start:
@@ -66,28 +68,28 @@ def _find_lists(by_key: Ids, keys: int, all_or_none: bool, ballot: Record) -> in
 
 @inner
 def vote_any(
-    by_key: Ids, blocks: Ids, level: int, keys: int, budget: int, partly: bool, least: float, ballot: Record
+    by_key: Ids, blocks: Ids, level: int, keys: int, budget: int, partly: bool, least: float, shortlist: Record
 ) -> int:
     """Vote for the forms under each key, shortest list first, until the budget is spent. Gives the lists left out.
 
     With `partly`, the start of a long list is read rather than none at all. Long lists are also left out when
     all of them together could not bring a form to the share `least` of the leader's votes.
     """
-    count = _find_lists(by_key, keys, False, ballot)
+    count = _find_lists(by_key, keys, False, shortlist)
     for at in range(count):
-        start, stop, key = ballot.lists[at, 0], ballot.lists[at, 1], ballot.lists[at, 2]
+        start, stop, key = shortlist.lists[at, 0], shortlist.lists[at, 1], shortlist.lists[at, 2]
         if stop - start > budget and not partly:
             return count - at
         if stop - start > _SHORT_LIST and least:
             mask = ZERO
             for later in range(at, count):
-                mask |= ballot.key_mask[ballot.lists[later, 2]]
-            if worth_of(ballot, mask) < least * ballot.lead:
+                mask |= shortlist.key_mask[shortlist.lists[later, 2]]
+            if worth_of(shortlist, mask) < least * shortlist.lead:
                 return count - at
         for posting in range(start, min(stop, start + budget)):
             form = item(by_key, posting)
-            if in_block(blocks, form, ballot):
-                vote(ballot, form << LEVEL_BITS | level, ballot.key_mask[key], ballot.key_trust[key])
+            if in_block(blocks, form, shortlist):
+                vote(shortlist, form << LEVEL_BITS | level, shortlist.key_mask[key], shortlist.key_trust[key])
         budget -= stop - start
         if budget < 0:
             return count - at
@@ -95,13 +97,13 @@ def vote_any(
 
 
 @inner
-def _next_in_all(by_key: Ids, level: int, keys: int, only_new: bool, ballot: Record) -> int:
+def _next_in_all(by_key: Ids, level: int, keys: int, only_new: bool, shortlist: Record) -> int:
     """The next form that is in all the lists, or -1."""
-    lists = ballot.lists
+    lists = shortlist.lists
     while lists[0, 0] < lists[0, 1]:
         form, at = item(by_key, lists[0, 0]), 1
         lists[0, 0] += 1
-        if only_new and is_taken(ballot, form << LEVEL_BITS | level):
+        if only_new and is_taken(shortlist, form << LEVEL_BITS | level):
             continue
         while at < keys:
             start, stop = lists[at, 0], lists[at, 1]
@@ -120,26 +122,33 @@ def _next_in_all(by_key: Ids, level: int, keys: int, only_new: bool, ballot: Rec
 
 
 @inner
-def vote_all(forms: Forms, level: int, keys: int, most: int, straight: bool, other_than: Hash, ballot: Record) -> int:
+def vote_all(
+    forms: Forms, level: int, keys: int, most: int, straight: bool, other_than: Hash, shortlist: Record
+) -> int:
     """Vote for up to `most` new forms that are under every key, however long the lists are. Gives how many it met.
 
     With `straight` they also go onto the shortlist, one for each entity but that of `other_than`.
     """
-    if not _find_lists(forms.by_key, keys, True, ballot):
+    if not _find_lists(forms.by_key, keys, True, shortlist):
         return 0
     met = 0
     while most:
-        form = _next_in_all(forms.by_key, level, keys, straight, ballot)
+        form = _next_in_all(forms.by_key, level, keys, straight, shortlist)
         if form < 0:
             break
-        if not forms.alive[form] or not in_block(forms.blocks, form, ballot):
+        if not forms.alive[form] or not in_block(forms.blocks, form, shortlist):
             continue
-        voted, entity, chosen, met = form << LEVEL_BITS | level, entity_of(forms.entities, form), ballot.chosen, met + 1
-        if is_taken(ballot, voted) or (entity and entity == other_than):
+        voted, entity, chosen, met = (
+            form << LEVEL_BITS | level,
+            entity_of(forms.entities, form),
+            shortlist.chosen,
+            met + 1,
+        )
+        if is_taken(shortlist, voted) or (entity and entity == other_than):
             continue
         for key in range(keys):
-            vote(ballot, voted, ballot.key_mask[key], ballot.key_trust[key])
+            vote(shortlist, voted, shortlist.key_mask[key], shortlist.key_trust[key])
         if straight:
-            choose_alias(ballot, voted, np.inf, MOST_CHOSEN, entity, 1)
-        most -= not straight or ballot.chosen > chosen
+            choose_alias(shortlist, voted, np.inf, MOST_CHOSEN, entity, 1)
+        most -= not straight or shortlist.chosen > chosen
     return met

@@ -11,7 +11,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from likewise_engine.retrieval.query_terms import can_match, pick_terms, weigh_words
-from likewise_engine.retrieval.shortlist import MOST_CHOSEN, MOST_VOTED, ballots, choose, clear, place
+from likewise_engine.retrieval.shortlist import MOST_CHOSEN, MOST_VOTED, choose, clear, place, shortlists
 from likewise_engine.retrieval.tiers import (
     CORRECTED,
     FURTHER,
@@ -31,17 +31,19 @@ from likewise_engine.runtime.arrays import Bytes, Doubles, Floats, Ints, Record,
 from likewise_engine.runtime.intrinsics import ZERO, i64, prefetch
 from likewise_engine.runtime.jit import fixed_kernel, inlined, inner
 from likewise_engine.runtime.parallel import scratch
-from likewise_engine.segments.forms import Forms, entity_of, load_form, load_in_turn
+from likewise_engine.segments.forms import Forms, entity_of, load_compared, load_form, load_in_turn, load_joined
 from likewise_engine.segments.items import LEVEL_BITS, LEVEL_MASK
 from likewise_engine.segments.terms import top_weight
-from likewise_engine.similarity.align import align_rows, row_similarity, workspace
-from likewise_engine.similarity.pair_features import EVIDENCE, describe
+from likewise_engine.similarity.align import align_rows, row_similarity
+from likewise_engine.similarity.pair_features import EVIDENCE, Learnt, describe
 from likewise_engine.similarity.qgrams import clear_grams, mark_grams
 from likewise_engine.similarity.word_runs import list_readings
+from likewise_engine.similarity.workspace import workspace
 from likewise_engine.tables.table import Table
 from likewise_engine.text.column_plan import Plan
 from likewise_engine.text.lexicon import JOINED, SAME, Lexicon
-from likewise_engine.text.tokenise import Reader, read_row, two_rows
+from likewise_engine.text.read_rows import Reader, read_row
+from likewise_engine.text.tokenise import NO_VALUE, two_rows
 
 SEEDED_RIVALS = 12
 NO_SEEDS: Ints = np.empty((0, 0), np.int64)
@@ -60,7 +62,7 @@ _latest = threading.local()
 
 class Request(NamedTuple):
     effort: Records
-    gram_weights: Floats
+    learnt: Learnt
     exhaustive: bool = False
     further: int = 0
     """How many forms to list after the rivals."""
@@ -92,7 +94,7 @@ def _room(columns: int, further: int) -> tuple[Records, ...]:
         similarities = scratch("similarities", _DOUBLE, cells)[:cells].reshape(room, columns)
         evidence = scratch("evidence", _FLOAT, cells * EVIDENCE)[: cells * EVIDENCE].reshape(room, columns, EVIDENCE)
         _latest.room, _latest.shape = (
-            (items, similarities, evidence, two_rows(), workspace(), ballots()),
+            (items, similarities, evidence, two_rows(), workspace(), shortlists()),
             (columns, further),
         )
     return cast(tuple[Records, ...], _latest.room)
@@ -118,9 +120,12 @@ def search(
         request = request._replace(seeds=request.seeds[done:])
 
 
-def search_own(plan: Plan, forms: Forms, request: Request, start: int, stop: int) -> Iterator[tuple[int, Rivals]]:
+def search_own(
+    plan: Plan, forms: Forms, request: Request, start: int, stop: int, columns: Records | None = None
+) -> Iterator[tuple[int, Rivals]]:
     """Search a segment for its own forms."""
     empty, reader = forms._replace(alive=forms.alive[:0]), plan.reader(Table.from_rows([]))
+    reader = reader if columns is None else reader._replace(columns=columns)
     return search(plan, (forms, empty, empty), reader, request._replace(own=True), start, stop)
 
 
@@ -135,12 +140,12 @@ def _is_sure(row: Record, columns: int, similarity: float, top: float, effort: R
 
 
 @inner
-def _list_once(query: Record, columns: int, lexicon: Lexicon, work: Record, ballot: Record) -> None:
+def _list_once(query: Record, columns: int, lexicon: Lexicon, work: Record, shortlist: Record) -> None:
     """This is put off until the first rivals are on their way from memory, and many rows of a batch have none."""
-    if not ballot.listed:
+    if not shortlist.listed:
         list_readings(query, columns, lexicon, work)
         mark_grams(query, columns, 0, work)
-        ballot.listed = True
+        shortlist.listed = True
 
 
 @inlined
@@ -152,62 +157,62 @@ def _compare_chosen(
     scored: bool,
     rows: Records,
     work: Record,
-    ballot: Record,
+    shortlist: Record,
     found: Rivals,
     at: int,
 ) -> None:
     query, row, columns, top = rows[0], rows[1], len(settings), top_weight(len(segments[0].alive))
     for level in range(len(segments)):
         forms = segments[level]
-        chosen = ballot.chosen if len(forms.alive) else 0
+        chosen = shortlist.chosen if len(forms.alive) else 0
         for choice in range(chosen):
-            if ballot.choice[choice] & LEVEL_MASK == level:
-                prefetch(forms.tokens, forms.starts[(ballot.choice[choice] >> LEVEL_BITS) * columns])
-        _list_once(query, columns, lexicon, work, ballot)
+            if shortlist.choice[choice] & LEVEL_MASK == level:
+                prefetch(forms.tokens, forms.starts[(shortlist.choice[choice] >> LEVEL_BITS) * columns])
+        _list_once(query, columns, lexicon, work, shortlist)
         for choice in range(chosen):
-            item, count = i64(ballot.choice[choice]), found.offsets[at + 1]
-            known = place(ballot, item, MOST_VOTED) if item & LEVEL_MASK == level else -1
-            if known < 0 or ballot.taken[known]:
+            item, count = i64(shortlist.choice[choice]), found.offsets[at + 1]
+            known = place(shortlist, item, MOST_VOTED) if item & LEVEL_MASK == level else -1
+            if known < 0 or shortlist.taken[known]:
                 continue
-            ballot.taken[known], similarities = True, found.similarities[count]
-            load_form(forms.starts, forms.tokens, forms.words, forms.chars, item >> LEVEL_BITS, columns, row)
+            shortlist.taken[known], similarities = True, found.similarities[count]
+            load_compared(forms, item >> LEVEL_BITS, settings, shortlist.joining, row)
             if not align_rows(query, row, settings, lexicon, work, similarities):
                 continue
             found.items[count], found.offsets[at + 1] = item, count + 1
             if scored:
-                evidence, own_rows = found.evidence[count], ballot.own_rows
-                describe(query, row, settings, similarities, top, request.gram_weights, own_rows, work, evidence)
+                evidence, own_rows = found.evidence[count], shortlist.own_rows
+                describe(query, row, settings, similarities, top, request.learnt, own_rows, work, evidence)
                 found.scored[at] += 1
                 similarity = row_similarity(settings, similarities)
-                if similarity > ballot.best_similarity:
-                    ballot.best_similarity = similarity
-                    ballot.sure = not request.prefix and _is_sure(row, columns, similarity, top, request.effort[0])
-                    ballot.singled_out = ballot.sure
+                if similarity > shortlist.best_similarity:
+                    shortlist.best_similarity = similarity
+                    shortlist.sure = not request.prefix and _is_sure(row, columns, similarity, top, request.effort[0])
+                    shortlist.singled_out = shortlist.sure
 
 
 @inlined
 def _choose_twins(
-    segments: tuple[Forms, ...], settings: Records, rows: Records, ballot: Record, found: Rivals, at: int
+    segments: tuple[Forms, ...], settings: Records, rows: Records, shortlist: Record, found: Rivals, at: int
 ) -> None:
     """For each rival that could win, choose a form that differs from it only in what is not compared."""
     query, row, columns = rows[0], rows[1], len(settings)
     possible = len(segments[0].entities) + len(segments[1].alive) + len(segments[2].alive) > 0
     for column in range(columns):
-        possible |= query.first[column] == query.first[column + 1]
+        possible |= query.first[column] == query.first[column + 1] or query.state[column] & NO_VALUE != 0
     # Among common words many forms have equal votes, and a shortlist may have ended between two that tie.
-    crowded = ballot.unread > 0 and not ballot.singled_out and _LIKELY <= ballot.best_similarity < 1
+    crowded = shortlist.unread > 0 and not shortlist.singled_out and _LIKELY <= shortlist.best_similarity < 1
     for rival in range(found.offsets[at], found.offsets[at + 1] if possible or crowded else 0):
         similarity = row_similarity(settings, found.similarities[rival])
-        best = similarity == ballot.best_similarity
-        if best or (possible and similarity > ballot.best_similarity - 0.3 and ballot.chosen < _MOST_TWINS):
+        best = similarity == shortlist.best_similarity
+        if best or (possible and similarity > shortlist.best_similarity - 0.3 and shortlist.chosen < _MOST_TWINS):
             forms, form = segments[found.items[rival] & LEVEL_MASK], found.items[rival] >> LEVEL_BITS
             load_form(forms.starts, forms.tokens, forms.words, forms.chars, form, columns, row)
             entity = entity_of(forms.entities, form)
-            choose_alike(segments, query, row, columns, 1, entity, ballot)
+            choose_alike(segments, query, row, settings, 1, entity, shortlist)
             if best and crowded:
-                choose_siblings(segments, query, row, columns, 2 * _MOST_TWINS, entity, ballot)
+                choose_siblings(segments, query, row, columns, 2 * _MOST_TWINS, entity, shortlist)
                 crowded = False
-    ballot.chosen = min(ballot.chosen, 2 * _MOST_TWINS)
+    shortlist.chosen = min(shortlist.chosen, 2 * _MOST_TWINS)
 
 
 @inlined
@@ -218,43 +223,44 @@ def _search_row(
     request: Request,
     rows: Records,
     work: Record,
-    ballots: Records,
+    shortlists: Records,
     found: Rivals,
     at: int,
 ) -> None:
-    query, ballot, effort, columns, size = rows[0], ballots[0], request.effort[0], len(settings), 0
+    query, shortlist, effort, columns, size = rows[0], shortlists[0], request.effort[0], len(settings), 0
     for forms in segments:
         size += len(forms.alive)
-    ballot.varied, ballot.best_similarity, ballot.sure, ballot.unread = TYPED, 0.0, False, 0
+    shortlist.varied, shortlist.best_similarity, shortlist.sure, shortlist.unread = TYPED, 0.0, False, 0
     scanning = not request.only_seeds and (request.exhaustive or size <= _ALL_COMPARED)
+    equal_tier = TIED if len(request.familiar) else TYPED
     for tier in range(FURTHER + (request.further > 0)):
-        ballot.chosen = 0
+        shortlist.chosen = 0
         if request.only_seeds and GIVEN < tier < FURTHER:
             continue
         if tier in (GIVEN, FURTHER):
             for seed in range(request.seeds.shape[1]):
-                if request.seeds[at, seed] >= 0 and (seed < SEEDED_RIVALS) == (tier == GIVEN):
-                    choose(ballot, request.seeds[at, seed], np.inf, MOST_CHOSEN)
-        elif tier == (TIED if len(request.familiar) else TYPED):
+                if request.seeds[at, seed] >= 0 and (seed < SEEDED_RIVALS or request.own) == (tier == GIVEN):
+                    choose(shortlist, request.seeds[at, seed], np.inf, MOST_CHOSEN)
+        elif tier == equal_tier:
             # In a large batch the pairs have found the equal rows, unless some of their lists were left out.
-            if tier == TYPED or (ballot.unread and ballot.best_similarity < 1):
-                choose_alike(segments, query, query, columns, _MOST_EQUAL, ZERO, ballot)
+            if tier == TYPED or (shortlist.unread and shortlist.best_similarity < 1):
+                choose_alike(segments, query, query, settings, _MOST_EQUAL, ZERO, shortlist)
         elif tier == TIED and not request.own:
-            _choose_twins(segments, settings, rows, ballot, found, at)
-        elif tier in (CORRECTED, LOOSE) and not request.prefix and not ballot.sure:
-            ballot.sure = pairs_suffice(tier, query, columns, segments[0], effort, ballot)
+            _choose_twins(segments, settings, rows, shortlist, found, at)
+        elif tier in (CORRECTED, LOOSE) and not request.prefix and not shortlist.sure:
+            shortlist.sure = pairs_suffice(tier, query, columns, segments[0], effort, shortlist)
         if tier in (SCANNED, FURTHER) and scanning:
-            _list_once(query, columns, lexicon, work, ballot)
+            _list_once(query, columns, lexicon, work, shortlist)
             more, spare = _ALL_COMPARED if tier == SCANNED else request.further, found.offsets[at + 1]
-            choose_of_all(segments, settings, lexicon, more, rows, work, ballot, found.similarities[spare])
-        elif not request.only_seeds and (tier in (TYPED, FURTHER) or (TYPED < tier < SCANNED and not ballot.sure)):
+            choose_of_all(segments, settings, lexicon, more, rows, work, shortlist, found.similarities[spare])
+        elif not request.only_seeds and (tier in (TYPED, FURTHER) or (TYPED < tier < SCANNED and not shortlist.sure)):
             if tier > TYPED:
-                _list_once(query, columns, lexicon, work, ballot)
-            choose_by_votes(tier, segments, query, columns, lexicon, effort, request.further, work, ballots)
+                _list_once(query, columns, lexicon, work, shortlist)
+            choose_by_votes(tier, segments, query, columns, lexicon, effort, request.further, work, shortlists)
             if tier == TYPED and len(request.familiar):
-                leave_to_others(request.familiar, ballot)
-        if ballot.chosen:
-            _compare_chosen(segments, settings, lexicon, request, tier < FURTHER, rows, work, ballot, found, at)
+                leave_to_others(request.familiar, shortlist)
+        if shortlist.chosen:
+            _compare_chosen(segments, settings, lexicon, request, tier < FURTHER, rows, work, shortlist, found, at)
 
 
 @fixed_kernel
@@ -266,34 +272,39 @@ def _search(
     start: int,
     rows: Records,
     works: Records,
-    ballots: Records,
+    shortlists: Records,
     found: Rivals,
 ) -> tuple[int, int]:
     """Search until the rows or the room end. Gives how many are done, and the next one's column if it is too long."""
-    query, work, ballot, columns = rows[0], works[0], ballots[0], len(reader.columns)
-    main, ballot.own_rows, work.prefix = segments[0], request.own, request.prefix
+    query, work, shortlist, columns = rows[0], works[0], shortlists[0], len(reader.columns)
+    main, shortlist.own_rows, work.prefix = segments[0], request.own, request.prefix
+    shortlist.joining = False
+    for column in range(columns):
+        shortlist.joining |= reader.columns[column].joined
     for at in range(len(found.scored)):
         found.offsets[at + 1] = found.offsets[at]
         if found.offsets[at] + _MOST_RIVALS + min(2 * request.further, MOST_CHOSEN) > len(found.items):
             return at, -1
         if request.only_seeds and request.seeds[at, 0] < 0:
             continue
-        if request.own:
+        if request.own and shortlist.joining:
+            load_joined(main.starts, main.tokens, main.words, main.chars, start + at, reader.columns, query)
+        elif request.own:
             load_in_turn(main, start + at, columns, query)
         else:
             column = read_row(reader, start + at, query)
             if column >= 0:
                 return at, column
             weigh_words(query, columns, main, lexicon)
-        if not can_match(query, reader, ballot):
+        if not can_match(query, reader, shortlist):
             continue
-        clear(ballot)
+        clear(shortlist)
         if request.own and not request.only_seeds:
-            ballot.taken[place(ballot, (start + at) << LEVEL_BITS, MOST_VOTED)] = True
+            shortlist.taken[place(shortlist, (start + at) << LEVEL_BITS, MOST_VOTED)] = True
         if not request.only_seeds:
-            pick_terms(query, columns, segments, ballot)
-        ballot.listed, ballot.own = False, start + at
-        _search_row(segments, reader.columns, lexicon, request, rows, work, ballots, found, at)
-        if ballot.listed:
+            pick_terms(query, columns, segments, shortlist)
+        shortlist.listed, shortlist.own = False, start + at
+        _search_row(segments, reader.columns, lexicon, request, rows, work, shortlists, found, at)
+        if shortlist.listed:
             clear_grams(query, columns, 0, work)
     return len(found.scored), -1

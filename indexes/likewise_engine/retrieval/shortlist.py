@@ -4,7 +4,7 @@ import numpy as np
 
 from likewise_engine.definition import MOST_COMPARED_COLUMNS
 from likewise_engine.runtime.arrays import Hash, Record, Records
-from likewise_engine.runtime.intrinsics import ONE, ZERO, lowest_bit
+from likewise_engine.runtime.intrinsics import ONE, ZERO, lowest_bit, u64
 from likewise_engine.runtime.jit import inner
 from likewise_engine.runtime.parallel import scratch
 
@@ -16,10 +16,11 @@ MOST_VOTED = 1 << 14
 MOST_CHOSEN = 1 << 12
 _SLOTS = 4 * MOST_VOTED
 
-_BALLOT = np.dtype(
+_SHORTLIST = np.dtype(
     [
         ("own_rows", "i8"),  # 1 when the input is itself among the indexed rows
         ("own", "i8"),  # its form, if so
+        ("joining", "?"),  # whether the input has one value for several columns
         ("varied", "i8"),  # the latest tier whose terms have been added
         ("best_similarity", "f8"),
         ("sure", "?"),
@@ -62,102 +63,137 @@ _BALLOT = np.dtype(
 )
 
 
-def ballots() -> Records:
+def shortlists() -> Records:
     """One for forms, and one for words of the vocabulary."""
-    return scratch("ballots", _BALLOT, 2)
+    return scratch("shortlists", _SHORTLIST, 2)
 
 
 @inner
-def clear(ballot: Record) -> None:
-    for at in range(ballot.voted):
-        ballot.slots[ballot.slot[at]] = 0
-    ballot.voted = ballot.chosen = 0
-    ballot.lead = 0
+def clear(shortlist: Record) -> None:
+    for at in range(shortlist.voted):
+        shortlist.slots[shortlist.slot[at]] = 0
+    shortlist.voted = shortlist.chosen = 0
+    shortlist.lead = 0
 
 
 @inner
-def place(ballot: Record, item: int, room: int) -> int:
+def place(shortlist: Record, item: int, room: int) -> int:
     """Where an item's votes are kept; -1 for a new one when `room` items have some."""
     # Forms are in no order anyway, and so the items of a small index fill few lines of the cache.
     slot = ((item >> 2) + (item << 14)) & (_SLOTS - 1)
-    while ballot.slots[slot]:
-        if ballot.item[ballot.slots[slot] - 1] == item:
-            return int(ballot.slots[slot] - 1)
+    while shortlist.slots[slot]:
+        if shortlist.item[shortlist.slots[slot] - 1] == item:
+            return int(shortlist.slots[slot] - 1)
         slot = (slot + 1) & (_SLOTS - 1)
-    at = int(ballot.voted)
+    at = int(shortlist.voted)
     if at >= room:
         return -1
-    ballot.slots[slot] = ballot.voted = at + 1
-    ballot.item[at], ballot.slot[at], ballot.mask[at], ballot.votes[at], ballot.taken[at] = item, slot, ZERO, 0, False
+    shortlist.slots[slot] = shortlist.voted = at + 1
+    shortlist.item[at], shortlist.slot[at], shortlist.mask[at], shortlist.votes[at], shortlist.taken[at] = (
+        item,
+        slot,
+        ZERO,
+        0,
+        False,
+    )
     return at
 
 
 @inner
-def is_taken(ballot: Record, item: int) -> bool:
-    at = place(ballot, item, 0)
-    return bool(at >= 0 and ballot.taken[at])
+def is_taken(shortlist: Record, item: int) -> bool:
+    at = place(shortlist, item, 0)
+    return bool(at >= 0 and shortlist.taken[at])
 
 
 @inner
-def worth_of(ballot: Record, mask: Hash) -> float:
+def worth_of(shortlist: Record, mask: Hash) -> float:
     worth = 0.0
     while mask:
-        worth += ballot.worth[lowest_bit(mask)]
+        worth += shortlist.worth[lowest_bit(mask)]
         mask &= mask - ONE
     return worth
 
 
 @inner
-def add_votes(ballot: Record, at: int, mask: Hash, trust: float) -> None:
-    ballot.votes[at] += worth_of(ballot, mask & ~ballot.mask[at]) * trust
-    ballot.mask[at] |= mask
-    ballot.lead = max(ballot.lead, ballot.votes[at])
+def add_votes(shortlist: Record, at: int, mask: Hash, trust: float) -> None:
+    shortlist.votes[at] += worth_of(shortlist, mask & ~shortlist.mask[at]) * trust
+    shortlist.mask[at] |= mask
+    shortlist.lead = max(shortlist.lead, shortlist.votes[at])
 
 
 @inner
-def vote(ballot: Record, item: int, mask: Hash, trust: float) -> None:
+def vote(shortlist: Record, item: int, mask: Hash, trust: float) -> None:
     """Each picked word votes once for an item."""
-    at = place(ballot, item, MOST_VOTED - MOST_CHOSEN)
+    at = place(shortlist, item, MOST_VOTED - MOST_CHOSEN)
     if at >= 0:
-        add_votes(ballot, at, mask, trust)
+        add_votes(shortlist, at, mask, trust)
 
 
 @inner
-def _move(ballot: Record, at: int, to: int) -> None:
-    ballot.choice[to], ballot.rank[to], ballot.entity[to] = ballot.choice[at], ballot.rank[at], ballot.entity[at]
+def _move(shortlist: Record, at: int, to: int) -> None:
+    shortlist.choice[to], shortlist.rank[to], shortlist.entity[to] = (
+        shortlist.choice[at],
+        shortlist.rank[at],
+        shortlist.entity[at],
+    )
 
 
 @inner
-def _insert(ballot: Record, item: int, rank: float, most: int, entity: Hash) -> None:
-    at = ballot.chosen
+def _insert(shortlist: Record, item: int, rank: float, most: int, entity: Hash) -> None:
+    at = shortlist.chosen
     if at == most:
-        if not most or rank <= ballot.rank[at - 1]:
+        if not most or rank <= shortlist.rank[at - 1]:
             return
         at -= 1
-    ballot.chosen = at + 1
-    while at and ballot.rank[at - 1] < rank:
-        _move(ballot, at - 1, at)
+    shortlist.chosen = at + 1
+    while at and shortlist.rank[at - 1] < rank:
+        _move(shortlist, at - 1, at)
         at -= 1
-    ballot.choice[at], ballot.rank[at], ballot.entity[at] = item, rank, entity
+    shortlist.choice[at], shortlist.rank[at], shortlist.entity[at] = item, rank, entity
 
 
 @inner
-def choose_alias(ballot: Record, item: int, rank: float, most: int, entity: Hash, aliases: int) -> None:
+def choose_alias(shortlist: Record, item: int, rank: float, most: int, entity: Hash, aliases: int) -> None:
     """Like `choose`, but keep only so many of one entity: they are not rivals, and would crowd out those that are."""
     last, count = -1, 0
-    for at in range(ballot.chosen if entity else 0):
-        if ballot.entity[at] == entity:
+    for at in range(shortlist.chosen if entity else 0):
+        if shortlist.entity[at] == entity:
             last, count = at, count + 1
     if count >= aliases:
-        if rank <= ballot.rank[last]:
+        if rank <= shortlist.rank[last]:
             return
-        ballot.chosen -= 1
-        for at in range(last, ballot.chosen):
-            _move(ballot, at + 1, at)
-    _insert(ballot, item, rank, most, entity)
+        shortlist.chosen -= 1
+        for at in range(last, shortlist.chosen):
+            _move(shortlist, at + 1, at)
+    _insert(shortlist, item, rank, most, entity)
 
 
 @inner
-def choose(ballot: Record, item: int, rank: float, most: int) -> None:
+def choose(shortlist: Record, item: int, rank: float, most: int) -> None:
     """Keep the `most` items of highest rank, in order."""
-    _insert(ballot, item, rank, most, ZERO)
+    _insert(shortlist, item, rank, most, ZERO)
+
+
+@inner
+def add_term(shortlist: Record, text: Hash, mask: Hash, trust: float) -> None:
+    at = 0
+    while at < shortlist.terms and shortlist.term[at] != text:
+        at += 1
+    if at == shortlist.terms and at < MOST_TERMS and mask:
+        shortlist.term[at], shortlist.term_mask[at], shortlist.term_trust[at], shortlist.terms = (
+            text,
+            mask,
+            trust,
+            at + 1,
+        )
+
+
+@inner
+def mask_of(query: Record, shortlist: Record, first: int, stop: int) -> Hash:
+    """The bits of those among these words that were picked."""
+    mask = ZERO
+    for word in range(first, stop):
+        for bit in range(shortlist.picked):
+            if query.hash[shortlist.word[bit]] == query.hash[word]:
+                mask |= ONE << u64(bit)
+    return mask

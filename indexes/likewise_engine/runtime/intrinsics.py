@@ -7,14 +7,16 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 
 from likewise_engine.runtime.arrays import Hash, Ids, Records, Smalls
-from likewise_engine.runtime.jit import inner
+from likewise_engine.runtime.jit import INTERPRETED, inner, instruction
 
-u64 = cast(Callable[[Any], Hash], np.uint64)
+u64: Callable[[Any], Hash] = np.uint64
 i64 = cast(Callable[[Any], int], np.int64)
 lowest_bit = cast(Callable[[Hash], int], trailing_zeros)
+if INTERPRETED:
+    u64, i64 = (lambda value: np.uint64(int(value) % 2**64)), (lambda value: int(np.asarray(value).astype(np.int64)))
+    lowest_bit = lambda value: (int(value) & -int(value)).bit_length() - 1  # noqa: E731
 
 ZERO, ONE = u64(0), u64(1)
 BASE = u64(0x9E3779B97F4A7C15)
@@ -25,6 +27,11 @@ INVERSE_BASE = u64(pow(int(BASE), -1, 2**64))
 @inner
 def extend(text: Hash, character: int) -> Hash:
     return text * BASE + u64(character + 1)
+
+
+def hash_text(text: str) -> Hash:
+    """What `extend` makes of a normalised word."""
+    return u64(sum((ord(letter) + 1) * int(BASE) ** at for at, letter in enumerate(reversed(text))) % 2**64)
 
 
 @inner
@@ -64,15 +71,19 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
     return types.void(array, types.int64), emit
 
 
-prefetch = cast(Callable[[Records, int], None], intrinsic(_prefetch))
-"""Ask for an element ahead of its use, so that the waits for many of them overlap."""
+@instruction(_prefetch)
+def prefetch(array: Records, index: int) -> None:
+    """Ask for an element ahead of its use, so that the waits for many of them overlap."""
 
 
 def _count_bits(_: Any, value: Any) -> Any:
     return types.int64(types.int64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 
 
-count_bits = cast(Callable[[int], int], intrinsic(_count_bits))
+@instruction(_count_bits)
+def count_bits(value: int) -> int:
+    return value.bit_count()
+
 
 LANES = 16
 
@@ -90,8 +101,10 @@ def _copy_lanes(_: Any, source: Any, start: Any, target: Any, at: Any) -> Any:
     return types.void(source, types.int64, target, types.int64), emit
 
 
-copy_lanes = cast(Callable[[Smalls, int, Smalls, int], None], intrinsic(_copy_lanes))
-"""`copy_lanes(source, start, target, at)` copies LANES elements. The end of a loop costs more than a few too many."""
+@instruction(_copy_lanes)
+def copy_lanes(source: Smalls, start: int, target: Smalls, at: int) -> None:
+    """The end of a loop costs more than copying a few too many."""
+    target[at : at + LANES] = source[start : start + LANES]
 
 
 def _count_below(_: Any, array: Any, start: Any, count: Any, value: Any) -> Any:
@@ -108,5 +121,7 @@ def _count_below(_: Any, array: Any, start: Any, count: Any, value: Any) -> Any:
     return types.int64(array, types.int64, types.int64, types.int64), emit
 
 
-count_below = cast(Callable[[Ids, int, int, int], int], intrinsic(_count_below))
-"""`count_below(array, start, count, value)` for a count of up to LANES, without a branch. It reads LANES elements."""
+@instruction(_count_below)
+def count_below(array: Ids, start: int, count: int, value: int) -> int:
+    """For a count of up to LANES, without a branch. It reads LANES elements."""
+    return sum(each < value for each in array[start : start + count])

@@ -20,10 +20,13 @@ import numba
 import platformdirs
 from numba.core import caching, types
 from numba.core.types.misc import unliteral
+from numba.extending import intrinsic
 
+from likewise_engine.runtime.interpreted import interpreted
 from likewise_engine.runtime.lowering import Compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+INTERPRETED = bool(numba.config.DISABLE_JIT)
 _PACKAGE = Path(__file__).parents[1]
 
 
@@ -68,7 +71,7 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
         _locator_classes = (_Locator,)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        """Unlike numba's own, this does not first set up the compiler, which takes 0.2 s and 40 MB."""
+        """Unlike numba's own, this does not first set up the compiler, which takes 0.5 s and 65 MB."""
         with self._guard_against_spurious_io_errors():
             if loaded := self._load_overload(signature, context):
                 # This copy of the code is for merging into callers, which a kernel has none of.
@@ -84,6 +87,10 @@ def _widened(kind: Any) -> Any:
 
 
 def _compile(function: Function, **options: object) -> Function:
+    if INTERPRETED:
+        return function
+    # A function would otherwise inherit `forceinline` from its first caller.
+    options.setdefault("forceinline", False)
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
     compiled = numba.njit(pipeline_class=Compiler, **options)(function)
     # Left alone, numba compiles a callee again for each constant and each width of number that it is given.
@@ -96,6 +103,8 @@ def _compile(function: Function, **options: object) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and no kernel does."""
+    if INTERPRETED:
+        return cast(Function, interpreted(function))
     compiled: Any = _compile(function)
     compiled._cache = _Cache(function)
     return cast(Function, compiled)
@@ -104,7 +113,7 @@ def kernel(function: Function) -> Function:
 def fixed_kernel(function: Function) -> Function:
     """A kernel whose arguments always have the same types. Only the first call checks them, or all under `-X dev`.
 
-    Working out the types of all of an index's arrays takes longer than looking up a row.
+    Working out the types of all of an index's arrays takes over half as long as looking up a row.
     """
     compiled: Any = kernel(function)
     entry = None
@@ -115,7 +124,7 @@ def fixed_kernel(function: Function) -> Function:
             entry = compiled.compile(tuple(map(numba.typeof, arguments)))
         return entry(*arguments)
 
-    return cast(Function, compiled if sys.flags.dev_mode else call)
+    return cast(Function, compiled if sys.flags.dev_mode or INTERPRETED else call)
 
 
 def inner(function: Function) -> Function:
@@ -124,7 +133,7 @@ def inner(function: Function) -> Function:
 
 
 def for_python(function: Function) -> Function:
-    return cast(Function, kernel(cast(Any, function).py_func))
+    return cast(Function, kernel(getattr(function, "py_func", function)))
 
 
 def inlined(function: Function) -> Function:
@@ -135,3 +144,12 @@ def inlined(function: Function) -> Function:
 def vectorised(function: Function) -> Function:
     """Like `inner`, for arithmetic whose sums may be reordered to fit the processor's vectors."""
     return _compile(function, no_cpython_wrapper=True, fastmath={"reassoc", "contract", "nsz"})
+
+
+def instruction(emit: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Kernels get the machine code of this numba intrinsic in place of the function, which says what it does."""
+
+    def replace(plain: Function) -> Function:
+        return plain if INTERPRETED else cast(Function, intrinsic(emit))
+
+    return replace

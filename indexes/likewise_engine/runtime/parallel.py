@@ -25,6 +25,17 @@ _callers: set[int] = set()
 _thread = threading.local()
 
 
+def _start_anew() -> None:
+    """A forked process has none of its parent's threads."""
+    global _pool
+    _pool = ThreadPoolExecutor(CORES, "likewise-kernel")
+    _callers.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_anew)
+
+
 def use_cores(count: int) -> None:
     """Run kernels on so many threads, where other processes have the rest. Call this while none is running."""
     global CORES, _pool

@@ -8,12 +8,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from likewise_engine.errors import InvalidInput
-from likewise_engine.runtime.arrays import Floats, Hashes, Ids, Record, Records, Smalls
+from likewise_engine.knowledge.facts import facts
+from likewise_engine.knowledge.traits import FOREIGN, NUMERIC, WHOLE, sense
+from likewise_engine.runtime.arrays import Bytes, Floats, Hashes, Ids, Record, Records, Smalls
 from likewise_engine.runtime.intrinsics import LANES, ZERO, extend, i64, mix, prefetch, u64
 from likewise_engine.runtime.jit import inlined, kernel
 from likewise_engine.runtime.parallel import in_parts, untouched
-from likewise_engine.segments.forms import PLACEHOLDER_BIT, WORD, WORD_SHIFT, Forms, find_word, load_in_turn
+from likewise_engine.segments.forms import WORD, WORD_SHIFT, Forms, find_word, load_in_turn
 from likewise_engine.segments.terms import (
+    ANY_FOREIGN,
     KEY_WORDS,
     LONGEST_CORRECTED,
     LONGEST_PREFIX,
@@ -25,6 +28,9 @@ from likewise_engine.segments.terms import (
     pick_words,
     prefix_key,
     salience,
+    sense_key,
+    sound_key,
+    spoken_key,
     top_weight,
     word_weight,
     worth_pairing,
@@ -32,8 +38,10 @@ from likewise_engine.segments.terms import (
 from likewise_engine.tables.postings import TOO_MANY_WORDS, UNUSED, Builder, entry
 from likewise_engine.tables.table import Table
 from likewise_engine.text.column_plan import Plan
-from likewise_engine.text.lexicon import add_traits
-from likewise_engine.text.tokenise import NUMERIC, WHOLE, Reader, initials, read_row, two_rows
+from likewise_engine.text.lexicon import Lexicon, add_traits, mark_placeholders
+from likewise_engine.text.read_rows import Reader, read_row
+from likewise_engine.text.sounds import MOST_SOUNDS, skeleton, spell_sounds
+from likewise_engine.text.tokenise import initials, two_rows
 
 _LEAST, _MOST = 2_000, 50_000
 _ACRONYM_WORDS = 3, 8
@@ -81,7 +89,7 @@ def index_rows(
         entities=np.empty(0, np.uint64) if entities is None else entities[firsts],
         alive=np.diff(bounds),
     )
-    _weigh(words, main or forms, main is not None)
+    weigh_vocabulary(words, main or forms, main is not None)
     forms = forms._replace(by_spelling=_file_spellings(words, chars, main is not None))
     return Collapsed(forms._replace(by_key=_file_forms(forms, plan.columns, sizes)), members, bounds)
 
@@ -104,12 +112,12 @@ def collapse(contents: Hashes, table: Table, order: Sequence[str]) -> tuple[Smal
 
 def _read_words(plan: Plan, reader: Reader, firsts: Smalls, starts: Ids) -> tuple[Ids, Records, Smalls]:
     """Each part numbers its words by itself, which keeps its table in the cache, and these numbers are then mapped."""
-    tokens, entries, width = np.empty(starts[-1], np.uint32), plan.lexicon.entries, len(plan.names)
+    tokens, lexicon, width = np.empty(starts[-1], np.uint32), plan.lexicon, len(plan.names)
 
     def number(start: int, stop: int) -> tuple[Ids, pa.Array, int]:
         own = tokens[starts[start * width] : starts[stop * width]]
         hashes = np.empty(len(own), np.uint64)
-        size = _hash_words(reader, entries, firsts[start:stop], two_rows(), hashes, own)
+        size = _hash_words(reader, lexicon, firsts[start:stop], two_rows(), hashes, own)
         encoded = pa.array(hashes).dictionary_encode()
         own |= encoded.indices.to_numpy().view(np.uint32) << WORD_SHIFT
         return own, encoded.dictionary, size
@@ -120,8 +128,8 @@ def _read_words(plan: Plan, reader: Reader, firsts: Smalls, starts: Ids) -> tupl
     in_parts(lambda a, b: list(map(_renumber, parts[a:b], numbers[a:b])), len(parts), 1, len(parts))
     words, chars = np.zeros(len(merged.dictionary), WORD), untouched(np.dtype(np.int32), sum(sizes) + LANES)
     counts = np.zeros((len(words), 2), np.int32)
-    used = _collect_words(reader, entries, firsts, two_rows(), starts, tokens, counts, words, chars)
-    if used >= 1 << 32:
+    used = _collect_words(reader, lexicon, firsts, two_rows(), starts, tokens, counts, words, chars)
+    if used >= 1 << 32 or len(words) >= 1 << 32 - WORD_SHIFT:
         raise InvalidInput(TOO_MANY_WORDS)
     words["rows"] = counts[:, 0]
     commonest = np.argsort(-words["rows"], kind="stable")
@@ -134,12 +142,13 @@ def _read_words(plan: Plan, reader: Reader, firsts: Smalls, starts: Ids) -> tupl
 def _file_spellings(words: Records, chars: Smalls, only_new: bool) -> Ids:
     """With `only_new`, the words that the main segment has are not filed under their misspellings a second time."""
     room = (
-        (2 + LONGEST_PREFIX) * len(words)
+        (5 + LONGEST_PREFIX) * len(words)
         + np.minimum(words["size"], LONGEST_CORRECTED).sum()
         + np.minimum(words["size"], MOST_GRAMS).sum()
     )
     builder = Builder(int(room), len(words))
-    _spelling_entries(words, chars, only_new, np.empty(MOST_GRAMS, np.uint64), builder.head, builder.entries)
+    keys, sounds = np.empty(MOST_GRAMS, np.uint64), np.zeros(MOST_SOUNDS + 8, np.uint8)
+    _spelling_entries(words, chars, only_new, facts(), keys, sounds, builder.head, builder.entries)
     return builder.finish()
 
 
@@ -148,13 +157,15 @@ def _file_forms(forms: Forms, columns: Records, sizes: Smalls) -> Ids:
     paired = np.minimum(words, KEY_WORDS)
     acronyms = np.count_nonzero((sizes >= _ACRONYM_WORDS[0]) & (sizes <= _ACRONYM_WORDS[1]), axis=1)
     places = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(words + paired * (paired - 1) // 2 + len(columns) + 2 * acronyms, out=places[1:])
+    cells = len(columns) * (2 if (forms.words["traits"] & FOREIGN).any() else 1)
+    np.cumsum(words + paired * (paired - 1) // 2 + cells + 2 * acronyms, out=places[1:])
     builder = Builder(int(places[-1]), len(sizes))
 
     def file(start: int, stop: int) -> None:
         picked, worths = np.empty(KEY_WORDS, np.int32), np.empty(KEY_WORDS, np.float32)
         entries = builder.entries[places[start] : places[stop]]
-        _form_entries(forms, columns, start, stop, two_rows(), picked, worths, builder.head, entries)
+        sounds = np.zeros(MOST_SOUNDS + 8, np.uint8)
+        _form_entries(forms, columns, facts(), start, stop, two_rows(), picked, worths, sounds, builder.head, entries)
 
     in_parts(file, len(sizes), _LEAST, _MOST)
     return builder.finish()
@@ -171,7 +182,7 @@ def _survey(reader: Reader, start: int, stop: int, rows: Records, contents: Hash
         content = ZERO
         for column in range(len(reader.columns)):
             sizes[number, column] = row.first[column + 1] - row.first[column]
-            content = mix(content + u64(column + 1))
+            content = mix(content + u64(column + 1 + (i64(row.state[column]) << 8)))
             for word in range(row.first[column], row.first[column + 1]):
                 content = mix(content + row.hash[word]) + u64(row.gap[word])
         contents[number] = content
@@ -179,7 +190,7 @@ def _survey(reader: Reader, start: int, stop: int, rows: Records, contents: Hash
 
 
 @inlined
-def _read_form(reader: Reader, entries: Records, firsts: Smalls, form: int, row: Record) -> None:
+def _read_form(reader: Reader, firsts: Smalls, form: int, row: Record) -> None:
     """Forms are in another order than rows, so the following ones are asked for ahead."""
     data, offsets, kinds, width = reader.cells
     cell = firsts[min(form + 8, len(firsts) - 1)] * width
@@ -190,19 +201,19 @@ def _read_form(reader: Reader, entries: Records, firsts: Smalls, form: int, row:
     prefetch(data, offsets[cell])
     prefetch(data, offsets[cell + width] - 1)
     read_row(reader, firsts[form], row)
-    add_traits(entries, row, len(reader.columns))
 
 
 @kernel
-def _hash_words(reader: Reader, entries: Records, firsts: Smalls, rows: Records, hashes: Hashes, tokens: Ids) -> int:
+def _hash_words(reader: Reader, lexicon: Lexicon, firsts: Smalls, rows: Records, hashes: Hashes, tokens: Ids) -> int:
     """Write each word's hash and the low bits of its token. Gives the number of characters."""
     row, columns, size, at = rows[0], len(reader.columns), 0, 0
     for form in range(len(firsts)):
-        _read_form(reader, entries, firsts, form, row)
+        _read_form(reader, firsts, form, row)
+        mark_placeholders(lexicon.entries, row, columns)
         for column in range(columns):
             for word in range(row.first[column], row.first[column + 1]):
                 hashes[at] = row.hash[word]
-                tokens[at] = row.gap[word] | (PLACEHOLDER_BIT if row.placeholder[column] else 0)
+                tokens[at] = row.gap[word] if word > row.first[column] else row.state[column]
                 at += 1
         size += row.start[row.first[columns]]
     return size
@@ -217,7 +228,7 @@ def _renumber(tokens: Ids, numbers: Ids) -> None:
 @kernel
 def _collect_words(
     reader: Reader,
-    entries: Records,
+    lexicon: Lexicon,
     firsts: Smalls,
     rows: Records,
     starts: Ids,
@@ -237,8 +248,9 @@ def _collect_words(
             number = tokens[base + at] >> WORD_SHIFT
             if not counts[number, 0]:
                 if read != form:
-                    _read_form(reader, entries, firsts, form, row)
+                    _read_form(reader, firsts, form, row)
                 word, read = words[number], form
+                add_traits(lexicon, row, at)
                 word.hash, word.traits, word.letters = row.hash[at], row.traits[at], row.letters[at]
                 word.start, word.size = size, row.start[at + 1] - row.start[at]
                 for letter in range(row.start[at], row.start[at + 1]):
@@ -250,7 +262,7 @@ def _collect_words(
 
 
 @kernel
-def _weigh(words: Records, main: Forms, borrowed: bool) -> None:
+def weigh_vocabulary(words: Records, main: Forms, borrowed: bool) -> None:
     top = top_weight(len(main.alive))
     for at in range(len(words)):
         word = words[at]
@@ -261,8 +273,17 @@ def _weigh(words: Records, main: Forms, borrowed: bool) -> None:
 
 
 @kernel
-def _spelling_entries(words: Records, chars: Smalls, only_new: bool, keys: Hashes, head: Ids, entries: Hashes) -> None:
-    size = 0
+def _spelling_entries(
+    words: Records,
+    chars: Smalls,
+    only_new: bool,
+    facts: Hashes,
+    keys: Hashes,
+    sounds: Bytes,
+    head: Ids,
+    entries: Hashes,
+) -> None:
+    size, any_foreign = 0, False
     for number in range(len(words)):
         word = words[number]
         entries[size] = entry(head, word.hash, number)
@@ -274,12 +295,20 @@ def _spelling_entries(words: Records, chars: Smalls, only_new: bool, keys: Hashe
             prefix = extend(prefix, chars[at])
             entries[size] = entry(head, prefix_key(prefix), number)
             size += 1
+        foreign = word.traits & FOREIGN != 0
+        if foreign and not any_foreign:
+            entries[size], size, any_foreign = entry(head, ANY_FOREIGN, number), size + 1, True
         if only_new and word.rows:
             continue
         for at in range(near_keys(chars, word.start, word.start + word.size, word.hash, keys)):
             entries[size] = entry(head, keys[at], number)
             size += 1
+        if sense(word.traits):
+            entries[size], size = entry(head, sense_key(sense(word.traits)), number), size + 1
         if not word.traits & NUMERIC:
+            packed, _ = skeleton(sounds, spell_sounds(chars, word.start, word.start + word.size, facts, sounds))
+            if word.size > 1:
+                entries[size], size = entry(head, sound_key(packed, foreign), number), size + 1
             for at in range(gram_keys(chars, word.start, word.start + word.size, keys)):
                 entries[size] = entry(head, keys[at], number)
                 size += 1
@@ -290,11 +319,13 @@ def _spelling_entries(words: Records, chars: Smalls, only_new: bool, keys: Hashe
 def _form_entries(
     forms: Forms,
     settings: Records,
+    facts: Hashes,
     start: int,
     stop: int,
     rows: Records,
     picked: Smalls,
     worths: Floats,
+    sounds: Bytes,
     head: Ids,
     entries: Hashes,
 ) -> None:
@@ -312,6 +343,9 @@ def _form_entries(
             if first < last:
                 entries[size] = entry(head, cell_key(row, column), form)
                 size += 1
+            if last - first > 1 and row.traits[first] & FOREIGN:
+                spoken = spell_sounds(row.chars, row.start[first], row.start[last], facts, sounds)
+                entries[size], size = entry(head, spoken_key(sounds, spoken, column), form), size + 1
             if settings[column].exact:
                 forms.blocks[form, block] = row.hash[first] if first < last else ZERO
                 block += 1

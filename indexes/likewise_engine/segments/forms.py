@@ -12,6 +12,8 @@ from likewise_engine.runtime.arrays import Hash, Hashes, Ids, Record, Records, S
 from likewise_engine.runtime.intrinsics import LANES, ZERO, copy_lanes, i64, prefetch
 from likewise_engine.runtime.jit import inlined, inner
 from likewise_engine.tables.postings import find, item
+from likewise_engine.text.kinds import PERSON
+from likewise_engine.text.tokenise import AFTER_BREAK, AFTER_SPACE, NO_VALUE
 
 WORD = np.dtype(
     [
@@ -21,12 +23,13 @@ WORD = np.dtype(
         ("rows", "i4"),
         ("weight", "f4"),
         ("letters", "u4"),
-        ("traits", "u1"),
+        ("traits", "u4"),
     ],
     align=True,
 )
-PLACEHOLDER_BIT, WORD_SHIFT = 4, 3
-"""A token is a word's number above a bit for a cell that is a placeholder, and two for the gap before the word."""
+WORD_SHIFT = 4
+"""A token is a word's number above the gap before it or, for a cell's first word, above the cell's state."""
+LOW_BITS = (1 << WORD_SHIFT) - 1
 
 
 class Forms(NamedTuple):
@@ -77,23 +80,60 @@ def load_in_turn(forms: Forms, form: int, columns: int, row: Record) -> None:
     load_form(starts, tokens, words, forms.chars, form, columns, row)
 
 
-@inner
-def load_form(starts: Ids, tokens: Ids, words: Records, chars: Smalls, form: int, columns: int, row: Record) -> None:
-    base, size = i64(starts[form * columns]), 0
-    for column in range(columns):
-        first, stop = i64(starts[form * columns + column]), i64(starts[form * columns + column + 1])
-        row.first[column] = first - base
-        row.placeholder[column] = tokens[first] & PLACEHOLDER_BIT if first < stop else 0
-    row.first[columns] = count = i64(starts[(form + 1) * columns]) - base
+@inlined
+def _load_words(tokens: Ids, base: int, count: int, words: Records, chars: Smalls, row: Record, first: int) -> None:
+    """Put so many words into a row, from its word `first` on."""
+    size = i64(row.start[first])
     for at in range(count):
         prefetch(chars, words[tokens[base + at] >> WORD_SHIFT].start)
-    for at in range(count):
-        token = i64(tokens[base + at])
+    for at in range(first, first + count):
+        token = i64(tokens[base + at - first])
         word = words[token >> WORD_SHIFT]
-        row.start[at], row.hash[at], row.gap[at], row.traits[at] = size, word.hash, token & 3, word.traits
+        row.start[at], row.hash[at], row.gap[at], row.traits[at] = size, word.hash, token & LOW_BITS, word.traits
         row.rows[at], row.weight[at], row.letters[at] = word.rows, word.weight, word.letters
         copy_lanes(chars, word.start, row.chars, size)
         for done in range(LANES, word.size, LANES):
             copy_lanes(chars, word.start + done, row.chars, size + done)
         size += word.size
-    row.start[count] = size
+    row.start[first + count] = size
+
+
+@inner
+def load_form(starts: Ids, tokens: Ids, words: Records, chars: Smalls, form: int, columns: int, row: Record) -> None:
+    base, row.start[0] = i64(starts[form * columns]), 0
+    row.first[columns] = count = i64(starts[(form + 1) * columns]) - base
+    _load_words(tokens, base, count, words, chars, row, 0)
+    for column in range(columns):
+        row.first[column] = first = i64(starts[form * columns + column]) - base
+        row.state[column] = 0
+        if first + base < starts[form * columns + column + 1]:
+            row.state[column], row.gap[first] = row.gap[first], AFTER_SPACE
+
+
+@inner
+def load_joined(
+    starts: Ids, tokens: Ids, words: Records, chars: Smalls, form: int, settings: Records, row: Record
+) -> None:
+    """`load_form` with some cells put behind others, for an input that has one value for them."""
+    row.start[0] = count = 0
+    for column in range(len(settings)):
+        row.first[column], row.state[column], part = count, 0, -1 if settings[column].joined else column
+        while part >= 0:
+            base = i64(starts[form * len(settings) + part])
+            size, alone = i64(starts[form * len(settings) + part + 1]) - base, settings[column].then < 0
+            if size and (alone or not tokens[base] & NO_VALUE):
+                _load_words(tokens, base, size, words, chars, row, count)
+                row.state[column] = row.gap[count] if alone else 0
+                first = count == row.first[column]
+                row.gap[count] = AFTER_SPACE if first or settings[column].kind == PERSON else AFTER_BREAK
+                count += size
+            part = i64(settings[part].then)
+    row.first[len(settings)] = count
+
+
+@inlined
+def load_compared(forms: Forms, form: int, settings: Records, joining: bool, row: Record) -> None:
+    if joining:
+        load_joined(forms.starts, forms.tokens, forms.words, forms.chars, form, settings, row)
+    else:
+        load_form(forms.starts, forms.tokens, forms.words, forms.chars, form, len(settings), row)

@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow.compute as pc
 
 from likewise_engine.definition import Definition
+from likewise_engine.knowledge.wordlists import PLACEHOLDERS, parse
 from likewise_engine.runtime.arrays import Flags, Hashes, Ids, Ints, Smalls
 from likewise_engine.segments.build import index_rows
 from likewise_engine.segments.forms import Forms
 from likewise_engine.tables.keys import check_keys, hash_rows
 from likewise_engine.tables.table import Table
-from likewise_engine.text.column_plan import plan_for
-from likewise_engine.text.wordlists import PLACEHOLDERS, parse
+from likewise_engine.text.column_plan import Plan
 
 _SYMBOLS = r"[^\pL\pN]*"
 _PLACEHOLDERS = "|".join(
@@ -39,12 +39,10 @@ class Segment:
     """What was computed from the rows on first use. It stays true when rows die."""
 
     @classmethod
-    def build(cls, definition: Definition, table: Table, main: "Segment | None" = None) -> "Segment":
+    def build(cls, definition: Definition, plan: Plan, table: Table, main: "Segment | None" = None) -> "Segment":
         keys = check_keys(table, definition.key)
         entities = _entity_hashes(table, definition.entity) if definition.entity else None
-        forms, members, bounds = index_rows(
-            plan_for(definition), table, definition.key, entities, main.forms if main else None
-        )
+        forms, members, bounds = index_rows(plan, table, definition.key, entities, main.forms if main else None)
         form_of = np.empty(len(table), np.int32)
         form_of[members] = np.repeat(np.arange(len(forms.alive), dtype=np.int32), forms.alive)
         entities = np.empty(0, np.uint64) if entities is None else entities

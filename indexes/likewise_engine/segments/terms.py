@@ -2,10 +2,11 @@
 
 import math
 
-from likewise_engine.runtime.arrays import Floats, Hash, Hashes, Record, Smalls
+from likewise_engine.knowledge.traits import FILLER, NUMERIC
+from likewise_engine.runtime.arrays import Bytes, Floats, Hash, Hashes, Record, Smalls
 from likewise_engine.runtime.intrinsics import BASE, INVERSE_BASE, ONE, ZERO, extend, mix, u64
 from likewise_engine.runtime.jit import inner
-from likewise_engine.text.tokenise import FILLER, NUMERIC, joined
+from likewise_engine.text.tokenise import joined
 
 KEY_WORDS = 7
 """A row is filed under every pair among so many of its most telling words. Pairs have short lists; words do not."""
@@ -14,6 +15,9 @@ SHORTEST_CORRECTED, LONGEST_CORRECTED = 3, 24
 MOST_GRAMS = 64
 LONGEST_PREFIX = 5
 _NEAR, _GRAM, _PREFIX = u64(0x51ED270B7A5C9E13), u64(0x2545F4914F6CDD1D), u64(0x6A09E667F3BCC909)
+_SOUND, _SENSE = u64(0x3C6EF372FE94F82B), u64(0xA54FF53A5F1D36F1)
+ANY_FOREIGN = u64(0x510E527FADE682D1)
+"""Under this key stands one of the words in other scripts than Latin, if there are any."""
 
 
 @inner
@@ -87,6 +91,25 @@ def cell_key(row: Record, column: int) -> Hash:
 def prefix_key(text: Hash) -> Hash:
     """The key of the words that start with some letters, from the hash of those."""
     return text ^ _PREFIX
+
+
+@inner
+def sound_key(skeleton: int, foreign: bool) -> Hash:
+    return mix(u64(2 * skeleton + foreign)) ^ _SOUND
+
+
+@inner
+def spoken_key(sounds: Bytes, size: int, column: int) -> Hash:
+    """The key of a whole cell in another script, by its sounds. Chinese has no words that a Latin one could find."""
+    text = _SOUND
+    for at in range(size):
+        text = extend(text, sounds[at])
+    return value_key(text, column)
+
+
+@inner
+def sense_key(meaning: int) -> Hash:
+    return mix(u64(meaning)) ^ _SENSE
 
 
 @inner

@@ -2,107 +2,41 @@
 
 import numpy as np
 
-from likewise_engine.definition import MOST_COMPARED_COLUMNS
+from likewise_engine.knowledge.traits import FILLER, FOREIGN, NUMERIC, UNIT, WHOLE
 from likewise_engine.runtime.arrays import Doubles, Hash, Record, Records
 from likewise_engine.runtime.intrinsics import ZERO, i64, join
 from likewise_engine.runtime.jit import inner
-from likewise_engine.runtime.parallel import scratch
-from likewise_engine.similarity.word_runs import FIRST, LINK, READING_FIELDS, SHORT_CELL, STOP, find_reading, may_join
+from likewise_engine.similarity.near_words import pair_alike
+from likewise_engine.similarity.quantities import pair_quantities
+from likewise_engine.similarity.values import EQUAL, align_values, compare_addresses, value_similarity
+from likewise_engine.similarity.word_runs import FIRST, LINK, SHORT_CELL, STOP, find_reading, may_join
+from likewise_engine.similarity.workspace import mark, pair, traits_among, unpaired
 from likewise_engine.text.column_plan import AUTO, BOTH, LEADING, TRAILING
-from likewise_engine.text.edit_distance import EDIT_FIELDS, abbreviates, distance, least_edits, likeness
+from likewise_engine.text.edit_distance import distance, likeness
+from likewise_engine.text.kinds import ADDRESS, EMAIL, PERSON, URL
 from likewise_engine.text.lexicon import (
-    ABBREVIATION,
     ACRONYM,
     COMPLETED,
-    INITIAL,
     JOINED,
     MOVED,
-    OTHER_NUMBER,
     SAME,
+    SCORES,
     SYNONYM,
-    TYPO,
     Lexicon,
-    find_entry,
 )
-from likewise_engine.text.tokenise import (
-    AFTER_SPACE,
-    AFTER_SYMBOL,
-    FILLER,
-    LINKED,
-    MARKER,
-    NUMERIC,
-    WHOLE,
-    initials,
-    length,
-)
+from likewise_engine.text.sounds import sounds_alike
+from likewise_engine.text.tokenise import AFTER_POINT, AFTER_SPACE, AFTER_SYMBOL, NO_VALUE, PARSED, initials, length
 
-GRAM_SLOTS = 1 << 14
-_MOST_OFFERS = 256
-_MOST_TRIED = 20_000
-"""So many pairs of unpaired words are tried in a cell; it keeps two long, unlike texts from taking seconds."""
 _LONGEST_EDITED = 256
 _ALMOST = 0.99
 """The most for texts that are not equal."""
-_SCORES = (0.0, 1.0, 0.98, 0.95, 0.85, 0.7)
-"""By link, up to ACRONYM."""
-_ZERO_DIGIT = ord("0")
-
-_WORK = np.dtype(
-    [
-        ("agreed", "f8", MOST_COMPARED_COLUMNS),  # the paired words' weight, each times its score
-        ("paired", "f8", MOST_COMPARED_COLUMNS),
-        ("edits", "i4", MOST_COMPARED_COLUMNS),  # between the whole cells, or -1 where they are long
-        ("prefix", "?"),  # the last word of each of the input's cells may be unfinished
-        ("offers", "i8"),
-        ("offer_score", "f8", _MOST_OFFERS),
-        ("offer", "i4", (_MOST_OFFERS, 5)),
-        ("grams", "u8", (2, GRAM_SLOTS)),  # for each of the two rows and each q-gram, the columns that have it
-        *READING_FIELDS,
-        *EDIT_FIELDS,
-    ],
-    align=True,
-)
-
-
-def workspace() -> Records:
-    return scratch("alignment", _WORK)
-
-
-@inner
-def _mark(row: Record, first: int, stop: int, partner: int, link: int, score: float) -> float:
-    weight = 0.0
-    for word in range(first, stop):
-        row.link[word], row.score[word], row.partner[word] = link, score, partner
-        weight += row.weight[word]
-    return weight
-
-
-@inner
-def _pair(
-    query: Record,
-    first: int,
-    stop: int,
-    row: Record,
-    start: int,
-    end: int,
-    link: int,
-    score: float,
-    column: int,
-    work: Record,
-) -> None:
-    mine, theirs = _mark(query, first, stop, start, link, score), _mark(row, start, end, first, link, score)
-    # A misspelling is always rare, so a pair agrees by its commoner side. The rest counts only as far as it differs.
-    work.agreed[column] += min(mine, theirs) * score
-    work.paired[column] += min(mine, theirs) + abs(mine - theirs) * (1 - score) * (
-        0.0 if link <= SYNONYM else 0.25 if link == TYPO else 0.75
-    )
 
 
 @inner
 def _pair_reading(
     query: Record, at: int, row: Record, start: int, end: int, link: int, column: int, work: Record
 ) -> None:
-    _pair(query, work.words[at, FIRST], work.words[at, STOP], row, start, end, link, _SCORES[link], column, work)
+    pair(query, work.words[at, FIRST], work.words[at, STOP], row, start, end, link, SCORES[link], column, work)
 
 
 @inner
@@ -134,6 +68,20 @@ def _pair_runs(query: Record, row: Record, column: int, phrases_only: bool, work
 
 
 @inner
+def _in_context(query: Record, at: int, row: Record, word: int, column: int, work: Record) -> int:
+    """Of the first few places where the input has a word, the one with the row's neighbours."""
+    best, most, before, after = at, -1, word > row.first[column], word + 1 < row.first[column + 1]
+    for _ in range(4):
+        if at >= 0 and not query.link[at]:
+            shared = i64(before and at > query.first[column] and query.hash[at - 1] == row.hash[word - 1])
+            shared += after and at + 1 < query.first[column + 1] and query.hash[at + 1] == row.hash[word + 1]
+            if shared > most:
+                best, most = at, shared
+        at = i64(work.following[at]) if at >= 0 else at
+    return best
+
+
+@inner
 def _pair_unfinished(query: Record, word: int, row: Record, column: int, work: Record) -> None:
     size = length(query, word)
     for other in range(row.first[column], row.first[column + 1]):
@@ -141,7 +89,7 @@ def _pair_unfinished(query: Record, word: int, row: Record, column: int, work: R
         while at < size and query.chars[query.start[word] + at] == row.chars[row.start[other] + at]:
             at += 1
         if at == size:
-            _pair(
+            pair(
                 query,
                 word,
                 word + 1,
@@ -154,149 +102,6 @@ def _pair_unfinished(query: Record, word: int, row: Record, column: int, work: R
                 work,
             )
             return
-
-
-@inner
-def _near_equivalent(known: Record, word: int, row: Record, other: int, lexicon: Lexicon, work: Record) -> int:
-    """The link to an equivalent of a known word that the other word misspells, or 0."""
-    entry, size = find_entry(lexicon.entries, known.hash[word]), length(row, other)
-    for at in range(entry.first, entry.stop):
-        equivalent = lexicon.equivalents[at]
-        if abs(equivalent.length - size) <= 1 and max(equivalent.length, size) >= 3 and equivalent.length:
-            letters, start = equivalent.letters, row.start[other]
-            # One slip leaves one end of three letters alone.
-            near = letters[0] == row.chars[start] or letters[equivalent.length - 1] == row.chars[start + size - 1]
-            if near and distance(letters, 0, equivalent.length, row.chars, start, start + size, work) == 1:
-                return i64(equivalent.link)
-    return 0
-
-
-@inner
-def _numbers_alike(
-    query: Record, start: int, end: int, row: Record, other: int, other_end: int, work: Record
-) -> tuple[int, float]:
-    longer = max(end - start, other_end - other)
-    edits = max(distance(query.chars, start, end, row.chars, other, other_end, work), 1)
-    if longer == 2 and edits == 1 and end - start != other_end - other:
-        padded = query.chars[start] if end - start == 2 else row.chars[other]
-        if padded == _ZERO_DIGIT and query.chars[end - 1] == row.chars[other_end - 1]:
-            return SYNONYM, _SCORES[SYNONYM]
-    return OTHER_NUMBER, likeness(edits, longer) if edits <= longer // 3 or edits == longer - 1 == 1 else 0.0
-
-
-@inner
-def words_alike(query: Record, word: int, row: Record, other: int, lexicon: Lexicon, work: Record) -> tuple[int, float]:
-    """How two different words could be one, and how alike that makes them."""
-    start, end, other_start, other_end = (
-        query.start[word],
-        query.start[word + 1],
-        row.start[other],
-        row.start[other + 1],
-    )
-    mine, theirs = query.traits[word], row.traits[other]
-    if (mine | theirs) & NUMERIC:
-        if not mine & theirs & NUMERIC:
-            return 0, 0.0
-        return _numbers_alike(query, start, end, row, other_start, other_end, work)
-    shorter, longer = min(end - start, other_end - other_start), max(end - start, other_end - other_start)
-    if mine & theirs & (MARKER | FILLER):
-        return 0, 0.0
-    if shorter == 1:
-        return INITIAL, 0.6 if query.chars[start] == row.chars[other_start] else 0.0
-    link, score = TYPO, 0.0
-    # Two slips can change half of a short word. In a longer one, so much change is another word.
-    allowed = max(min(2, longer // 2), 2 * longer // 5)
-    if max(longer - shorter, least_edits(query.letters[word], row.letters[other])) <= allowed:
-        edits = distance(query.chars, start, end, row.chars, other_start, other_end, work)
-        score = likeness(edits, longer) if edits <= allowed else 0.0
-    if longer - shorter >= 2 and score < 0.6 + 0.3 * shorter / longer:
-        if end - start == shorter:
-            shortened = abbreviates(query.chars, start, end, row.chars, other_start, other_end)
-        else:
-            shortened = abbreviates(row.chars, other_start, other_end, query.chars, start, end)
-        if shortened:
-            link, score = ABBREVIATION, 0.6 + 0.3 * shorter / longer
-    if score < 0.65 and (mine ^ theirs) & LINKED:
-        if mine & LINKED:
-            found = _near_equivalent(query, word, row, other, lexicon, work)
-        else:
-            found = _near_equivalent(row, other, query, word, lexicon, work)
-        if found:
-            link, score = found, 0.65
-    return link, score
-
-
-@inner
-def _offer(work: Record, first: int, stop: int, start: int, end: int, link: int, score: float) -> None:
-    at = work.offers
-    if score >= 0.5 and at < _MOST_OFFERS:
-        work.offer_score[at], work.offers = score, at + 1
-        work.offer[at, 0], work.offer[at, 1], work.offer[at, 2], work.offer[at, 3] = first, stop, start, end
-        work.offer[at, 4] = link
-
-
-@inner
-def _misspelt_run(one: Record, word: int, many: Record, first: int, end: int, work: Record) -> tuple[int, int, float]:
-    """Where a run of words stops that is one word with a slip or two; the link; and how alike they are."""
-    size, shortest, traits = length(one, word), length(many, first), many.traits[first] | one.traits[word]
-    stop, letters = first + 1, i64(many.letters[first])
-    while stop < min(end, first + 4) and not many.link[stop] and many.start[stop] - many.start[first] < size:
-        letters |= many.letters[stop]
-        shortest, traits, stop = min(shortest, length(many, stop)), traits | many.traits[stop], stop + 1
-        whole = i64(many.start[stop] - many.start[first])
-        allowed = min(2 if size >= 9 else 1, max(shortest - 1, 1))
-        if max(abs(whole - size), least_edits(one.letters[word], letters)) <= allowed and size >= 3:
-            start = one.start[word]
-            edits = distance(one.chars, start, start + size, many.chars, many.start[first], many.start[stop], work)
-            if edits <= allowed:
-                return stop, OTHER_NUMBER if traits & NUMERIC else TYPO, likeness(max(edits, 1), max(size, whole))
-    return stop, 0, 0.0
-
-
-@inner
-def _unpaired(row: Record, first: int, stop: int) -> int:
-    count = 0
-    for word in range(first, stop):
-        count += not row.link[word]
-    return count
-
-
-@inner
-def _pair_alike(query: Record, row: Record, column: int, crowded: bool, lexicon: Lexicon, work: Record) -> None:
-    """Pair the remaining words by their spelling, the most alike first."""
-    end, other_end = query.first[column + 1], row.first[column + 1]
-    work.offers = tried = 0
-    for word in range(query.first[column], end):
-        if query.link[word] or tried > _MOST_TRIED:
-            continue
-        for other in range(row.first[column], other_end):
-            if row.link[other]:
-                continue
-            tried += 1
-            size, other_size = length(query, word), length(row, other)
-            # Among many words, only a close likeness is more than chance.
-            if crowded and (
-                size < 5 or abs(size - other_size) > 2 or query.chars[query.start[word]] != row.chars[row.start[other]]
-            ):
-                continue
-            link, score = words_alike(query, word, row, other, lexicon, work)
-            if score >= (0.8 if crowded else 0.5):
-                _offer(work, word, word + 1, other, other + 1, link, score)
-            if size > other_size and not crowded:
-                stop, link, score = _misspelt_run(query, word, row, other, other_end, work)
-                _offer(work, word, word + 1, other, stop, link, score)
-            elif size < other_size and not crowded:
-                stop, link, score = _misspelt_run(row, other, query, word, end, work)
-                _offer(work, word, stop, other, other + 1, link, score)
-    for _ in range(work.offers):
-        best = 0
-        for at in range(work.offers):
-            if work.offer_score[at] > work.offer_score[best]:
-                best = at
-        first, stop, start, last = work.offer[best, 0], work.offer[best, 1], work.offer[best, 2], work.offer[best, 3]
-        if _unpaired(query, first, stop) + _unpaired(row, start, last) == stop - first + last - start:
-            _pair(query, first, stop, row, start, last, work.offer[best, 4], work.offer_score[best], column, work)
-        work.offer_score[best] = 0
 
 
 @inner
@@ -316,6 +121,21 @@ def _same_but_for_symbols(query: Record, row: Record, column: int) -> bool:
             return False
         word, other = word + (lead <= 0), other + (lead >= 0)
     return True
+
+
+@inner
+def parted_otherwise(query: Record, row: Record, column: int, kind: int) -> bool:
+    """Whether two cells of the same words differ in what a symbol means, as 1.2 and 1/2 do."""
+    first, shift = i64(query.first[column]), row.first[column] - query.first[column]
+    found = False
+    for word in range(first + 1, query.first[column + 1]):
+        gap, other = query.gap[word], row.gap[word + shift]
+        if gap != other and kind in (EMAIL, URL):
+            found = True
+        elif gap + other == AFTER_POINT + AFTER_SYMBOL and min(gap, other) == AFTER_POINT:
+            alone = not (word > first + 1 and query.traits[word - 2] & NUMERIC and query.gap[word - 1] < AFTER_SPACE)
+            found |= alone and not (word + 1 < query.first[column + 1] and query.traits[word + 1] & NUMERIC)
+    return found
 
 
 @inner
@@ -350,32 +170,38 @@ def _numerals_differ(query: Record, row: Record, column: int, numerals: int) -> 
 
 
 @inner
-def _align_cell(query: Record, row: Record, column: int, lexicon: Lexicon, work: Record) -> float:
+def _align_words(query: Record, row: Record, column: int, kind: int, lexicon: Lexicon, work: Record) -> float:
     first, stop, start, end = query.first[column], query.first[column + 1], row.first[column], row.first[column + 1]
     same = 0
     while first + same < stop and start + same < end and query.hash[first + same] == row.hash[start + same]:
         same += 1
     if same == stop - first == end - start:
         for at in range(same):
-            _pair(query, first + at, first + at + 1, row, start + at, start + at + 1, SAME, 1.0, column, work)
+            pair(query, first + at, first + at + 1, row, start + at, start + at + 1, SAME, 1.0, column, work)
         work.edits[column] = 0
-        return 1.0
+        return (
+            _ALMOST
+            if same > 1 and (kind in (EMAIL, URL) or same <= SHORT_CELL) and parted_otherwise(query, row, column, kind)
+            else 1.0
+        )
     if query.traits[first] & WHOLE:
         return -1.0
     # An equivalent phrase may share words with its partner, and would be torn if those were paired first.
     if work.has_phrases:
         _pair_runs(query, row, column, True, work)
+    mine, theirs = traits_among(query, first, stop), traits_among(row, start, end)
+    if mine & theirs & UNIT and mine & theirs & NUMERIC and kind not in (PERSON, ADDRESS, EMAIL, URL):
+        pair_quantities(query, row, column, lexicon.facts, work)
     for word in range(start, end):
         at = -1 if row.link[word] else find_reading(query, work, row.hash[word], column, SAME, SAME)
         if at >= 0:
+            at = _in_context(query, at, row, word, column, work) if work.following[at] >= 0 else at
             _pair_reading(query, at, row, word, word + 1, SAME, column, work)
     if work.prefix and not query.link[stop - 1]:
         _pair_unfinished(query, stop - 1, row, column, work)
-    if _unpaired(query, first, stop):
+    if unpaired(query, first, stop):
         _pair_runs(query, row, column, False, work)
-    tries = _unpaired(query, first, stop) * _unpaired(row, start, end)
-    if tries:
-        _pair_alike(query, row, column, tries > 64, lexicon, work)
+    pair_alike(query, row, column, lexicon, work)
     total = 2 * work.paired[column]
     for word in range(first, stop):
         total += 0.0 if query.link[word] else query.weight[word]
@@ -388,18 +214,37 @@ def _align_cell(query: Record, row: Record, column: int, lexicon: Lexicon, work:
             query.chars, query.start[first], query.start[stop], row.chars, row.start[start], row.start[end], work
         )
         work.edits[column] = edits
-        if not edits and _same_but_for_symbols(query, row, column):
+        if not edits and kind not in (EMAIL, URL) and _same_but_for_symbols(query, row, column):
             return 1.0
         # Slips that tear several words apart still leave the whole text alike.
         similarity = max(similarity, 0.8 * likeness(edits, longer))
+    if (mine ^ theirs) & FOREIGN:
+        texts = query.start[first], query.start[stop], row.start[start], row.start[end]
+        spoken = sounds_alike(query.chars, texts[0], texts[1], row.chars, texts[2], texts[3], True, lexicon.facts, work)
+        work.spoken[column], similarity = spoken, max(similarity, 0.9 * spoken**3)
     return float(min(similarity, _ALMOST))
+
+
+@inner
+def _align_cell(query: Record, row: Record, column: int, settings: Record, lexicon: Lexicon, work: Record) -> float:
+    parsed, kind = query.state[column] & row.state[column] & PARSED, settings.kind
+    if parsed and kind != EMAIL and kind != URL:
+        return align_values(query, row, column, settings, lexicon.facts, work)
+    similarity = _align_words(query, row, column, kind, lexicon, work)
+    if parsed:
+        relation, closeness = (
+            (EQUAL, 1.0) if similarity == 1 else compare_addresses(query, row, column, kind == EMAIL, work)
+        )
+        work.relation[column], work.closeness[column] = relation, closeness
+        return max(value_similarity(relation, closeness), min(similarity, 0.6))
+    return similarity
 
 
 @inner
 def align_rows(
     query: Record, row: Record, settings: Records, lexicon: Lexicon, work: Record, similarities: Doubles
 ) -> bool:
-    """Pair the rows' words and write each column's similarity, NaN where the input is blank.
+    """Pair the rows' words and write each column's similarity, NaN where the input is blank or a placeholder.
 
     False means that an exact column or a number rules the row out. The input's readings must be listed in `work`.
     """
@@ -412,22 +257,23 @@ def align_rows(
     moved = False
     for column in range(columns):
         work.agreed[column], work.paired[column], work.edits[column] = 0.0, 0.0, -1
-        if query.first[column] == query.first[column + 1]:
+        work.spoken[column], work.relation[column] = -1, 0
+        if query.first[column] == query.first[column + 1] or query.state[column] & NO_VALUE:
             similarities[column] = np.nan
         elif row.first[column] == row.first[column + 1]:
             similarities[column] = -1.0 if settings[column].exact else 0.0
         elif settings[column].numerals != AUTO and _numerals_differ(query, row, column, settings[column].numerals):
             return False
         else:
-            similarities[column] = _align_cell(query, row, column, lexicon, work)
+            similarities[column] = _align_cell(query, row, column, settings[column], lexicon, work)
         if similarities[column] < 0:
             return False
         moved |= similarities[column] < 0.9
     for word in range(row.first[columns] if moved and columns > 1 else 0):
         at = -1 if row.link[word] else find_reading(query, work, row.hash[word], -1, SAME, SAME)
         if at >= 0:
-            _mark(query, at, at + 1, word, MOVED, 1.0)
-            _mark(row, word, word + 1, at, MOVED, 1.0)
+            mark(query, at, at + 1, word, MOVED, 1.0)
+            mark(row, word, word + 1, at, MOVED, 1.0)
     return True
 
 

@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
+from likewise_engine.knowledge.traits import NUMERIC
 from likewise_engine.runtime.arrays import Floats, Record, Records
-from likewise_engine.runtime.intrinsics import ONE, i64, u64
+from likewise_engine.runtime.intrinsics import i64
 from likewise_engine.runtime.jit import inner, kernel
 from likewise_engine.segments.forms import Forms, load_in_turn
-from likewise_engine.similarity.align import GRAM_SLOTS, workspace
-from likewise_engine.text.tokenise import AFTER_SPACE, GLUED, NUMERIC, two_rows
+from likewise_engine.similarity.workspace import GRAM_SLOTS, workspace
+from likewise_engine.text.tokenise import AFTER_SPACE, GLUED, two_rows
 
 _SAMPLE = 20_000
 _FULL_CODE = 6.0
@@ -37,7 +38,7 @@ def mark_grams(row: Record, columns: int, side: int, work: Record) -> None:
             after = row.chars[at + 1] & goes_on
             gram = (before * 40_503_011 + here * 2_654_435_761 + after * 97_531_423) >> 12 & (GRAM_SLOTS - 1)
             row.gram[at], row.parted[at + 1], before = gram, False, here & goes_on
-            work.grams[side, gram] |= ONE << u64(column)
+            work.grams[side, gram] |= 1 << (column & 15)
 
 
 @inner
@@ -65,7 +66,7 @@ def gram_shares(row: Record, column: int, other_side: int, weights: Floats, work
         gram = row.gram[at]
         columns, weight = work.grams[other_side, gram], weights[gram] * weights[gram]
         total += weight
-        here += weight * i64(columns >> u64(column) & ONE)
+        here += weight * (columns >> (column & 15) & 1)
         anywhere += weight * (columns != 0)
     return (here / total, anywhere / total, total) if total else (1.0, 1.0, 1.0)
 
@@ -105,7 +106,7 @@ def code_evidence(
         if word + 1 < stop and row.gap[word + 1] < AFTER_SPACE:
             continue
         start, end = i64(row.start[first]), i64(row.start[word + 1])
-        if kinds & 1 and 4 <= end - start <= 40:
+        if kinds & 1 and (2 if kinds == 3 else 4) <= end - start <= 40:
             worth, shared = 0.0, 0
             for at in range(start, end):
                 worth += weights[row.gram[at]]

@@ -16,7 +16,8 @@ from likewise_engine.segments.items import LEVEL_BITS
 from likewise_engine.segments.segment import Segment
 from likewise_engine.tables.table import Table
 from likewise_engine.text.column_plan import Plan
-from likewise_engine.text.tokenise import NOT_COMPARED, Reader, read_row, two_rows
+from likewise_engine.text.read_rows import NOT_COMPARED, Reader, read_row
+from likewise_engine.text.tokenise import two_rows
 
 _MEASURES: dict[Scorer, tuple[Callable[..., Any], float]] = {
     "jaro": (Jaro.normalized_similarity, 1),

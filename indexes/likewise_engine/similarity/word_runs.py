@@ -1,16 +1,19 @@
 """The ways in which an input's words may stand in a reference row: as they are, joined, shortened or replaced."""
 
+from likewise_engine.knowledge.traits import LINKED, MARKER, NUMERIC, WHOLE
 from likewise_engine.runtime.arrays import Hash, Record
-from likewise_engine.runtime.intrinsics import ZERO, i64, join, slot_of
+from likewise_engine.runtime.intrinsics import ZERO, extend, i64, join, slot_of
 from likewise_engine.runtime.jit import inner
-from likewise_engine.text.lexicon import ACRONYM, JOINED, SAME, Lexicon, find_entry
-from likewise_engine.text.tokenise import AFTER_SPACE, LINKED, NUMERIC, ROOM, WHOLE, initials, length
+from likewise_engine.text.lexicon import ACRONYM, JOINED, MISREAD, SAME, Lexicon, find_entry
+from likewise_engine.text.tokenise import AFTER_SPACE, GLUED, PARSED, ROOM, initials, length
 
 LONGEST_RUN = 6
 """So many words can be read as one."""
 SHORT_CELL = 16
 """In a cell of more words, as in a description, acronyms and most joins would be found by chance."""
 
+_LOOKS_LIKE = tuple(b"olz34sb7bg")
+_RN = 1 << (ord("r") & 31) | 1 << (ord("n") & 31)
 _MOST = 2 * ROOM
 READING_FIELDS = [
     ("readings", "i8"),
@@ -64,7 +67,9 @@ def _add_runs(query: Record, column: int, first: int, lexicon: Lexicon, work: Re
             continue
         if size > 1 and (short or spaces < 2):
             _add(work, text, first, stop, column, JOINED)
-        if query.traits[first] & LINKED if size == 1 else size <= lexicon.longest:
+        # Most runs start no phrase. One may still be a known word in pieces, as N.E. and North East are.
+        pieces = size > 1 and (not spaces or (size == 2 and query.traits[first] & MARKER != 0))
+        if (query.traits[first] & LINKED and size <= lexicon.longest) or pieces:
             entry = find_entry(lexicon.entries, text)
             for at in range(entry.first, entry.stop):
                 equivalent = lexicon.equivalents[at]
@@ -80,6 +85,30 @@ def _add_runs(query: Record, column: int, first: int, lexicon: Lexicon, work: Re
 
 
 @inner
+def _add_misread(query: Record, column: int, first: int, work: Record) -> None:
+    """What a scanner may have misread as the text from this word to the next gap: 0 for o, 1 for l or i, rn for m."""
+    stop, digits = first + 1, length(query, first) if query.traits[first] & NUMERIC else 0
+    while stop < query.first[column + 1] and query.gap[stop] == GLUED:
+        digits, stop = digits + (length(query, stop) if query.traits[stop] & NUMERIC else 0), stop + 1
+    start, end = i64(query.start[first]), i64(query.start[stop])
+    if 2 * digits > end - start or not (digits or query.letters[first] & _RN == _RN) or end - start > 24:
+        return
+    for one in (ord("l"), ord("i")):
+        text, at, changed, ones = ZERO, start, False, False
+        while at < end:
+            letter = meant = i64(query.chars[at])
+            if letter == ord("r") and at + 1 < end and query.chars[at + 1] == ord("n"):
+                meant, at = ord("m"), at + 1
+            elif ord("0") <= letter <= ord("9"):
+                meant, ones = one if letter == ord("1") else _LOOKS_LIKE[letter - ord("0")], ones or letter == ord("1")
+            text, at, changed = extend(text, meant), at + 1, changed or meant != letter
+        if changed:
+            _add(work, text, first, stop, column, MISREAD)
+        if not ones:
+            return
+
+
+@inner
 def list_readings(query: Record, columns: int, lexicon: Lexicon, work: Record) -> None:
     """Reading `i` is word `i` as it stands; the others follow."""
     work.readings, work.has_phrases, work.longest_run = 0, False, max(LONGEST_RUN, lexicon.longest)
@@ -88,8 +117,10 @@ def list_readings(query: Record, columns: int, lexicon: Lexicon, work: Record) -
             _add(work, query.hash[word], word, word + 1, column, SAME)
     for column in range(columns):
         for word in range(query.first[column], query.first[column + 1]):
-            if not query.traits[word] & WHOLE:
+            if not query.traits[word] & WHOLE and not query.state[column] & PARSED:
                 _add_runs(query, column, word, lexicon, work)
+                if query.gap[word] != GLUED:
+                    _add_misread(query, column, word, work)
     size = 64
     while size < 2 * work.readings + 32:
         size *= 2

@@ -13,11 +13,13 @@ from likewise_engine.runtime.jit import kernel
 from likewise_engine.runtime.parallel import scratch, untouched
 from likewise_engine.tables.table import Table
 from likewise_engine.tables.utf8 import CODE_POINTS, decode
+from likewise_engine.text.mojibake import is_garbled
 
-DROPPED, SYMBOL, SPACE, BREAK, LETTER, DIGIT, ALONE, SEVERAL, NEW_NUMBER = range(1, 10)
+DROPPED, SYMBOL, SPACE, BREAK, LETTER, DIGIT, ALONE, SEVERAL, NEW_NUMBER, BY_NUMBER = range(1, 11)
 """A character's role. The second to fourth part words; ALONE is a word by itself; SEVERAL points to a list.
 
-NEW_NUMBER is a space after a digit and nothing elsewhere, so that 1½ is not 11/2 and 10² is not 102.
+NEW_NUMBER is a space after a digit and nothing elsewhere, so that 1½ is not 11/2 and 10² is not 102. BY_NUMBER is
+a word beside a number, as in $5, and a symbol elsewhere.
 """
 
 ROLE_SHIFT, ORDER_SHIFT = 24, 32
@@ -25,8 +27,9 @@ ROLE_SHIFT, ORDER_SHIFT = 24, 32
 
 _ROOM_FOR_LISTS = 0x20000
 _INT64 = np.dtype(np.int64)
-_APOSTROPHES = "'’‘`´ʼʻ＇"
+_APOSTROPHES = "'’‘`´ʼʻ＇׳״"
 _BREAKS = ",;:()[]{}|、。"
+_MEANINGFUL = "<>≤≥%‰±"
 _MARKS_OF_TRADE = "™℠"
 # Letters whose accent is drawn through them, or that are two letters in one, have no decomposition in Unicode.
 _PLAIN = {"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "ħ": "h", "ı": "i", "ŧ": "t"}
@@ -64,6 +67,9 @@ class Spelling:
         category, own_delimiters = unicodedata.category(character), self.delimiters is not None
         if not self.whole and character in (self.delimiters or ""):
             return SPACE
+        if character == "\N{REPLACEMENT CHARACTER}":
+            # It stands for a letter that a wrong encoding has lost.
+            return LETTER
         if character in _APOSTROPHES or category[0] in "PSZ" or category == "Cc":
             if self.whole or own_delimiters:
                 return DROPPED if "symbols" in self.ignored else LETTER
@@ -71,6 +77,8 @@ class Spelling:
                 return SPACE
             if "symbols" not in self.ignored:
                 return ALONE
+            if category == "Sc" or character in _MEANINGFUL:
+                return BY_NUMBER
             return DROPPED if character in _APOSTROPHES else BREAK if character in _BREAKS else SYMBOL
         name = unicodedata.name(character, "")
         if category == "Cf" or name.startswith("VARIATION SELECTOR"):
@@ -97,14 +105,17 @@ class Alphabets:
         self._lock = threading.Lock()
         self._add(range(128))
 
-    def learn(self, table: Table) -> None:
-        """Make the entries for every character of the table. Kernels count on it."""
+    def learn(self, table: Table) -> bool:
+        """Make the entries for every character of the table, as kernels need. Gives whether it may have mojibake."""
         data, offsets = table.cells.data, table.cells.offsets
         at, stop, found = offsets.item(0), offsets.item(-1), scratch("new_characters", _INT64, 4096)
+        garbled = False
         while at < stop:
-            at, count = _find_new(data, at, stop, self.entries, found)
+            at, count, suspect = _find_new(data, at, stop, self.entries, found)
+            garbled |= suspect
             if count:
                 self._add(sorted(set(found[:count].tolist())))
+        return garbled
 
     def _add(self, points: Sequence[int]) -> None:
         with self._lock:
@@ -123,11 +134,14 @@ class Alphabets:
 
 
 @kernel
-def _find_new(data: Bytes, at: int, stop: int, entries: Ints, found: Ints) -> tuple[int, int]:
-    count = 0
+def _find_new(data: Bytes, at: int, stop: int, entries: Ints, found: Ints) -> tuple[int, int, bool]:
+    count, point, garbled = 0, 0, False
     while at < stop and count < len(found):
+        before = point
         point, at = decode(data, at)
-        if point >= 0x80 and not entries[len(entries) - 1, point]:
-            found[count] = point
-            count += 1
-    return at, count
+        if point >= 0x80:
+            garbled |= is_garbled(before, point)
+            if not entries[len(entries) - 1, point]:
+                found[count] = point
+                count += 1
+    return at, count, garbled

@@ -1,7 +1,7 @@
 """A comparison's settings, prepared for kernels."""
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from itertools import pairwise
 from typing import get_args
 
@@ -9,58 +9,77 @@ import numpy as np
 
 from likewise_engine.definition import Column, Comparison, Numerals
 from likewise_engine.errors import InvalidInput
+from likewise_engine.knowledge.facts import facts
 from likewise_engine.runtime.arrays import Hashes, Ints, Records, Smalls
 from likewise_engine.runtime.jit import kernel
 from likewise_engine.tables.table import Table
 from likewise_engine.text.alphabet import Alphabets, Spelling
-from likewise_engine.text.lexicon import Phrase, build_lexicon
-from likewise_engine.text.tokenise import (
-    GLUED,
-    MISSING,
-    MOST_CHARACTERS,
-    MOST_ROW_CHARACTERS,
-    NOT_COMPARED,
-    Reader,
-    joined,
-    read_row,
-    two_rows,
-)
+from likewise_engine.text.kinds import FORMATTED, KINDS, Reading
+from likewise_engine.text.lexicon import Lexicon, Phrase, build_lexicon
+from likewise_engine.text.mojibake import repaired
+from likewise_engine.text.read_rows import MISSING, NOT_COMPARED, Reader, read_row
+from likewise_engine.text.tokenise import GLUED, MOST_CHARACTERS, MOST_ROW_CHARACTERS, joined, two_rows
 
 AUTO, LEADING, TRAILING, BOTH, NEITHER = range(5)
 """`Numerals`, in order."""
 
 _COLUMN = np.dtype(
-    [("weight", "f8"), ("min_similarity", "f8"), ("alphabet", "i4"), ("numerals", "i4"), ("exact", "?")], align=True
+    [
+        ("weight", "f8"),
+        ("min_similarity", "f8"),
+        ("alphabet", "i4"),
+        ("numerals", "i4"),
+        ("exact", "?"),
+        ("kind", "i4"),
+        ("style", "i4"),
+        ("spread", "f8"),
+        # For an input that has one value for several columns:
+        ("only_parsed", "?"),  # it is compared here only if it is of this column's kind
+        ("then", "i4"),  # the column whose words are put behind this one's, or -1
+        ("joined", "?"),  # its words are put behind another column's
+    ],
+    align=True,
 )
+_DEFAULT = Spelling(Column(name="any").ignored, None, False)
 _SPACE = ord(" ")
+
+Synonyms = tuple[tuple[str, ...], ...]
+Readings = tuple[Reading, ...]
 
 
 class Plan:
-    def __init__(self, comparison: Comparison) -> None:
-        self.names = comparison.names
-        own = [Spelling(c.ignored, comparison.delimiters, c.match == "exact") for c in comparison.columns]
-        spellings = list(dict.fromkeys(own))
-        self._alphabets = Alphabets(spellings)
-        self.columns: Records = np.array(
-            [
-                (c.weight, c.min_similarity, spellings.index(s), get_args(Numerals).index(c.numerals), s.whole)
-                for c, s in zip(comparison.columns, own, strict=True)
-            ],
-            _COLUMN,
-        )
+    def __init__(self, comparison: Comparison, readings: Sequence[Reading] | None = None) -> None:
+        """Without `readings`, every column is read as text."""
+        self.names, self.readings = comparison.names, tuple(readings or [Reading()] * len(comparison.names))
+        own = [
+            _DEFAULT if kind in FORMATTED else Spelling(c.ignored, comparison.delimiters, c.match == "exact")
+            for c, (kind, *_) in zip(comparison.columns, self.readings, strict=True)
+        ]
+        self._spellings = tuple(dict.fromkeys(own))
+        self._alphabets, self._synonyms = _alphabets(self._spellings), comparison.synonyms
+        self._fuzzy = [column.name for column in comparison.columns if column.match == "fuzzy"]
+        self.columns: Records = np.zeros(len(own), _COLUMN)
+        for at, (column, spelling, reading) in enumerate(zip(comparison.columns, own, self.readings, strict=True)):
+            alphabet, numerals = self._spellings.index(spelling), get_args(Numerals).index(column.numerals)
+            kind = KINDS.index(reading.kind), reading.style, reading.spread
+            self.columns[at] = column.weight, column.min_similarity, alphabet, numerals, spelling.whole, *kind, 0, -1, 0
         self.textbook = {
             at: c.scorer for at, c in enumerate(comparison.columns) if c.match == "fuzzy" and c.scorer != "auto"
         }
-        readers = [partial(self._phrases, own.index(spelling)) for spelling in spellings if not spelling.whole]
-        self.lexicon = build_lexicon(comparison.synonyms, readers)
+
+    @cached_property
+    def lexicon(self) -> Lexicon:
+        return _lexicon(frozenset(spelling for spelling in self._spellings if not spelling.whole), self._synonyms)
 
     def reader(self, table: Table, on: Sequence[str] | None = None) -> Reader:
-        self._alphabets.learn(table)
+        if self._alphabets.learn(table):
+            table = repaired(table, [name for name in self._fuzzy if not on or name in on])
+            self._alphabets.learn(table)
         positions = [
             NOT_COMPARED if on and name not in on else table.names.index(name) if name in table.names else MISSING
             for name in self.names
         ]
-        return Reader(table.cells, np.array(positions, np.int64), self.columns, self._alphabets.entries)
+        return Reader(table.cells, np.array(positions, np.int64), self.columns, self._alphabets.entries, facts())
 
     def too_long(self, row: int, column: int) -> InvalidInput:
         return InvalidInput(
@@ -85,7 +104,7 @@ class Plan:
         text = chars.tobytes().decode("utf-32-le")
         return [text[start:end] for start, end in pairwise(offsets.tolist())]
 
-    def _phrases(self, column: int, texts: list[str]) -> list[Phrase]:
+    def phrases(self, column: int, texts: list[str]) -> list[Phrase]:
         name = self.names[column]
         table = Table.from_rows([{name: text} for text in texts])
         reader = self.reader(table, [name])
@@ -98,12 +117,30 @@ class Plan:
 
 
 @lru_cache(maxsize=32)
-def _plan(columns: tuple[Column, ...], delimiters: str | None, synonyms: tuple[tuple[str, ...], ...]) -> Plan:
-    return Plan(Comparison(columns=columns, delimiters=delimiters, synonyms=synonyms))
+def _alphabets(spellings: tuple[Spelling, ...]) -> Alphabets:
+    return Alphabets(spellings)
 
 
-def plan_for(comparison: Comparison) -> Plan:
-    return _plan(comparison.columns, comparison.delimiters, comparison.synonyms)
+@lru_cache(maxsize=32)
+def _lexicon(spellings: frozenset[Spelling], synonyms: Synonyms) -> Lexicon:
+    columns = [
+        (Column(name="text", ignore=tuple(each.ignored)), each.delimiters) for each in sorted(spellings, key=_order)
+    ]
+    plans = [Plan(Comparison(columns=(column,), delimiters=delimiters)) for column, delimiters in columns]
+    return build_lexicon(synonyms, [partial(plan.phrases, 0) for plan in plans])
+
+
+def _order(spelling: Spelling) -> str:
+    return repr((sorted(spelling.ignored), spelling.delimiters))
+
+
+@lru_cache(maxsize=256)
+def _plan(columns: tuple[Column, ...], delimiters: str | None, synonyms: Synonyms, readings: Readings | None) -> Plan:
+    return Plan(Comparison(columns=columns, delimiters=delimiters, synonyms=synonyms), readings)
+
+
+def plan_for(comparison: Comparison, readings: Readings | None = None) -> Plan:
+    return _plan(comparison.columns, comparison.delimiters, comparison.synonyms, readings)
 
 
 @kernel

@@ -9,39 +9,51 @@ from typing import NamedTuple
 import nicknames
 import numpy as np
 
-from likewise_engine.runtime.arrays import Hash, Record, Records
-from likewise_engine.runtime.intrinsics import slot_of, u64
-from likewise_engine.runtime.jit import for_python, inner
-from likewise_engine.text.tokenise import (
+from likewise_engine.knowledge.facts import TRAITS, fact, facts, phrases
+from likewise_engine.knowledge.traits import (
     FILLER,
     GIVEN_NAME,
+    LEGAL,
     LINKED,
     MARKER,
+    MOST_NUMBER,
     NUMERIC,
     PLACEHOLDER,
+    SENSE_SHIFT,
+    STREET,
+    TITLE,
     WHOLE,
-    joined,
-    length,
 )
-from likewise_engine.text.wordlists import (
+from likewise_engine.knowledge.wordlists import (
     ABBREVIATIONS,
+    ADDRESS_WORDS,
     LEGAL_FORMS,
     MARKERS,
     PLACEHOLDERS,
     SMALL_WORDS,
     STREET_TYPES,
+    TITLES,
     parse,
 )
+from likewise_engine.runtime.arrays import Hash, Hashes, Record, Records
+from likewise_engine.runtime.intrinsics import i64, slot_of, u64
+from likewise_engine.runtime.jit import for_python, inner
+from likewise_engine.text.tokenise import NO_VALUE, integer, is_digits, joined, length
 
-SAME, JOINED, SYNONYM, NICKNAME, ACRONYM, TYPO, ABBREVIATION, INITIAL, OTHER_NUMBER, MOVED, COMPLETED = range(1, 12)
-"""The ways in which words are paired."""
+SAME, JOINED, SYNONYM, NICKNAME, MISREAD, ACRONYM, RELATED, SOUND, TYPO, ABBREVIATION, INITIAL = range(1, 12)
+OTHER_NUMBER, OTHER_QUANTITY, QUANTITY, VALUE, ROMANISED, RESPELT, COMPLETED, MOVED = range(12, 20)
+"""The ways in which words are paired. Up to ACRONYM they are found by a hash, and the closer ones come first."""
+
+SCORES = (0.0, 1.0, 0.98, 0.95, 0.85, 0.9, 0.7)
+"""What each of those is worth."""
 
 PHRASE_WORDS = 3
 """So many words of an equivalent phrase are kept to search by."""
 
-_ENTRY = np.dtype([("hash", "u8"), ("first", "i4"), ("stop", "i4"), ("traits", "u1")], align=True)
+_ENTRY = np.dtype([("hash", "u8"), ("first", "i4"), ("stop", "i4"), ("traits", "u4")], align=True)
 _first_slot = for_python(slot_of)
 _LETTERS = 14
+_DIGIT_BITS = 0x3FF << (ord("0") & 31)
 _EQUIVALENT = np.dtype(
     [
         ("hash", "u8"),
@@ -67,20 +79,24 @@ class Lexicon(NamedTuple):
     equivalents: Records
     longest: int
     """The most words in a phrase."""
+    facts: Hashes
 
 
 @cache
 def _built_in() -> list[tuple[list[str], int, int]]:
     """Groups of texts, with their traits and how they are linked."""
     lists = [
-        (LEGAL_FORMS, FILLER),
-        (STREET_TYPES, FILLER),
+        (LEGAL_FORMS, FILLER | LEGAL),
+        (STREET_TYPES, FILLER | STREET),
+        (ADDRESS_WORDS, FILLER),
+        (TITLES, FILLER | TITLE),
         (SMALL_WORDS, FILLER),
         (ABBREVIATIONS, 0),
         (MARKERS, MARKER),
         (PLACEHOLDERS, PLACEHOLDER),
     ]
     groups = [(group, traits, SYNONYM) for text, traits in lists for group in parse(text)]
+    groups += [(group, 0, SYNONYM) for group in phrases()]
     names = [triplet for triplet in nicknames.name_triplets() if triplet.relationship == "has_nickname"]
     return groups + [([triplet.name1, triplet.name2], GIVEN_NAME, NICKNAME) for triplet in names]
 
@@ -99,12 +115,14 @@ def build_lexicon(synonyms: Sequence[Sequence[str]], readers: Sequence[Callable[
     links: dict[int, dict[int, tuple[Phrase, int]]] = defaultdict(dict)
     longest = 1
     for read in readers:
-        phrases = dict(zip(texts, read(texts), strict=True))
+        read_as = dict(zip(texts, read(texts), strict=True))
         for group, shared, link in groups:
-            members = [phrases[text] for text in group if phrases[text].words]
+            members = [read_as[text] for text in group if read_as[text].words]
             for phrase in members:
-                traits[phrase.hash] |= shared
+                # One letter stands for too many things to be a filler.
+                traits[phrase.hash] |= shared & ~(FILLER | STREET) if len(phrase.text) == 1 else shared
                 longest = max(longest, len(phrase.words))
+                traits[phrase.words[0]] |= LINKED if len(phrase.words) > 1 else 0
             for phrase, other in permutations(members, 2):
                 if other.hash != phrase.hash:
                     links[phrase.hash][other.hash] = other, link
@@ -119,7 +137,7 @@ def build_lexicon(synonyms: Sequence[Sequence[str]], readers: Sequence[Callable[
             slot = (slot + 1) % len(entries)
         slots[slot] = text, first, len(equivalents), own | (LINKED if links[text] else 0)
     entries[list(slots)] = np.array(list(slots.values()), _ENTRY)
-    return Lexicon(entries, np.array(equivalents, _EQUIVALENT), longest)
+    return Lexicon(entries, np.array(equivalents, _EQUIVALENT), longest, facts())
 
 
 @inner
@@ -142,15 +160,26 @@ def _is_placeholder(entries: Records, row: Record, first: int, stop: int) -> boo
         if at == end:
             return True
     # N/A is a placeholder, but NA is Namibia and Nan is a name.
-    if stop - first > 2 or (stop - first == 1 and (length(row, first) < 3 or row.traits[first] & GIVEN_NAME)):
+    if stop - first > 2 or (stop - first == 1 and length(row, first) < 3):
         return False
-    return bool(find_entry(entries, joined(row, first, stop)).traits & PLACEHOLDER)
+    known = find_entry(entries, joined(row, first, stop)).traits
+    return bool(known & PLACEHOLDER and not (stop - first == 1 and known & GIVEN_NAME))
 
 
 @inner
-def add_traits(entries: Records, row: Record, columns: int) -> None:
-    for word in range(row.first[columns]):
-        known = find_entry(entries, row.hash[word]).traits
-        row.traits[word] |= known & LINKED if row.traits[word] & NUMERIC else known
+def add_traits(lexicon: Lexicon, row: Record, word: int) -> None:
+    if row.traits[word] & WHOLE:
+        return
+    known = i64(find_entry(lexicon.entries, row.hash[word]).traits)
+    if not row.traits[word] & NUMERIC:
+        row.traits[word] |= known | fact(lexicon.facts, row.hash[word], TRAITS)
+    elif length(row, word) <= 3 and not row.letters[word] & ~_DIGIT_BITS and is_digits(row, word):
+        value = integer(row, row.start[word], row.start[word + 1])
+        row.traits[word] |= known & LINKED | (value + 1 << SENSE_SHIFT if 0 < value <= MOST_NUMBER else 0)
+
+
+@inner
+def mark_placeholders(entries: Records, row: Record, columns: int) -> None:
     for column in range(columns):
-        row.placeholder[column] = _is_placeholder(entries, row, row.first[column], row.first[column + 1])
+        if not row.state[column] and _is_placeholder(entries, row, row.first[column], row.first[column + 1]):
+            row.state[column] = NO_VALUE

@@ -1,4 +1,4 @@
-"""Built-in knowledge of words. In each list, commas part the groups and slashes part a group's equivalents."""
+"""The words that no library lists well. Commas part the groups, and slashes part a group's equivalents."""
 
 from collections.abc import Iterator
 
@@ -14,12 +14,29 @@ STREET_TYPES = """
 street/st/str, avenue/ave/av, road/rd, drive/dr, lane/ln, boulevard/blvd/bd, court/ct, place/pl, circle/cir,
 terrace/ter/terr/tce, highway/hwy, parkway/pkwy/pky, square/sq, trail/trl, crescent/cres, close/cl, way/wy, alley/aly,
 expressway/expy, freeway/fwy, turnpike/tpke, route/rte/rt, plaza/plz, crossing/xing, circuit/cct, parade/pde,
-straße/str, apartment/apt, suite/ste, floor/fl, building/bldg, room/rm, unit, number/no/nr/num
+yard/yd, straße/str, platz/pl, gasse, weg, allee, straat/str, laan/ln, plein/pln, rue/r, chemin/ch/che, impasse/imp,
+allée/all, quai, faubourg/fbg/fg, calle/cl/c, avenida/av/avda/avd, plaza/pza, paseo/pso, carretera/ctra, carrer,
+camino/cno, rua/r, travessa/tv/trav, praça/pça, estrada/estr, via/v, viale/vle, piazza/pza/pzza, corso/cso, largo/lgo,
+ulica/ul, aleja/al, aleje/al, plac/pl, osiedle/os, ulice/ul, náměstí/nám, gatan/g, vägen/v, gade, vej, gata/gt,
+veien/vn, katu, utca/u, strada/str, caddesi/cad/cd, sokak/sok/sk, sokağı/sok/sk, mahallesi/mah/mh, улица/ул,
+проспект/пр/просп, переулок/пер, бульвар/бул, шоссе/ш, вулиця/вул
+"""
+
+ADDRESS_WORDS = """
+apartment/apt/flat/appartement/appt/app/apto/wohnung/whg, suite/ste, floor/fl/étage/etg/piso/andar, building/bldg,
+bâtiment/bât, room/rm, unit, number/no/nr/num, po box/post office box/pob/box/postbox, postfach/pf,
+boîte postale/bp, apartado/apdo/apartado de correos, casella postale/cp, caixa postal/cp, postbus/pb, postboks/pb,
+skrytka pocztowa/skr poczt, postilokero/pl, дом/д, квартира/кв, корпус/корп/к, lokal/lok, interno/int
 """
 
 SMALL_WORDS = """
 the, of, and, for, in, on, at, to, with, by, an, de, du, des, del, la, le, les, el, los, las, der, die, das, und, et,
-van, von, di, da, mr/mister, mrs, ms, miss, dr/doctor, prof/professor, sir, nd, rd, th
+van, von, di, da, do, dos, den, al, bin, ibn, nd, rd, th, ème, er
+"""
+
+TITLES = """
+mr/mister, mrs, ms, miss, dr/doctor, prof/professor, sir, phd, md, esq, ing, dipl, mag, mgr, mme, mlle, sra, srta, sig,
+dhr, mevr, herr, frau
 """
 
 ABBREVIATIONS = """
@@ -29,11 +46,12 @@ grove/grv, cove/cv, view/vw, hill/hl, park/pk, island/is/isl, university/univ/un
 association/assn/assoc, international/intl, national/natl, manufacturing/mfg, management/mgmt, services/svcs,
 service/svc, brothers/bros, government/govt, hospital/hosp, laboratories/labs, laboratory/lab, technology/tech,
 technologies/tech, group/grp, holdings/hldgs, systems/sys, volume/vol, chapter/ch/chap, edition/ed, part/pt,
-versus/vs, theater/theatre, po box/post office box, united states/us/usa/united states of america, united kingdom/uk
+versus/vs, theater/theatre, united states/us/usa/united states of america, united kingdom/uk
 """
 
 MARKERS = """
 north/n, south/s, east/e, west/w, northeast/ne, northwest/nw, southeast/se, southwest/sw, junior/jr/jnr, senior/sr/snr,
+filho, neto, hijo, fils, père, bis, quater, pro, max, mini, plus, ultra, lite, xs, xl, xxl, xxxl,
 upper, lower, left, right, men/mens, women/womens, male/m, female/f,
 one/1/i, two/2/ii, three/3/iii, four/4/iv, five/5/v, six/6/vi, seven/7/vii, eight/8/viii, nine/9/ix, ten/10/x,
 eleven/11/xi, twelve/12/xii, 13/xiii, 14/xiv, 15/xv, 16/xvi, 17/xvii, 18/xviii, 19/xix, twenty/20/xx,

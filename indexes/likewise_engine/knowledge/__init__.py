@@ -1,0 +1,1 @@
+"""What is known of words before any table is seen."""
