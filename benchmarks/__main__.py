@@ -113,6 +113,11 @@ def _customers(args: argparse.Namespace, parts: Sequence[str], cache: Path) -> t
                 peers[name][figures.OUR_TOP_1] = workload.recall(ours.keys[: len(found.keys)])
     if "grouping" in parts:
         ours.figures |= _run("grouping", partial(grouping.measure, records))
+        if not args.group:
+            sparse = cached(cache, f"few-duplicates-{rows}", lambda to: write_duplicates(to, rows, 0.01))
+            ours.figures |= _run(
+                "grouping 1% duplicates", partial(grouping.measure_sparse, grouping.load_records(sparse))
+            )
     if "splink" in parts:
         peers["Splink"] = _run("Splink", partial(importlib.import_module(_SPLINK).measure, records))
     return about, {"Likewise": ours.figures} | {name: found for name, found in peers.items() if found}

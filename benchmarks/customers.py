@@ -73,9 +73,9 @@ def write_customers(folder: Path, rows: int, queries: int) -> None:
     _save(folder / "truth.csv.gz", pa.concat_tables(pairs))
 
 
-def write_duplicates(folder: Path, rows: int) -> None:
-    """Seven rows in ten are distinct customers, and the others are dirty copies."""
-    parts = [part for (part,) in _in_parts(_group_part, rows, 0)]
+def write_duplicates(folder: Path, rows: int, share: float = 0.3) -> None:
+    """This share of the rows are dirty copies, and the others are distinct customers."""
+    parts = [part for (part,) in _in_parts(_group_part, rows, round(rows * share))]
     for column in ("id", "entity"):
         parts = _renumbered(parts, column, parts)
     _save(folder / "records.csv.gz", _shuffled(parts))
@@ -94,9 +94,9 @@ def _lookup_part(part: int, rows: int, queries: int) -> list[pa.Table]:
         return [read(Path(scratch) / f"{name}.csv.gz") for name in ("reference", "queries", "truth")]
 
 
-def _group_part(part: int, rows: int, _: int) -> list[pa.Table]:
+def _group_part(part: int, rows: int, copies: int) -> list[pa.Table]:
     kind = _start(Customers, rows, part)
-    people = list(population(kind, max(rows * 7 // 10, 1), 0.1).values())
+    people = list(population(kind, max(rows - copies, 1), 0.1).values())
     keeper, copier = _SteadyPen(kind.rng, 0), _SteadyPen(kind.rng, 1.5)
     copied = [int(len(people) * kind.rng.random() ** 1.5) for _ in range(rows - len(people))]
     records = [

@@ -22,19 +22,32 @@ def load_records(folder: Path) -> pa.Table:
 
 
 def measure(records: pa.Table, scratch: Path) -> Figures:
+    groups, seconds = _group(records, scratch)
+    return {figures.GROUPING: seconds, figures.PAIR_F1: pair_f1(groups, records["entity"].to_pylist())}
+
+
+def measure_sparse(records: pa.Table, scratch: Path) -> Figures:
+    """Where duplicates are few, a few wrong merges among the many strangers cost much precision."""
+    (groups, seconds), entities = _group(records, scratch), records["entity"].to_pylist()
+    return {
+        figures.SPARSE_GROUPING: seconds,
+        figures.SPARSE_PRECISION: _pairs(zip(groups, entities, strict=True)) / max(_pairs(groups), 1),
+        figures.SPARSE_F1: pair_f1(groups, entities),
+    }
+
+
+def _group(records: pa.Table, scratch: Path) -> tuple[Sequence[Hashable], float]:
     rows = records.drop_columns("entity")
     path = "/v1/group?" + urlencode({"key": "id", "columns": ",".join(rows.column_names[1:])})
     with serve("likewise", "serve", "--data-dir", str(scratch)) as server:
         answer, seconds = send(server, "POST", path, rows)
-    return {
-        figures.GROUPING: seconds,
-        figures.PAIR_F1: pair_f1(column(answer, "_key_out"), records["entity"].to_pylist()),
-    }
+    return column(answer, "_key_out"), seconds
+
+
+def _pairs(labels: Iterable[Hashable]) -> int:
+    return sum(size * (size - 1) // 2 for size in Counter(labels).values())
 
 
 def pair_f1(groups: Sequence[Hashable], entities: Sequence[Hashable]) -> float:
-    def pairs(labels: Iterable[Hashable]) -> int:
-        return sum(size * (size - 1) // 2 for size in Counter(labels).values())
-
-    claimed_and_true = pairs(groups) + pairs(entities)
-    return 2 * pairs(zip(groups, entities, strict=True)) / claimed_and_true if claimed_and_true else 1
+    claimed_and_true = _pairs(groups) + _pairs(entities)
+    return 2 * _pairs(zip(groups, entities, strict=True)) / claimed_and_true if claimed_and_true else 1

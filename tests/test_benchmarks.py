@@ -24,6 +24,7 @@ def test_the_benchmark_runs_and_likewise_is_accurate(tmp_path):
     assert percent("Precision of match") >= 95
     assert percent("Recall of match") >= 60
     assert float(table["Pair F1"]["Likewise"]) >= 0.8
+    assert float(table["Pair F1 with 1% duplicates"]["Likewise"]) >= 0.5
     assert {"Likewise", "tantivy", "cdist"} <= set(ElementTree.parse(tmp_path / "chart.svg").getroot().itertext())
 
 

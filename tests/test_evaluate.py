@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from servers import likewise
 
+from likewise_engine.lookup.quality_metrics import assess_groups
 from likewise_engine.model.network import WEIGHTS
 
 REFERENCE = "id,name\na,John Sward\nb,Priya Natarajan\nc,Olga Petrenko\nd,Hugo Marchetti\ne,Hugo Marchetti\n"
@@ -59,3 +60,38 @@ def test_a_setting_names_other_weights(folder):
     assert figures(folder, env={"LIKEWISE_LOOKUP_WEIGHTS": "doubting.npy"})["recall"] == 0.25
     run = likewise(*COMMAND, cwd=folder, env={"LIKEWISE_LOOKUP_WEIGHTS": "truth.csv"})
     assert "The weights file truth.csv cannot be read" in run.stderr
+
+
+# Equal rows make the groups {1, 2, 3}, {4, 5}, {6}, {7}, {8}. Rows 4 and 5 are things of their own.
+LABELLED = "name,city,who\n" + "".join(
+    f"{row},{who}\n"
+    for row, who in zip(
+        [*["John Sward,Redmond"] * 3, *["Olga Petrenko,Lviv"] * 2, "Xu Qwfp,Hull", "Zed Vwxy,Oslo", "Ada Byron,Bath"],
+        ["a", "a", "b", "", "", "c", "c", "N/A"],
+        strict=True,
+    )
+)
+GROUPS = ["evaluate", "-", "--columns", "name,city", "--entity"]
+
+
+def test_the_figures_of_groups_follow_from_the_labels():
+    found = json.loads(likewise(*GROUPS, "who", "--json", "--precision", "0.25", input=LABELLED).stdout)
+    names = "rows", "entities", "groups", "precision", "recall", "f1", "wrongly_merged"
+    assert [found[name] for name in names] == [8, 6, 5, 0.25, 0.5, 0.3333, 2]
+    assert [(band["rows"], band["right"]) for band in found["bands"]] == [(5, 0.4)]
+    assert (found["accept"]["precision"], found["accept"]["recall"]) == (0.25, 0.5)
+    assert "No threshold" in likewise(*GROUPS, "who", input=LABELLED).stdout
+
+
+def test_the_accept_for_groups_is_the_safest_that_loses_nothing():
+    def regroup(accept):
+        return np.array([0, 0 if accept <= 0.97 else 1, 2, 2 if accept <= 0.72 else 3, 2 if accept <= 0.55 else 4])
+
+    accept = assess_groups(regroup(0.5), np.ones(5), np.array([0, 0, 1, 1, 2]), regroup, 0.99).accept
+    assert (accept.confidence, accept.precision, accept.recall) == (0.7, 1, 1)
+
+
+def test_evaluate_says_which_files_and_columns_it_needs(folder):
+    assert "out of --columns" in likewise(*GROUPS, "Name", input=LABELLED).stderr
+    assert likewise(*GROUPS[:-1]).returncode == likewise(*COMMAND[:3], *COMMAND[4:]).returncode == 2
+    assert likewise(*COMMAND[:2], *COMMAND[4:], *COMMAND[2:4], cwd=folder).returncode == 0

@@ -197,5 +197,6 @@ def test_group_as_a_file(server):
         "_key_out": "b",
         "_score": "1",
         "name_clean": "Priya Natarajan",
+        "_group_confidence": "1",
     }
     assert first["_key_out"] == twin["_key_out"] != "b"

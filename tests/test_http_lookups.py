@@ -129,6 +129,7 @@ def test_group(server):
         "key_in": "b",
         "key_out": "b",
         "score": 1,
+        "confidence": 1,
         "clean": {"name": "Priya Natarajan", "city": "Portland"},
     }
     assert (first["key_in"], twin["key_in"]) == ("a", "c")

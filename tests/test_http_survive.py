@@ -55,3 +55,68 @@ def test_a_file_gets_a_clean_column_for_each_rule(server):
         "abc",
     ]
     assert "'noet'" in refusal(server.post(path % "noet", content=file, headers=CSV), 422)
+
+
+def of_one_group(server, rule, values, **more):
+    """The first row is the representative, by its key."""
+    rows = [
+        {"id": at, "name": "Ada Byron", "value": value, **{name: each[at] for name, each in more.items()}}
+        for at, value in enumerate(values)
+    ]
+    return clean(server, rows, value=rule)[0]["value"]
+
+
+@pytest.mark.parametrize(
+    ("values", "kept"),
+    [
+        (["555-0111", "555-0122 or 555-0133"], "555-0111"),
+        ([" ", "N/A", "555-0111"], "555-0111"),
+        (["unknown", "-", "Hull"], "Hull"),
+        (["1900-01-01", "1984-03-07"], "1984-03-07"),
+        (["9999-12-31", "2024-03-07"], "9999-12-31"),
+        ([0, 5], 0),
+        ([None, False], False),
+        (["NA", "ZA"], "NA"),
+        ([None, "n/a"], None),
+        ([None, None], None),
+        ([None, "x" * 40_000], "x" * 40_000),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_filled_replaces_only_what_is_no_value(server, values, kept):
+    assert of_one_group(server, "filled", values) == kept
+
+
+@pytest.mark.parametrize("rule", ["longest", "most_common"])
+def test_no_rule_keeps_a_placeholder_over_a_value(server, rule):
+    assert of_one_group(server, rule, ["not available", "not available", "Hull"]) == "Hull"
+
+
+@pytest.mark.parametrize(
+    ("systems", "values", "kept"),
+    [
+        (["web", "erp", " CRM"], ["a", "b", "c"], "c"),
+        (["web", "erp", "crm"], ["a", "b", "N/A"], "b"),
+        ([None, "web", "crm"], ["", "b", ""], "b"),
+        (["web", "shop", 7], ["a", "b", "c"], "c"),
+    ],
+)
+def test_prefer_takes_the_most_trusted_row_that_has_a_value(server, systems, values, kept):
+    assert of_one_group(server, {"prefer": {"System": ["crm", "erp", 7]}}, values, system=systems) == kept
+
+
+def test_a_star_names_all_other_columns(server):
+    found = clean(server, ROWS, phone="most_common", **{"*": {"newest": "changed"}})
+    assert found[1] == ROWS[3] | {"phone": 111, "note": "prefers letters"}
+    file = "Name,a,b\nAda Byron,,x\nAda Byron,y,\n"
+    first, _ = lines(server.post('/v1/group?columns=name&survive={"*":"filled"}', content=file, headers=CSV))
+    assert list(first.items())[6:9] == [("name_clean", "Ada Byron"), ("a_clean", "y"), ("b_clean", "x")]
+
+
+@pytest.mark.parametrize(
+    ("rule", "cause"),
+    [({"prefer": {"sytem": ["crm"]}}, "'sytem'"), ({"prefer": {"note": []}}, "prefer"), ("fill", "filled")],
+)
+def test_a_bad_rule_is_refused(server, rule, cause):
+    body = {"columns": ["name"], "rows": ROWS, "survive": {"phone": rule}}
+    assert cause in refusal(server.post("/v1/group", json=body), 422)

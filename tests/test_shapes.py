@@ -121,3 +121,15 @@ def test_the_commands_take_it(tmp_path):
         '"recall":1.0'
         in likewise("evaluate", "known.csv", "new.csv", "truth.csv", "--json", *flags, cwd=tmp_path).stdout
     )
+
+
+def test_a_decided_row_that_no_search_finds_is_compared_with_its_joined_columns(server, name):
+    rows = [{"id": 1, "first": "Wulfric", "last": "Dray"}]
+    columns = ["first", {"name": "last", "min_similarity": 0.999}]
+    path, mapping = server.load(name, rows, key="id", columns=columns), {"who": ["first", "last"]}
+    asked = {"rows": [{"who": "Wulfric Dray"}, {"who": "Wulfrik Dray"}], "map": mapping}
+    assert [each["key"] for each in server.call("POST", f"{path}/fuzzy-lookup", asked)["results"]] == [1, None]
+    server.call("POST", f"{path}/decisions", {"decisions": [{"row": asked["rows"][1], "is": 1}], "map": mapping})
+    (found,) = server.call("POST", f"{path}/fuzzy-lookup", asked)["results"][1]["candidates"]
+    (score,) = server.call("POST", "/v1/compare", {"pairs": [["Wulfrik Dray", "Wulfric Dray"]]})["results"]
+    assert found["column_similarity"] == {"first": score, "last": score}

@@ -211,15 +211,55 @@ class Evaluation(Match):
     leave_out: float = Field(default=0, ge=0, lt=1)
 
 
-class Grouping(FileOutput, FileInput, Keyed):
-    """How rows are grouped."""
+class GroupAccept(Model):
+    """What a row needs to join a group."""
+
+    confidence: Share | None = Field(
+        default=None, description="Raising it only splits groups. Default: 0.5, or with `min_similarity` 0."
+    )
+
+
+class GroupOptions(Comparison):
+    """What makes rows one group."""
 
     min_similarity: Share | None = Field(
-        None, description="Every member is at least this similar to its representative. Default: the service decides."
+        default=None,
+        description="Every member is at least this similar to its representative. Default: the service decides.",
+    )
+    accept: GroupAccept = GroupAccept()
+
+
+class Grouping(FileOutput, FileInput, Keyed, GroupOptions):
+    """How rows are grouped."""
+
+    together: tuple[tuple[Any, ...], ...] = Field(
+        default=(), description="Lists of `key_in`. The rows of each list are in one group, whatever the scores say."
+    )
+    apart: tuple[tuple[Any, ...], ...] = Field(
+        default=(), description="Lists of `key_in`. No two rows of a list are in one group, whatever the scores say."
     )
     survive: dict[Name, Survival] = Field(
-        default={}, description="The rule for a column's `clean` value. Default: the representative's."
+        default={},
+        description="The rule for a column's `clean` value; `*` names all other columns. "
+        "Default: the representative's.",
     )
+    only: Literal["representatives", "duplicates"] | None = Field(
+        default=None, description="Keep one row for each group, or the rows of groups of two or more."
+    )
+    explain: bool = Field(default=False, description="Say why each row is in its group, or alone.")
+
+    @field_validator("only", mode="before")
+    @classmethod
+    def _unlist(cls, only: object) -> object:
+        """Every other call's `only` is a list, and text is read as one."""
+        return only[0] if isinstance(only, list) and len(only) == 1 else only
+
+
+class GroupEvaluation(FileInput, Keyed, GroupOptions):
+    """A grouping whose right answer is known."""
+
+    entity: Name
+    precision: float = Field(default=0.99, gt=0, le=1)
 
 
 class Compare(Model):
@@ -243,7 +283,7 @@ class Refresh(Model):
 
 
 LISTS = frozenset(("columns", "header", "include", "input_key", "key", "on", "only"))
-OBJECTS = frozenset(("accept", "map", "rename", "review", "survive", "synonyms"))
+OBJECTS = frozenset(("accept", "apart", "map", "rename", "review", "survive", "synonyms", "together"))
 
 
 def parse_options(
@@ -273,9 +313,12 @@ def _from_text(name: str, text: str) -> object:
 
 
 def refuse_file_options(options: FileOutput, way_out: str) -> None:
-    """JSON has one result for each row and no added columns, and an option must never be dropped silently."""
+    """JSON has no added columns, and its results, unless they name their rows, are known by their positions.
+
+    An option must never be dropped silently.
+    """
     if options.model_fields_set:
-        for name in ("only", "output_prefix", "rename"):
+        for name in ("output_prefix", "rename", *(() if isinstance(options, Grouping) else ("only",))):
             if name in options.model_fields_set and getattr(options, name):
                 raise InvalidInput(
                     f"The option {name!r} applies only to a file as the answer. {way_out}, or leave it out."

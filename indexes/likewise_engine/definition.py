@@ -1,8 +1,9 @@
 """What a user says about the columns to match, and the options of each operation."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, WrapValidator, field_validator, model_validator
 
 Scorer = Literal["auto", "jaro", "jaro_winkler", "levenshtein", "token_set"]
 Numerals = Literal["auto", "leading", "trailing", "both", "neither"]
@@ -126,5 +127,34 @@ class FuzzyOptions(LookupOptions):
 class Newest(Model):
     newest: Name = Field(description="A column of dates or numbers. The value of the row with the greatest survives.")
 
+    @property
+    def column(self) -> str:
+        return self.newest
 
-Survival = Literal["representative", "most_common", "longest"] | Newest
+
+class Prefer(Model):
+    prefer: dict[Name, Annotated[tuple[str | int | float | bool, ...], Field(min_length=1)]] = Field(
+        min_length=1,
+        max_length=1,
+        description="A column and some of its values, the most trusted first. The first such row's value survives.",
+    )
+
+    @property
+    def column(self) -> str:
+        return next(iter(self.prefer))
+
+
+def _one_rule(given: object, validate: Callable[[object], object]) -> object:
+    """pydantic would say of each kind of rule why this is not one."""
+    try:
+        return validate(given)
+    except ValidationError:
+        raise ValueError(
+            'a rule is "representative", "filled", "most_common", "longest", {"newest": COLUMN} '
+            'or {"prefer": {COLUMN: [VALUE, ...]}}'
+        ) from None
+
+
+Survival = Annotated[
+    Literal["representative", "filled", "most_common", "longest"] | Newest | Prefer, WrapValidator(_one_rule)
+]

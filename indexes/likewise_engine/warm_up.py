@@ -4,10 +4,12 @@ import sys
 from pathlib import Path
 
 import numba
+import numpy as np
 import pyarrow as pa
 
 from likewise_engine.definition import Column, Definition, ExactOptions, FuzzyOptions
-from likewise_engine.grouping.group import group
+from likewise_engine.grouping.group import Groups, group
+from likewise_engine.grouping.survivorship import clean_values
 from likewise_engine.index import Index
 from likewise_engine.lookup.compare_pairs import compare
 from likewise_engine.lookup.exact import exact_lookup
@@ -38,6 +40,8 @@ def warm_up() -> None:
     chain = [" ".join(str(7919**n % 10**6) for n in range(at, at + 8)) for at in range(1, 60)]
     for least in (None, 0.7):
         group(Table.from_rows([{"name": text} for text in chain]), definition, least)
+    both = np.arange(len(rows))
+    clean_values(rows, {"name": "filled"}, Groups(both * 0, np.ones(len(both)), np.ones(len(both))), both)
     compare(rows, "auto")
     warm_scans()
     split_list(rows.cells.data, 1)

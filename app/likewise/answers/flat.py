@@ -15,10 +15,10 @@ from likewise.formats.json_lines import as_json
 from likewise.formats.types import stored_type, with_type, with_types
 from likewise.matching.output_columns import group_header, lookup_header
 from likewise.matching.results import Found, Grouped, row_sizes, stored_sizes
-from likewise.options import FileOutput, Lookup
+from likewise.options import Grouping, Lookup
 from likewise.tables.frame import STRING, Frame, Series, joined
 from likewise_engine.index import Index
-from likewise_engine.lookup.matches import DECISIONS, MATCH, NO_MATCH
+from likewise_engine.lookup.matches import DECISIONS, MATCH, NO_MATCH, Explanation
 from likewise_engine.runtime.arrays import Bytes, Doubles, Ints
 from likewise_engine.runtime.parallel import in_turn
 from likewise_engine.tables.table import JSON, NUMBER, Table
@@ -68,27 +68,34 @@ def lookup_parts(found: Found, options: Lookup, typed: bool) -> Iterator[Frame]:
         if matches.explanations is not None:
             told = [matches.explanations[at] for at in candidate.tolist()]
             place = pa.array(np.cumsum(filled) - 1, mask=~filled)
-            for sentences in ([each.in_favour for each in told], [each.against for each in told]):
-                columns.append(Series.of(pa.array(map(" ".join, sentences), STRING).take(place)))
+            columns += [Series.of(reasons.take(place)) for reasons in _reasons(told)]
         return Frame(names, columns, len(row))
 
     return in_turn(part, spans(sizes, names))
 
 
-def group_parts(grouped: Grouped, options: FileOutput, typed: bool) -> Iterator[Frame]:
+def group_parts(grouped: Grouped, options: Grouping, typed: bool) -> Iterator[Frame]:
     given, clean = input_columns(grouped.rows, typed), input_columns(grouped.clean, typed)
-    names = tuple(group_header(given.names, clean.names, options))
+    names, groups = tuple(group_header(given.names, clean.names, options)), grouped.groups
     keys = key_column(input_columns(grouped.keys, typed).columns)
-    for span in spans(row_sizes(given) + grouped.sizes, names):
-        chosen = grouped.representatives[span]
+    for span in spans(row_sizes(given)[grouped.shown] + grouped.sizes, names):
+        rows = grouped.shown[span]
         columns = [
-            *given.slice(span.start, span.stop).columns,
-            keys.slice(span.start, span.stop),
-            keys.take(chosen),
-            score_column(grouped.scores[span]),
+            *given.take(rows).columns,
+            keys.take(rows),
+            keys.take(groups.representative[rows]),
+            score_column(groups.score[rows]),
             *clean.slice(span.start, span.stop).columns,
         ]
-        yield Frame(names, columns, len(chosen))
+        if groups.explanations is not None:
+            columns += map(Series.of, _reasons([groups.explanations[row] for row in rows.tolist()]))
+        yield Frame(names, [*columns, score_column(groups.confidence[rows])], len(rows))
+
+
+def _reasons(told: Sequence[Explanation]) -> list[pa.Array]:
+    """What spoke for each, and what against."""
+    sides = [each.in_favour for each in told], [each.against for each in told]
+    return [pa.array(map(" ".join, sentences), STRING) for sentences in sides]
 
 
 def stored_columns(rows: Table, indexes: Sequence[Index], typed: bool) -> Sequence[Series]:

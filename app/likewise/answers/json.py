@@ -55,13 +55,15 @@ class GroupResult(Struct, gc=False):
     key_in: Annotated[Any, Meta(description="The row's key, or its position from 1.")]
     key_out: Annotated[Any, Meta(description="The `key_in` of its group's representative.")]
     score: Annotated[float, Meta(description="Its similarity to the representative.")]
+    confidence: Annotated[float, Meta(description="The probability that it belongs in its group; 1 for a row alone.")]
     clean: Annotated[Row, Meta(description="The group's values of the compared columns and of those in `survive`.")]
+    explanation: Annotated[Explanation, Meta(description="Only with `explain`.")] | UnsetType = UNSET
 
 
 class GroupAnswer(Struct, gc=False):
-    """One result for each input row, in order."""
+    """One result for each input row that `only` keeps, in order."""
 
-    groups: int
+    groups: Annotated[int, Meta(description="How many the whole input has, also with `only`.")]
     results: list[GroupResult]
 
 
@@ -157,13 +159,19 @@ def lookup_results(found: Found, start: int, stop: int) -> list[LookupResult]:
 
 
 def group_json(grouped: Grouped) -> Iterable[bytes]:
+    groups, told = grouped.groups, grouped.groups.explanations
+
     def part(span: slice) -> bytes:
+        rows = grouped.shown[span]
+        explanations: Iterable[Explanation | UnsetType] = map(told.__getitem__, rows) if told else repeat(UNSET)
         results = map(
             GroupResult,
-            keys_of(grouped.keys.slice(span.start, span.stop)),
-            keys_of(grouped.keys.take(grouped.representatives[span])),
-            grouped.scores[span].tolist(),
+            keys_of(grouped.keys.take(rows)),
+            keys_of(grouped.keys.take(groups.representative[rows])),
+            groups.score[rows].tolist(),
+            groups.confidence[rows].tolist(),
             grouped.clean.slice(span.start, span.stop).to_rows(),
+            explanations,
         )
         return encode(list(results))[1:-1]
 

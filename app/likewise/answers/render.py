@@ -9,7 +9,7 @@ from likewise.answers.json import group_json, lookup_json
 from likewise.formats.files import check_keys_fit, write_file
 from likewise.formats.media import JSON, TYPED
 from likewise.matching.results import Found, Grouped
-from likewise.options import FileOutput, Lookup
+from likewise.options import Grouping, Lookup
 from likewise_engine.lookup.matches import DECISIONS, NO_MATCH
 from likewise_engine.tables.table import Table
 
@@ -27,7 +27,7 @@ def _shown_keys(found: Found, options: Lookup) -> Iterator[Table]:
     yield found.index.take(matches.rows[np.repeat(shown, np.diff(matches.offsets))], found.index.definition.key)
 
 
-def group_answer(grouped: Grouped, options: FileOutput, form: str) -> Iterable[bytes]:
+def group_answer(grouped: Grouped, options: Grouping, form: str) -> Iterable[bytes]:
     if form == JSON:
         return group_json(grouped)
     check_keys_fit([grouped.keys], form, options.raw)

@@ -5,11 +5,13 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 import numpy as np
 
 from likewise.answers.render import group_answer, lookup_answer
+from likewise.cli.reports import group_report, match_report
 from likewise.config.settings import Settings
 from likewise.formats import media
 from likewise.formats.compression import compress_pieces
@@ -18,21 +20,34 @@ from likewise.formats.upload import Upload
 from likewise.library.paths import read_whole, whole_file
 from likewise.library.progress import compile_kernels, progress_line
 from likewise.limits.caps import Limits
-from likewise.matching.evaluation import measure_quality, report
-from likewise.matching.operations import about, group_rows, index_reference, look_up
-from likewise.options import Evaluation, FileInput, FileOutput, Grouping, Match, parse_options, refuse_file_options
+from likewise.matching.evaluation import measure_groups, measure_quality
+from likewise.matching.grouping import group_rows
+from likewise.matching.operations import about, index_reference, look_up
+from likewise.options import (
+    Evaluation,
+    FileInput,
+    FileOutput,
+    GroupEvaluation,
+    Grouping,
+    Match,
+    parse_options,
+    refuse_file_options,
+)
+from likewise.tables.column_names import find_name
+from likewise_engine.definition import Comparison
 from likewise_engine.errors import InvalidInput
 from likewise_engine.lookup.matches import DECISIONS
 from likewise_engine.runtime.parallel import Progress
 
 Texts = Sequence[tuple[str, str]]
+Compared = TypeVar("Compared", bound=Comparison)
 
 _STANDARD = Path("-")
 _OTHER_FORMATS = (".ods", ".xls", ".xlsb", ".xlsm", ".xml", ".zip")
 
 
 def match(reference: Path, rows: Path, output: Path | None, texts: Texts, settings: Settings) -> None:
-    limits, options = settings.limits, parse_options(Match, texts)
+    limits, options = settings.limits, _with_kinds(Match, texts)
     form = _format(output, options)
     with _writing(output, [reference, rows]) as write:
         uploads = [_open(path, options, limits) for path in (reference, rows)]
@@ -48,7 +63,7 @@ def match(reference: Path, rows: Path, output: Path | None, texts: Texts, settin
 
 
 def group(rows: Path, output: Path | None, texts: Texts, settings: Settings) -> None:
-    limits, options = settings.limits, parse_options(Grouping, texts)
+    limits, options = settings.limits, _with_kinds(Grouping, texts)
     form = _format(output, options)
     with _writing(output, [rows]) as write:
         upload = _open(rows, options, limits)
@@ -60,14 +75,23 @@ def group(rows: Path, output: Path | None, texts: Texts, settings: Settings) -> 
 
 
 def evaluate(reference: Path, rows: Path, truth: Path, as_json: bool, texts: Texts, settings: Settings) -> None:
-    limits, options = settings.limits, parse_options(Evaluation, texts)
+    limits, options = settings.limits, _with_kinds(Evaluation, texts)
     uploads = [(_label(path), _open(path, options, limits)) for path in (reference, rows)]
     # The true pairs always have a header of their own.
     uploads.append((_label(truth), _open(truth, options.model_copy(update={"header": None}), limits)))
     _compile()
     with _progress("Matching") as progress:
         quality = measure_quality(uploads, options, limits, progress, settings.weights("lookup"))
-    print(msgspec.json.encode(quality).decode() if as_json else report(quality))
+    print(msgspec.json.encode(quality).decode() if as_json else match_report(quality))
+
+
+def evaluate_groups(rows: Path, as_json: bool, texts: Texts, settings: Settings) -> None:
+    limits, options = settings.limits, _with_kinds(GroupEvaluation, texts)
+    upload = _open(rows, options, limits)
+    _compile()
+    with _progress("Grouping") as progress, about(_label(rows)):
+        quality = measure_groups(upload, options, limits, progress, settings.weights("group"))
+    print(msgspec.json.encode(quality).decode() if as_json else group_report(quality))
 
 
 def run(definition: Path, rows: Path, output: Path | None, texts: Texts, settings: Settings) -> None:
@@ -94,6 +118,23 @@ def run(definition: Path, rows: Path, output: Path | None, texts: Texts, setting
     outcomes = ", ".join(f"{count:,} {name}" for name, count in zip(OUTCOMES, counts, strict=True))
     remarks = " (a dry run)" * options.dry_run + " (an index is stale)" * state.stale
     print(f"{_counted(len(state.rows), 'row')}: {outcomes}{remarks}", file=sys.stderr)
+
+
+def _with_kinds(model: type[Compared], texts: Texts) -> Compared:
+    """`--kinds` spares writing all of `--columns` as JSON."""
+    given = dict(texts)
+    kinds = given.pop("kinds", None)
+    options = parse_options(model, given.items())
+    if not kinds:
+        return options
+    columns = {column.name: column.model_dump(exclude_unset=True) for column in options.columns}
+    for pair in kinds.split(","):
+        name, _, kind = pair.rpartition("=")
+        if not (compared := find_name(name, options.names)):
+            raise InvalidInput(f"--kinds has {pair!r}. Write NAME=KIND, for one of: {', '.join(options.names)}.")
+        columns[compared]["kind"] = kind.strip()
+    del given["columns"]
+    return parse_options(model, given.items(), {"columns": list(columns.values())})
 
 
 def _counted(count: int, noun: str) -> str:

@@ -16,6 +16,7 @@ _Flags = Sequence[tuple[str, str | None, str]]
 """An option of the HTTP API, what its value looks like (None for a switch), and what it does."""
 
 _COMPARISON: _Flags = (
+    ("kinds", "NAME=KIND,...", "how columns are read, as born=date,zip=code (default: judged by their values)"),
     ("delimiters", "CHARACTERS", "what splits words, in place of white space and punctuation"),
     ("synonyms", "JSON", 'lists of equivalents, as [["St", "Saint"]]'),
 )
@@ -35,10 +36,16 @@ _MATCH: _Flags = (
 _GROUP: _Flags = (
     ("key", "NAMES", "the unique column or columns (default: the row number)"),
     ("min_similarity", "0..1", "how similar every member is to its representative, at least"),
-    ("survive", "JSON", 'rules for the clean values, as {"name": "longest", "phone": {"newest": "changed"}}'),
+    ("accept", "JSON", 'how sure a merge must be (default: {"confidence": 0.5}, or 0 with --min-similarity)'),
+    ("together", "JSON", "lists of keys whose rows are one group, as [[1, 2], [5, 8, 9]]"),
+    ("apart", "JSON", "lists of keys of whose rows no two are in one group"),
+    ("survive", "JSON", 'rules for the clean values, as {"phone": {"newest": "changed"}, "*": "filled"}'),
+    ("only", "ROWS", "representatives: one row for each group; duplicates: the groups of two or more"),
+    ("explain", None, "add why each row is in its group, or alone"),
 )
 _EVALUATE: _Flags = (
-    *(flag for flag in _MATCH if flag[0] not in ("limit", "only", "explain", "include")),
+    *(flag for flag in _MATCH if flag[0] not in ("limit", "only", "explain", "include", "entity")),
+    ("entity", "NAME", "a column whose equal values mark rows as one thing: the reference's aliases, or true groups"),
     ("input_key", "NAMES", "the input's unique column or columns (default: named as --key, else its row number)"),
     ("precision", "0..1", "find the accept confidence that gives this precision (default: 0.99)"),
     ("leave_out", "0..1", "take this share of the true rows out of the reference, to test inputs without a match"),
@@ -58,6 +65,8 @@ _FILES: _Flags = (
     ("rename", "JSON", 'other names for added columns, as {"_Key": "customer_id"}'),
     ("raw", None, "put no apostrophe before cells that look like formulas"),
 )
+_EVALUATE_USAGE = """%(prog)s REFERENCE INPUT TRUTH --columns NAMES [options]
+       %(prog)s FILE --entity NAME --columns NAMES [options]"""
 _INPUT = ".csv, .tsv, .jsonl, .parquet, .arrow or .xlsx; - for CSV on standard input"
 
 
@@ -93,10 +102,12 @@ def build_parser() -> argparse.ArgumentParser:
         batch.add_argument("--columns", required=True, metavar="NAMES", help="what to compare: name,city or JSON")
         batch.add_argument("-o", "--output", type=Path, metavar="OUT", help="its ending is its format (default: print)")
         _add_flags(batch, (*flags, *_COMPARISON, *_FILES))
-    evaluate = command("evaluate", "measure the quality of matches on a sample whose right answers you know")
-    evaluate.add_argument("reference", type=Path, metavar="REFERENCE", help="the file to look in")
-    evaluate.add_argument("input", type=Path, metavar="INPUT", help="the sample")
-    evaluate.add_argument("truth", type=Path, metavar="TRUTH", help="true pairs: the input's key, then the reference's")
+    evaluate = command("evaluate", "measure matches or groups on a sample whose right answers you know")
+    evaluate.usage = _EVALUATE_USAGE
+    evaluate.add_argument("reference", type=Path, metavar="REFERENCE", help="the file to look in; alone, to group")
+    for name, text in (("input", "the sample"), ("truth", "true pairs: the input's key, then the reference's")):
+        # With nargs="?", no flag could stand between the files.
+        evaluate.add_argument(name, type=Path, metavar=name.upper(), help=text).required = False
     evaluate.add_argument("--columns", required=True, metavar="NAMES", help="what to compare: name,city or JSON")
     evaluate.add_argument("--json", action="store_true", help="print the figures as JSON")
     _add_flags(evaluate, (*_EVALUATE, *_COMPARISON, *_FILES[:6]))
@@ -118,7 +129,14 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main() -> None:
-    arguments = vars(build_parser().parse_args())
+    parser = build_parser()
+    arguments = vars(parser.parse_args())
+    if (
+        arguments["command"] == "evaluate"
+        and not arguments["truth"]
+        and (arguments["input"] or not arguments["entity"])
+    ):
+        parser.error("evaluate needs REFERENCE INPUT TRUTH for matches, or one FILE and --entity for groups")
     # As an exception, a stop removes temporary files on its way out.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(0 if arguments["command"] == "serve" else 128 + number))
     try:
@@ -158,6 +176,8 @@ def _run(command: str, config: Path | None, **arguments: Any) -> None:
         commands.run(arguments["pipeline"], arguments["input"], arguments["output"], texts, settings)
     elif command == "match":
         commands.match(arguments["reference"], arguments["input"], arguments["output"], texts, settings)
+    elif command == "evaluate" and not arguments["truth"]:
+        commands.evaluate_groups(arguments["reference"], arguments["json"], texts, settings)
     elif command == "evaluate":
         files = arguments["reference"], arguments["input"], arguments["truth"]
         commands.evaluate(*files, arguments["json"], texts, settings)

@@ -91,7 +91,7 @@ async def defer(
     # A retry gets its first answer even when what it names has gone since.
     if key is None:
         await asyncio.to_thread(_check_ahead, endpoint, head, service)
-    media_type, _, limit = stated_body(head, service.limits, endpoint.tables)
+    media_type, _, limit = stated_body(head, service.limits, endpoint)
     retry_key = key and await _retry_key(service, head.who, f"{label} {key.decode('latin-1').strip()}")
     own, call.gone = new_id(), None
     upload, job = jobs.records.upload(own), None

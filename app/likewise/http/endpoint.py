@@ -36,6 +36,8 @@ class Endpoint:
     """The type of the JSON answer; without one the answer is 204."""
     flat: bool = False
     """Whether the answer can be a file."""
+    form: bool = False
+    """Whether its one table may come in a form, beside options that are too long for a URL."""
     download: str | None = None
     """The media type of an answer that is never JSON."""
     example: Mapping[str, Any] | None = None

@@ -109,7 +109,7 @@ def _operation(endpoint: Endpoint, options: Schema, answer: Schema, error: Schem
     ]
     if endpoint.example:
         operation["requestBody"] = {"required": True, "content": _bodies(endpoint, options, components)}
-    if CSV in body_types(endpoint.tables) or (endpoint.options is not NoOptions and not endpoint.example):
+    if CSV in body_types(endpoint) or (endpoint.options is not NoOptions and not endpoint.example):
         parameters += [
             {"name": name, "in": "query", "schema": _as_text(name, schema)}
             for name, schema in options["properties"].items()
@@ -135,13 +135,13 @@ def _bodies(endpoint: Endpoint, options: Schema, components: Schema) -> Schema:
     properties = {table: _TABLES[table] for table in endpoint.tables} | options["properties"]
     components[name] = options | {"title": name, "properties": properties, "required": required}
     bodies: Schema = {JSON: {"schema": {"$ref": _REFERENCE + name}, "example": endpoint.example}}
-    if CSV in body_types(endpoint.tables):
+    if CSV in body_types(endpoint):
         rows: Any = (endpoint.example or {})["rows"]
         lines = [rows[0].keys(), *(row.values() for row in rows)]
         example = "".join(",".join(str(cell or "") for cell in line) + "\n" for line in lines)
         schema = {"type": "string", "description": "The rows, gzipped or not. Options go in the query string."}
         bodies |= {form: {"schema": _BINARY} for form in FILES} | {CSV: {"schema": schema, "example": example}}
-    if FORM in body_types(endpoint.tables):
+    if FORM in body_types(endpoint):
         files = {table: _BINARY | {"description": "Its name gives its format."} for table in endpoint.tables}
         fields = {field: _as_text(field, schema) for field, schema in options["properties"].items()}
         bodies[FORM] = {"schema": {"type": "object", "properties": files | fields, "required": required}}
@@ -151,10 +151,10 @@ def _bodies(endpoint: Endpoint, options: Schema, components: Schema) -> Schema:
 def _as_text(name: str, schema: Schema) -> Schema:
     """An option as a query string or a form has it. A default would be sent along, and clash with the body's value."""
     description = schema.get("description", "")
-    if name in LISTS | OBJECTS:
+    plain: Schema = schema.get("anyOf", [schema])[0]
+    if name in LISTS | OBJECTS and "enum" not in plain:
         how = "As JSON." if name in OBJECTS else "Separated by commas, or as JSON."
         return {"type": "string", "description": f"{description} {how}".strip()}
-    plain: Schema = schema.get("anyOf", [schema])[0]
     return {word: value for word, value in plain.items() if word not in ("title", "default")} | {
         "description": description
     }

@@ -1,7 +1,7 @@
 """A request's options and rows, from JSON, a file or a form."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -35,17 +35,19 @@ _EXPANSION = 8
 """Text is about so many times larger than its compressed form."""
 
 
-def body_types(tables: Sequence[str]) -> tuple[str, ...]:
-    return (JSON, FORM) if len(tables) > 1 else (JSON, *FILES) if "rows" in tables else (JSON,)
+def body_types(endpoint: Endpoint) -> tuple[str, ...]:
+    if len(endpoint.tables) > 1:
+        return JSON, FORM
+    return (JSON, *FILES, *[FORM] * endpoint.form) if "rows" in endpoint.tables else (JSON,)
 
 
-def stated_body(head: Head, limits: Limits, tables: Sequence[str]) -> tuple[str, str | None, str]:
+def stated_body(head: Head, limits: Limits, endpoint: Endpoint) -> tuple[str, str | None, str]:
     """The body's media type and character set, and the name of the limit on its size."""
     headers = head.headers
     media_type, charset = _content_type(headers.get(b"content-type", b""))
-    if media_type not in body_types(tables):
-        if tables or b"transfer-encoding" in headers or headers.get(b"content-length", b"0") != b"0":
-            known = ", ".join(body_types(tables))
+    if media_type not in body_types(endpoint):
+        if endpoint.tables or b"transfer-encoding" in headers or headers.get(b"content-length", b"0") != b"0":
+            known = ", ".join(body_types(endpoint))
             raise UnsupportedFormat(f"This call does not take {media_type}. Set Content-Type to one of: {known}.")
         media_type = JSON
     coding = headers.get(b"content-encoding", b"identity").lower()
@@ -60,7 +62,7 @@ async def read_call(endpoint: Endpoint, call: Call[Any], request: Request) -> No
     """Give the call its options, its rows and its reply."""
     if endpoint.options is NoOptions:
         return parse_head(endpoint, call, JSON)
-    stated = stated_body(call.head, call.limits, endpoint.tables)
+    stated = stated_body(call.head, call.limits, endpoint)
     await parse(endpoint, call, await _body(request, call, stated[2]), stated)
 
 
@@ -79,7 +81,7 @@ def parse_head(
 async def parse(
     endpoint: Endpoint, call: Call[Any], data: Buffer, stated: tuple[str, str | None, str] | None = None
 ) -> None:
-    media_type, charset, limit = stated or stated_body(call.head, call.limits, endpoint.tables)
+    media_type, charset, limit = stated or stated_body(call.head, call.limits, endpoint)
     packed = is_gzip(data)
     if not packed and call.head.headers.get(b"content-encoding", b"identity").lower() != b"identity":
         raise InvalidInput("Content-Encoding says gzip, but the body is not. Compress it, or leave the header out.")

@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from likewise.library.given import native
 from likewise.library.progress import progress_line
 from likewise.options import LISTS, OBJECTS
+from likewise.tables.one_text import plain
 from likewise_engine.runtime.parallel import Progress
 
 Watching = bool | Callable[[int, int], None] | None
@@ -23,12 +25,22 @@ def as_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
         if name in LISTS:
             items = value if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
             options[name] = list(map(_named, items))
+        elif name in ("together", "apart"):
+            options[name] = _keys(value)
         elif name in OBJECTS and isinstance(value, Mapping):
             options[name] = {str(label): each for label, each in value.items()}
     if isinstance(options.get("map"), dict):
         targets = options["map"].items()
         options["map"] = {label: [*map(str, to)] if isinstance(to, list | tuple) else str(to) for label, to in targets}
     return options | {name: str(options[name]) for name in ("entity", "sheet") if name in options}
+
+
+def _keys(value: object) -> object:
+    """Sets, arrays and series are lists, and a typed value is its one text."""
+    value = native(value)
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping):
+        return list(map(_keys, value))
+    return plain(value)
 
 
 def _named(item: object) -> object:

@@ -28,8 +28,11 @@ Json = dict[str, Any]
 
 _WORTH_A_JOB = 4 << 20
 """Bytes of rows. Fewer are answered within seconds."""
+_FITS_A_URL = 2000
+"""Characters of options. Percent-encoded, more may be too many for a proxy."""
 _ANY_SIZE = Limits.model_validate({"file_bytes": 1 << 60})
 _ROW = "likewise_row"
+_GROUP = "/v1/group"
 
 
 class Client:
@@ -89,7 +92,7 @@ class Client:
     def group(self, rows: Rows, **options: Unpack[keywords.Grouping]) -> Any: ...
     def group(self, rows: Rows, **options: Unpack[keywords.Grouping]) -> Any:
         """As `likewise.group`."""
-        return self._table("/v1/group", rows, options)
+        return self._table(_GROUP, rows, options)
 
     def _table(
         self, path: str, rows: Rows, options: Mapping[str, Any], has_row: bool = False, reference: Rows | None = None
@@ -105,18 +108,23 @@ class Client:
         if isinstance(source, Path):
             return answer
         width = len(source.names)
-        lines = answer.column(width).to_numpy().astype(np.int64) - 1 if has_row or numbered else np.arange(source.size)
-        return source.beside(lines, answer.select(range(width + numbered, answer.num_columns)))
+        numbers = answer.column(_ROW if numbered else width) if has_row or numbered else None
+        lines = np.arange(source.size) if numbers is None else numbers.to_numpy().astype(np.int64) - 1
+        # A rule for all columns gives the rows' numbers a clean value too.
+        added = [name for name in answer.column_names[width + numbered :] if not name.endswith(f"{_ROW}_clean")]
+        return source.beside(lines, answer.select(added))
 
     def _send(
         self, method: str, path: str, files: Mapping[str, tuple[str, bytes]], options: Mapping[str, Any], accept: str
     ) -> httpx.Response:
         # Compressing a table takes longer than sending it within a data centre.
         headers = {"Accept": accept, "Accept-Encoding": "identity"}
-        request: Json = {"params": as_query(as_options(options)), "headers": headers}
-        if len(files) > 1:
-            request["files"] = files
+        texts = as_query(as_options(options))
+        request: Json = {"headers": headers}
+        if len(files) > 1 or (path == _GROUP and sum(map(len, texts.values())) > _FITS_A_URL):
+            request |= {"files": files, "data": texts}
         else:
+            request["params"] = texts
             name, request["content"] = files["rows"]
             headers["Content-Type"] = media.format_of(name)
         if sum(len(data) for _, data in files.values()) < _WORTH_A_JOB:

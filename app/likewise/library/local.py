@@ -22,9 +22,11 @@ from likewise.library.paths import read_whole, write_whole
 from likewise.library.progress import compile_kernels
 from likewise.limits.caps import Limits
 from likewise.matching.decisions import Decision, Verdicts
-from likewise.matching.operations import about, group_rows, index_reference, look_up
+from likewise.matching.grouping import group_rows
+from likewise.matching.operations import about, index_reference, look_up
 from likewise.matching.results import Found, Grouped
 from likewise.matching.saved_index import read_saved, verdicts_of, write_saved
+from likewise.matching.survival import OTHERS
 from likewise.options import (
     ExactLookup,
     FileInput,
@@ -37,7 +39,7 @@ from likewise.options import (
 )
 from likewise.tables.frame import Frame
 from likewise_engine import index as engine
-from likewise_engine.definition import Model
+from likewise_engine.definition import Kind, Model
 from likewise_engine.model.network import Task, load_weights
 from likewise_engine.runtime.arrays import Records
 
@@ -106,6 +108,11 @@ class Index:
     def __len__(self) -> int:
         return len(self._index)
 
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        """As which kind of value each compared column is read."""
+        return self._index.kinds
+
     def __repr__(self) -> str:
         return f"<likewise.Index of {len(self):,} rows, on {', '.join(self._definition.names)}>"
 
@@ -155,7 +162,7 @@ def group(rows: Rows, **options: Unpack[GroupKeywords]) -> Any:
     """Group the rows that stand for one thing. The answer is `rows` with `_key_out`, which a group shares, and more."""
     call = _Call(options)
     parsed, source = parse_options(Grouping, values=call.options), given(rows)
-    upload, weights = call.upload(source, parsed), call.weights("group")
+    upload, weights = call.upload(source, parsed, reads_all=OTHERS in parsed.survive), call.weights("group")
     with watched("Grouping", call.watching) as progress:
         grouped = group_rows(upload, parsed, call.limits, True, progress, weights)
         return _answer(source, grouped, lambda result: group_parts(result, parsed, typed=True))

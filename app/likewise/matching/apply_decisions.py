@@ -10,7 +10,8 @@ import numpy as np
 
 from likewise.matching.decided_rows import named_rows, with_aliases
 from likewise.matching.decisions import Decision, Fit, Verdicts
-from likewise.matching.search import search
+from likewise.matching.search import compared_parts, search
+from likewise.tables.column_names import pick
 from likewise_engine.definition import Column, ExactOptions, FuzzyOptions
 from likewise_engine.index import Index
 from likewise_engine.lookup.compare_pairs import compare
@@ -115,7 +116,7 @@ def offer(index: Index, offered: Sequence[int], options: Options, is_sure: bool,
     similarity, by_column = np.empty(size), np.empty((size, len(found.columns)))
     similarity[inputs[same]], by_column[inputs[same]] = found.similarity[same], found.column_similarity[same]
     if len(rest := np.setdiff1d(np.arange(size), inputs[same])):
-        similarity[rest], by_column[rest] = _compare(index, queries.take(rest), rows[rest], found.columns)
+        similarity[rest], by_column[rest] = _compare(index, queries.take(rest), rows[rest], found.columns, options)
     decisions, confidence = np.full(size, MATCH if is_sure else REVIEW, np.uint8), np.full(size, float(is_sure))
     told = None
     if found.explanations is not None:
@@ -125,13 +126,19 @@ def offer(index: Index, offered: Sequence[int], options: Options, is_sure: bool,
     return Matches(found.columns, decisions, np.arange(size + 1), rows, similarity, confidence, by_column, told)
 
 
-def _compare(index: Index, queries: Table, rows: Ints, names: Sequence[str]) -> tuple[Doubles, Doubles]:
+def _compare(
+    index: Index, queries: Table, rows: Ints, names: Sequence[str], options: Options
+) -> tuple[Doubles, Doubles]:
     defined = {column.name: column for column in index.definition.columns}
     columns = [defined.get(name) or Column(name=name, match="exact") for name in names]
     by_column = np.empty((len(rows), len(names)))
+    parts = compared_parts(index, options)
     for at, column in enumerate(columns):
-        given = queries.select([column.name]).renamed(["input"])
-        scores = np.nan_to_num(compare(given.beside(index.take(rows, [column.name]).renamed(["row"])), column.scorer))
+        if not (own := parts.get(column.name, (column.name,))):
+            by_column[:, at] = np.nan
+            continue
+        given, held = queries.select([column.name]).renamed(["input"]), pick(index.take(rows, own), {"row": own})
+        scores = np.nan_to_num(compare(given.beside(held), column.scorer))
         blank = np.isnan(compare(given.beside(given.renamed(["row"])), "auto"))
         by_column[:, at] = np.where(blank, np.nan, np.floor(scores) if column.match == "exact" else scores)
     weights = ~np.isnan(by_column) * np.array([column.weight for column in columns])

@@ -1,4 +1,4 @@
-"""`likewise evaluate`: matching a labelled sample, and comparing the answers with its labels."""
+"""`likewise evaluate`: matching or grouping a labelled sample, and comparing the answers with its labels."""
 
 from collections.abc import Sequence
 
@@ -6,17 +6,19 @@ import numpy as np
 
 from likewise.formats.upload import Held, Upload
 from likewise.limits.caps import Limits
+from likewise.matching.grouping import find_groups
 from likewise.matching.operations import about, index_reference, look_up
-from likewise.matching.reference import key_table
-from likewise.options import GENERATED_KEY, Evaluation
-from likewise.tables.column_names import find_name, known_name
+from likewise.matching.reference import check_compared, key_table
+from likewise.options import GENERATED_KEY, Evaluation, GroupAccept, GroupEvaluation
+from likewise.tables.column_names import find_name, known_name, locate, pick
 from likewise_engine.definition import Accept
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
 from likewise_engine.lookup.matches import MATCH
-from likewise_engine.lookup.quality_metrics import Quality, assess
+from likewise_engine.lookup.quality_metrics import GroupQuality, Quality, assess, assess_groups
 from likewise_engine.runtime.arrays import Hashes, Ids, Ints, Records
 from likewise_engine.runtime.parallel import Progress
+from likewise_engine.segments.segment import entity_hashes
 from likewise_engine.tables.keys import check_keys, find_rows, hash_rows
 from likewise_engine.tables.table import Table
 
@@ -94,31 +96,26 @@ def _things(index: Index, rows: Ints) -> Hashes:
     return np.where(entities != 0, entities, ~own)
 
 
-def report(quality: Quality) -> str:
-    def percent(share: float | None) -> str:
-        return "-" if share is None else f"{share:.1%}"
+def measure_groups(
+    upload: Upload, options: GroupEvaluation, limits: Limits, progress: Progress | None, weights: Records | None
+) -> GroupQuality:
+    if find_name(options.entity, options.names):
+        raise InvalidInput(f"The column {options.entity!r} has the right answer. Take it out of --columns.")
+    read = list(dict.fromkeys([*(options.key or ()), *options.names]))
+    needed = list(dict.fromkeys([*read, options.entity]))
+    given = upload.read(needed)
+    named = pick(given, locate(given, needed, needed, None, upload.has_header))
+    rows, hashes = named.select(read), entity_hashes(named, options.entity)
+    if not hashes.any():
+        raise InvalidInput(f"No row has a value in {options.entity!r}. Give the rows of one thing the same value.")
+    if options.key:
+        check_keys(rows, options.key)
+    check_compared(rows, options.columns, limits)
+    entities = np.where(hashes != 0, np.unique(hashes, return_inverse=True)[1], len(rows) + np.arange(len(rows)))
 
-    figures = [
-        ("Rows", f"{quality.rows:,}", f"{quality.findable:,} have a true match"),
-        ("Top 1", percent(quality.top1), "of those have it as the first candidate"),
-        ("Precision", percent(quality.precision), "of the matches are right"),
-        ("Recall", percent(quality.recall), "of the true matches are found as match"),
-        ("With review", percent(quality.recall_with_review), "as match or review"),
-        ("Review share", percent(quality.review_share), "of all rows go to review"),
-        ("Calibration error", percent(quality.calibration_error), "between confidence and truth, on average"),
-    ]
-    lines = [f"{name:<18}{value:>9}  {meaning}" for name, value, meaning in figures]
-    lines += ["", f"{'Confidence':<12}{'Rows':>9}{'Mean':>9}{'Right':>9}"]
-    lines += [
-        f"{band.start:.1f} to {band.start + 0.1:<5.1f}{band.rows:>9,}{band.confidence:>9.1%}{band.right:>9.1%}"
-        for band in quality.bands
-    ]
-    accept, wanted = quality.accept, f"{100 * quality.wanted_precision:g}%"
-    if accept is None:
-        return "\n".join([*lines, "", f"No threshold gives {wanted} precision on this sample."])
-    advice = f"""For {wanted} precision, use --accept '{{"confidence": {accept.confidence:g}}}'"""
-    outcome = (
-        f"That gives precision {accept.precision:.1%} and recall {percent(accept.recall)} here. On more such rows, "
-        f"expect at least {accept.precision_at_least:.1%} precision."
-    )
-    return "\n".join([*lines, "", advice, outcome])
+    def regroup(confidence: float) -> Ints:
+        changed = options.model_copy(update={"accept": GroupAccept(confidence=confidence)})
+        return find_groups(rows, changed, progress, weights).representative
+
+    groups = find_groups(rows, options, progress, weights)
+    return assess_groups(groups.representative, groups.confidence, entities, regroup, options.precision)

@@ -1,9 +1,9 @@
-"""Lookup, matching, grouping and comparing, as routes and commands both call them.
+"""Lookup, matching and comparing, as routes and commands both call them.
 
 With `flat`, the answer will be a file, whose column names are then checked before the work and not after it.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeVar, cast
 
@@ -13,26 +13,23 @@ from likewise.errors import ServiceError
 from likewise.formats.upload import Upload
 from likewise.limits.caps import Limits
 from likewise.limits.claims import expect_answer, need, still_wanted
-from likewise.limits.estimates import CELL_OVERHEAD, GROUPED_FORM, READING, for_candidate
+from likewise.limits.estimates import for_candidate
 from likewise.matching.apply_decisions import apply
 from likewise.matching.decisions import Verdicts
-from likewise.matching.output_columns import group_header, lookup_header
-from likewise.matching.reference import building, check_compared, expected_names, key_table, stored_rows, with_keys
-from likewise.matching.results import FEW_CANDIDATES, Found, Grouped, is_light, stored_sizes
+from likewise.matching.output_columns import lookup_header
+from likewise.matching.reference import building, check_compared, expected_names, stored_rows, with_keys
+from likewise.matching.results import FEW_CANDIDATES, Found, is_light, stored_sizes
 from likewise.matching.search import search, spread_of
-from likewise.options import GENERATED_KEY, Compare, ExactLookup, FuzzyLookup, Grouping, Reference
-from likewise.tables.column_names import find_name, known_name, locate, pick
+from likewise.options import GENERATED_KEY, Compare, ExactLookup, FuzzyLookup, Reference
+from likewise.tables.column_names import known_name, locate, pick
 from likewise.tables.spellings import as_stored
-from likewise_engine.definition import Column, Comparison, ExactOptions, FuzzyOptions, Newest, Survival
+from likewise_engine.definition import Column, ExactOptions, FuzzyOptions
 from likewise_engine.errors import InvalidInput
-from likewise_engine.grouping.group import Groups, group
-from likewise_engine.grouping.survivorship import clean_values
 from likewise_engine.index import Index
 from likewise_engine.lookup.compare_pairs import compare
 from likewise_engine.lookup.matches import Matches
 from likewise_engine.runtime.arrays import Doubles, Records
 from likewise_engine.runtime.parallel import Progress
-from likewise_engine.tables.keys import check_keys
 from likewise_engine.tables.table import Table
 
 Asked = TypeVar("Asked", bound=ExactOptions | FuzzyOptions)
@@ -138,62 +135,6 @@ def index_reference(upload: Upload, options: Reference, limits: Limits, weights:
         rows = with_keys(rows, np.arange(1, len(rows) + 1))
     with building(rows, options.columns):
         return Index.build(options.for_engine(), rows, weights)
-
-
-def group_rows(
-    upload: Upload, options: Grouping, limits: Limits, flat: bool, progress: Progress | None, weights: Records | None
-) -> Grouped:
-    rules: dict[str, Survival] = dict.fromkeys(options.names, "representative")
-    rules |= {find_name(name, options.names) or name: rule for name, rule in options.survive.items()}
-    dates = [rule.newest for rule in rules.values() if isinstance(rule, Newest)]
-    needed = list(dict.fromkeys([*(options.key or ()), *rules, *dates]))
-    limits.check("stored_columns", len(needed))
-    rows = upload.read_frame(needed) if flat else upload.read(needed)
-    named = pick(rows, locate(rows, needed, needed, None, upload.has_header))
-    if flat:
-        group_header(rows.names, list(rules), options)
-    keys = named.select(options.key) if options.key else key_table(np.arange(1, len(rows) + 1))
-    if options.key:
-        check_keys(keys, options.key)
-    # With the key first, it settles which of several equal rows represents them.
-    named = named.select(needed)
-    check_compared(named, options.columns, limits)
-    groups = find_groups(named, options, options.min_similarity, progress, weights)
-    return Grouped(rows, keys, surviving(named, rules, groups, limits), groups.representative, groups.score)
-
-
-def find_groups(
-    rows: Table,
-    comparison: Comparison,
-    min_similarity: float | None,
-    progress: Progress | None,
-    weights: Records | None,
-) -> Groups:
-    def told(done: int, forms: int) -> None:
-        # Copies of a row cost nothing here, and only the engine knows how many there are.
-        need("search", GROUPED_FORM * forms)
-        if progress:
-            progress(done, forms)
-
-    with building(rows, comparison.columns):
-        groups = group(rows, comparison, min_similarity, told, weights)
-    need("build", 0)
-    need("search", 0)
-    return groups
-
-
-def surviving(rows: Table, rules: Mapping[str, Survival], groups: Groups, limits: Limits) -> Table:
-    """Each row gets its group's values, so one long value in a large group is a large table."""
-    sizes, width = np.diff(rows.cells.offsets), len(rows.names)
-    size = CELL_OVERHEAD * len(rows) * len(rules)
-    for at, rule in zip(rows.positions(list(rules)), rules.values(), strict=True):
-        longest = np.zeros(len(rows), np.int64) if at < 0 else sizes[at::width].copy()
-        if rule != "representative":
-            np.maximum.at(longest, groups.representative, longest.copy())
-        size += int(longest[groups.representative].sum())
-    limits.check_answer(size)
-    need("work", READING * size, more=True)
-    return clean_values(rows, rules, groups)
 
 
 def compare_pairs(upload: Upload, options: Compare, limits: Limits) -> Doubles:

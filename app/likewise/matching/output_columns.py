@@ -2,21 +2,24 @@
 
 from collections.abc import Sequence
 
-from likewise.options import FileOutput, FuzzyLookup, Lookup
+from likewise.options import FileOutput, FuzzyLookup, Grouping, Lookup
 from likewise.tables.column_names import fold
 from likewise_engine.errors import InvalidInput
+
+_REASONS = ("_For", "_Against")
 
 
 def lookup_header(given: Sequence[str], compared: Sequence[str], stored: Sequence[str], options: Lookup) -> list[str]:
     added = ["_Row", "_Rank", "_Decision", "_Key", "_Similarity", "_Confidence"]
     added += [f"_Similarity_{name}" for name in compared] + [f"match_{name}" for name in stored]
     if isinstance(options, FuzzyLookup) and options.explain:
-        added += ["_For", "_Against"]
+        added += _REASONS
     return flat_header(given, added, options)
 
 
-def group_header(given: Sequence[str], compared: Sequence[str], options: FileOutput) -> list[str]:
-    return flat_header(given, ["_key_in", "_key_out", "_score", *(f"{name}_clean" for name in compared)], options)
+def group_header(given: Sequence[str], cleaned: Sequence[str], options: Grouping) -> list[str]:
+    added = ["_key_in", "_key_out", "_score", *(f"{name}_clean" for name in cleaned)]
+    return flat_header(given, [*added, *_REASONS * options.explain, "_group_confidence"], options)
 
 
 def flat_header(given: Sequence[str], added: Sequence[str], options: FileOutput) -> list[str]:

@@ -6,9 +6,10 @@ import numpy as np
 
 from likewise.limits.estimates import CELL_OVERHEAD
 from likewise.tables.frame import Frame, buffers
+from likewise_engine.grouping.group import Groups
 from likewise_engine.index import Index
 from likewise_engine.lookup.matches import Matches
-from likewise_engine.runtime.arrays import Doubles, Ints
+from likewise_engine.runtime.arrays import Ints
 from likewise_engine.tables.table import Table
 
 FEW_CANDIDATES = 20
@@ -80,17 +81,18 @@ class Grouped:
     rows: Table | Frame
     """The input as it came."""
     keys: Table
+    groups: Groups
+    shown: Ints
+    """The rows that the answer has, in order."""
     clean: Table
-    """For each row, its group's values."""
-    representatives: Ints
-    scores: Doubles
+    """For each of those, its group's values."""
 
     @property
     def sizes(self) -> Ints:
-        """The bytes that each row's result takes."""
+        """The bytes that each shown row's result takes."""
         keys = row_sizes(self.keys)
-        return row_sizes(self.clean) + keys + keys[self.representatives]
+        return row_sizes(self.clean) + (keys + keys[self.groups.representative])[self.shown]
 
     @property
     def count(self) -> int:
-        return int(np.count_nonzero(self.representatives == np.arange(len(self.rows))))
+        return int(np.count_nonzero(self.groups.representative == np.arange(len(self.rows))))

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from likewise.options import ColumnMap, WithMap
-from likewise.tables.column_names import inputs_of, known_name
+from likewise.tables.column_names import Inputs, inputs_of, known_name
 from likewise_engine.definition import ExactOptions, FuzzyOptions
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
 from likewise_engine.lookup.exact import exact_lookup
 from likewise_engine.lookup.fuzzy import fuzzy_lookup
 from likewise_engine.lookup.matches import Matches
+from likewise_engine.lookup.shapes import Spread, joined_columns
 from likewise_engine.runtime.parallel import Progress
 from likewise_engine.tables.table import Table
 
@@ -18,15 +19,34 @@ def search(
     index: Index, queries: Table, options: ExactOptions | FuzzyOptions, progress: Progress | None = None
 ) -> Matches:
     if isinstance(options, FuzzyOptions):
-        mapping = options.map if isinstance(options, WithMap) else None
-        spread = spread_of(index, mapping, options.on or index.plan.names) if mapping else ()
-        return fuzzy_lookup(index, queries, options, progress, spread)
+        return fuzzy_lookup(index, queries, options, progress, _spread(index, options))
     if progress:
         progress(0, 1)
     return exact_lookup(index, queries, options)
 
 
-def spread_of(index: Index, mapping: ColumnMap | None, on: Sequence[str]) -> tuple[tuple[str, ...], ...]:
+def _spread(index: Index, options: ExactOptions | FuzzyOptions) -> Spread:
+    mapping = options.map if isinstance(options, WithMap) else None
+    return spread_of(index, mapping, options.on or index.plan.names) if mapping else ()
+
+
+def compared_parts(index: Index, options: ExactOptions | FuzzyOptions) -> Inputs:
+    """For each column that shares its input, the columns whose joined text a lookup compares that with.
+
+    A date, a telephone number or the like has none.
+    """
+    spread = _spread(index, options)
+    settings, sources = joined_columns(index.plan, spread)
+    source = dict(zip(index.plan.names, index.plan.names if sources is None else sources.tolist(), strict=True))
+    apart = dict(zip(index.plan.names, settings["only_parsed"], strict=True))
+    return {
+        name: () if apart[name] else tuple(other for other in names if source[other] == source[name])
+        for names in spread
+        for name in names
+    }
+
+
+def spread_of(index: Index, mapping: ColumnMap | None, on: Sequence[str]) -> Spread:
     """The compared columns that share one input, in the order in which `map` lists them."""
     shared: dict[tuple[str, ...], list[str]] = {}
     for name, inputs in inputs_of(mapping, lambda name: known_name(name, index.names)).items():

@@ -10,13 +10,13 @@ from likewise.limits.caps import Limits
 from likewise.matching.decisions import Verdicts
 from likewise.matching.operations import about, resolve_on
 from likewise.matching.search import spread_of
+from likewise.matching.survival import OTHERS, ranking_columns
 from likewise.options import GENERATED_KEY
 from likewise.pipelines.cleaning import checked_default, date_reader
 from likewise.pipelines.steps import Action, Dedupe, ExactStep, FuzzyStep, Group, Insert, Pipeline, Step, Validate
 from likewise.sources.registry import Sources
 from likewise.sources.table_writer import Target, find_target
 from likewise.tables.column_names import Inputs, as_named, find_name, fold, input_names, inputs_of, known_name
-from likewise_engine.definition import Newest
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
 from likewise_engine.tables.table import Table
@@ -66,6 +66,19 @@ class Plan:
 
     def lookups_on(self, index: str) -> list[Planned]:
         return _lookups_on(self.steps, index)
+
+    def for_input(self, names: Sequence[str]) -> "Plan":
+        """With the input's columns in place of `*` in `survive`, but for those by which an inserted row is found."""
+        last, steps = self.steps[-1].action, list(self.steps)
+        kept = _looked_up(steps, last.index) if isinstance(last, Insert) else set()
+        for at, step in enumerate(steps):
+            if isinstance(step.action, Group) and OTHERS in step.action.survive:
+                rules = dict(step.action.survive)
+                rule, taken = rules.pop(OTHERS), kept.union(map(fold, rules))
+                others = [name for name in names if fold(name) not in taken]
+                action = step.action.model_copy(update={"survive": rules | dict.fromkeys(others, rule)})
+                steps[at] = replace(step, action=action, reads={**step.reads, **as_named(others)})
+        return replace(self, steps=steps)
 
 
 def make_plan(pipeline: Pipeline, sources: Sources, limits: Limits, running: bool) -> Plan:
@@ -125,8 +138,12 @@ def _surviving(steps: Sequence[Planned]) -> list[str]:
     return [name for step in steps if isinstance(step.action, Group) for name in step.action.survive]
 
 
+def _looked_up(steps: Sequence[Planned], index: str) -> set[str]:
+    return {fold(column) for lookup in _lookups_on(steps, index) for column in input_names(lookup.reads)}
+
+
 def _refuse_changed_lookups(steps: Sequence[Planned], index: str) -> None:
-    compared = {fold(column) for lookup in _lookups_on(steps, index) for column in input_names(lookup.reads)}
+    compared = _looked_up(steps, index)
     for name in _surviving(steps):
         if fold(name) in compared:
             raise InvalidInput(
@@ -150,8 +167,7 @@ def _plan_step(at: int, step: Step, entries: Mapping[str, Entry], limits: Limits
         names = list(action.on)
     elif isinstance(action, Group):
         limits.check("compared_columns", len(action.columns))
-        dates = [rule.newest for rule in action.survive.values() if isinstance(rule, Newest)]
-        names = [*action.names, *action.survive, *dates]
+        names = [*action.names, *(name for name in action.survive if name != OTHERS), *ranking_columns(action.survive)]
     return Planned(at, step.name, action, as_named(names))
 
 

@@ -5,8 +5,10 @@ import numpy as np
 from likewise.limits.caps import Limits
 from likewise.matching.apply_decisions import verdicts_on
 from likewise.matching.decided_rows import with_aliases
-from likewise.matching.operations import find_groups, find_matches, surviving
+from likewise.matching.grouping import find_groups
+from likewise.matching.operations import find_matches
 from likewise.matching.reference import check_compared
+from likewise.matching.survival import surviving
 from likewise.pipelines.cleaning import Checked, as_hexadecimal, check, checksums, date_reader, first_equal, trimmed
 from likewise.pipelines.plan import Planned
 from likewise.pipelines.run_state import CHECKSUM, DUPLICATE, MATCH, REVIEW, Consulted, Reason, Resolved
@@ -94,10 +96,10 @@ def group_rows(
     rows = state.pending()
     compared = state.read(step.reads, rows).to_table()
     check_compared(compared, action.columns, limits, rows)
-    groups = find_groups(compared, action, action.min_similarity, progress, weights)
+    groups = find_groups(compared, action, progress, weights)
     originals = state.within_sides(rows, rows[groups.representative])
     scored = state.settle_duplicates(rows, originals, step) & (originals == rows[groups.representative])
-    state.similarity[rows[scored]] = groups.score[scored]
+    state.similarity[rows[scored]], state.confidence[rows[scored]] = groups.score[scored], groups.confidence[scored]
     if action.survive:
         clean = Frame.from_table(surviving(compared, action.survive, groups, limits))
         for name, values in zip(clean.names, clean.columns, strict=True):

@@ -50,6 +50,7 @@ class Pipelines:
         limits, receipt = upload.limits, attempt and attempt.committed
         plan = make_plan(pipeline, self._sources, limits, running=True)
         rows, last = upload.read_frame(plan.read), plan.steps[-1]
+        plan = plan.for_input(rows.names)
 
         def planned(plan: Plan) -> tuple[Resolved, Insertion | None]:
             """Duplicates that a decision contradicts are set apart from their originals, and the steps run again."""

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
-from likewise.options import FileInput, FileOutput, WithMap
-from likewise_engine.definition import Comparison, ExactOptions, FuzzyOptions, Model, Name, Share, Survival
+from likewise.options import FileInput, FileOutput, GroupOptions, WithMap
+from likewise_engine.definition import ExactOptions, FuzzyOptions, Model, Name, Survival
 
 Outcome = Literal["match", "review", "new", "duplicate", "inserted", "invalid"]
 Severity = Literal["error", "warn"]
@@ -120,13 +120,12 @@ class Dedupe(Model):
     ignore_case: bool = False
 
 
-class Group(Comparison):
+class Group(GroupOptions):
     """Every member of a group is a `duplicate` of its representative."""
 
-    min_similarity: Share | None = Field(
-        default=None, description="Every member is at least this similar to its representative."
+    survive: dict[Name, Survival] = Field(
+        default={}, description="The rule for the value that later steps see; `*` names all other columns."
     )
-    survive: dict[Name, Survival] = Field(default={}, description="The rule for the value that later steps see.")
 
 
 class Insert(_OnIndex):

@@ -6,14 +6,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from likewise_engine.definition import Newest, Survival
+from likewise_engine.definition import Column, Comparison, Newest, Prefer, Survival
 from likewise_engine.errors import InvalidInput
 from likewise_engine.grouping.group import Groups
-from likewise_engine.runtime.arrays import Ints
+from likewise_engine.runtime.arrays import Flags, Ints, Records
+from likewise_engine.runtime.jit import kernel
 from likewise_engine.tables.table import Table
+from likewise_engine.text.column_plan import plan_for
+from likewise_engine.text.lexicon import Lexicon, mark_placeholders
+from likewise_engine.text.read_rows import Reader, read_row
+from likewise_engine.text.recognise import recognise
+from likewise_engine.text.tokenise import NO_VALUE, two_rows
 
 _DAYS = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y", "%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y")
 _TIMES = ("", " %H:%M", " %H:%M:%S")
+_ONE_COLUMN = Comparison(columns=(Column(name="value"),))
+_LONGEST_PLACEHOLDER = 50
+_ONLY_MARKS = r"^[\pP\s]+$"
+_OPEN_END = r"^[29]999-?\d\d-?\d\d(?:$|\D)|\b[29]999\b"
+"""A date in such a year says nothing about who a row is, but it does say that something has not ended."""
 
 
 def _texts(rows: Table, name: str) -> pa.Array:
@@ -51,27 +62,65 @@ def _ages(rows: Table, name: str) -> Ints:
     return readings[0]
 
 
-def _survivors(rows: Table, name: str, rule: Survival, groups: Groups) -> Ints:
-    """For each row, the row of its group whose value survives. A blank one does only if all are."""
-    texts, representative = _texts(rows, name), groups.representative
-    order = _ranks(texts)
+def _merits(rows: Table, rule: Newest | Prefer) -> Ints:
     if isinstance(rule, Newest):
-        merit = _ages(rows, rule.newest)
+        return _ages(rows, rule.newest)
+    listed = Table.from_rows([{rule.column: value} for value in rule.prefer[rule.column]])
+    held, wanted = (pc.utf8_lower(_texts(table, rule.column)) for table in (rows, listed))
+    places: Ints = pc.index_in(held, wanted, skip_nulls=True).fill_null(len(wanted)).to_numpy()
+    return -places.astype(np.int64)
+
+
+def _has_value(texts: pa.Array) -> Flags:
+    """Whether each is neither blank nor what comparing takes for a placeholder."""
+    distinct = pc.unique(texts.filter(pc.less_equal(pc.utf8_length(texts), _LONGEST_PLACEHOLDER)))
+    table, marked = Table.from_arrow(pa.table([distinct], _ONE_COLUMN.names)), np.zeros(len(distinct), np.bool_)
+    plan = plan_for(_ONE_COLUMN, recognise(_ONE_COLUMN, table))
+    _mark(plan.reader(table), plan.lexicon, two_rows(), marked)
+    placeholder = pc.or_(pa.array(marked), pc.match_substring_regex(distinct, _ONLY_MARKS))
+    placeholders = distinct.filter(pc.and_not(placeholder, pc.match_substring_regex(distinct, _OPEN_END)))
+    filled: Flags = pc.and_not(texts.is_valid(), pc.is_in(texts, placeholders)).to_numpy(zero_copy_only=False)
+    return filled
+
+
+@kernel
+def _mark(reader: Reader, lexicon: Lexicon, rows: Records, marked: Flags) -> None:
+    row = rows[0]
+    for number in range(len(marked)):
+        read_row(reader, number, row)
+        mark_placeholders(lexicon.entries, row, len(reader.columns))
+        marked[number] = row.state[0] & NO_VALUE != 0
+
+
+def _survivors(texts: pa.Array, rule: Survival, merit: Ints | None, members: Ints, groups: Groups) -> Ints:
+    """At each representative, the row whose value survives. `texts` are those of `members`, who have rivals."""
+    order, filled, representative = _ranks(texts), _has_value(texts), groups.representative[members]
+    if merit is not None:
+        merit = merit[members]
     elif rule == "longest":
         merit = pc.utf8_length(texts).fill_null(0).to_numpy()
-    else:
+    elif rule == "most_common":
         _, which, counts = np.unique(representative << 32 | order, return_inverse=True, return_counts=True)
         merit = counts[which]
-    filled, own = texts.is_valid().to_numpy(zero_copy_only=False), representative == np.arange(len(rows))
-    ranked = np.lexsort((-order, groups.score, own, merit * filled, filled))
-    best = np.empty(len(rows), np.int64)
-    best[representative[ranked]] = ranked
-    return best[representative]
+    else:
+        merit = np.zeros(len(members), np.int64)
+    ranked = np.lexsort((-order, groups.score[members], representative == members, merit * filled, filled))
+    best = np.arange(len(groups.representative))
+    best[representative[ranked]] = members[ranked]
+    return best
 
 
-def clean_values(rows: Table, rules: Mapping[str, Survival], groups: Groups) -> Table:
-    """For each row, its group's values in the columns that have a rule."""
-    chosen = [name for name, rule in rules.items() if rule != "representative" and len(rows)]
-    clean = rows.take(groups.representative, [name for name in rules if name not in chosen])
-    others = [rows.take(_survivors(rows, name, rules[name], groups), [name]) for name in chosen]
-    return clean.beside(*others).select(list(rules))
+def clean_values(rows: Table, rules: Mapping[str, Survival], groups: Groups, shown: Ints) -> Table:
+    """For each row that is `shown`, its group's values in the columns that have a rule."""
+    chosen = {name: rule for name, rule in rules.items() if rule != "representative" and len(rows)}
+    leaders = groups.representative[shown]
+    members = np.flatnonzero(np.bincount(groups.representative)[groups.representative] > 1)
+    columns, last, merit = [rows.take(leaders, [name for name in rules if name not in chosen])], None, None
+    for name, rule in chosen.items():
+        if rule != last:
+            last, merit = rule, None if isinstance(rule, str) else _merits(rows, rule)
+        best = leaders
+        if len(members):
+            best = _survivors(_texts(rows.take(members, [name]), name), rule, merit, members, groups)[leaders]
+        columns.append(rows.take(best, [name]))
+    return columns[0].beside(*columns[1:]).select(list(rules))

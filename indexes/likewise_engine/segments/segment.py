@@ -41,7 +41,7 @@ class Segment:
     @classmethod
     def build(cls, definition: Definition, plan: Plan, table: Table, main: "Segment | None" = None) -> "Segment":
         keys = check_keys(table, definition.key)
-        entities = _entity_hashes(table, definition.entity) if definition.entity else None
+        entities = entity_hashes(table, definition.entity) if definition.entity else None
         forms, members, bounds = index_rows(plan, table, definition.key, entities, main.forms if main else None)
         form_of = np.empty(len(table), np.int32)
         form_of[members] = np.repeat(np.arange(len(forms.alive), dtype=np.int32), forms.alive)
@@ -69,7 +69,7 @@ class Segment:
         return self.table if self.live.all() else self.table.take(np.flatnonzero(self.live))
 
 
-def _entity_hashes(table: Table, name: str) -> Hashes:
+def entity_hashes(table: Table, name: str) -> Hashes:
     """0 for a blank and for a placeholder, which would make strangers aliases."""
     hashes = hash_rows(table, [name])
     if hashes.any():

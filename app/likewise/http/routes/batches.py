@@ -7,7 +7,8 @@ from likewise.http.endpoint import Endpoint
 from likewise.http.routes.lookups import ANSWER_EXAMPLE, QUERY_EXAMPLE
 from likewise.http.routes.rows import ROW_EXAMPLE
 from likewise.jobs.answer_store import Answer
-from likewise.matching.operations import about, compare_pairs, group_rows, index_reference, look_up
+from likewise.matching.grouping import group_rows
+from likewise.matching.operations import about, compare_pairs, index_reference, look_up
 from likewise.options import Compare, Grouping, Match
 from likewise.service.metrics import count_decisions
 from likewise.service.service import Service
@@ -76,6 +77,7 @@ ENDPOINTS = (
         Grouping,
         ("rows",),
         GroupAnswer,
+        form=True,
         flat=True,
         example={
             "key": "id",
@@ -85,8 +87,8 @@ ENDPOINTS = (
         answer_example={
             "groups": 1,
             "results": [
-                {"key_in": 1, "key_out": 1, "score": 1.0, "clean": {"name": "Matthew Harris"}},
-                {"key_in": 2, "key_out": 1, "score": 0.95, "clean": {"name": "Matthew Harris"}},
+                {"key_in": 1, "key_out": 1, "score": 1.0, "confidence": 0.98, "clean": {"name": "Matthew Harris"}},
+                {"key_in": 2, "key_out": 1, "score": 0.95, "confidence": 0.98, "clean": {"name": "Matthew Harris"}},
             ],
         },
         errors=(413, 422),

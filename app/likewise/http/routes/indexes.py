@@ -15,6 +15,7 @@ from likewise.jobs.answer_store import Answer
 from likewise.options import IndexDefinition, NoOptions, Refresh
 from likewise.service.service import Service
 from likewise.state.store import Record
+from likewise_engine.definition import Kind
 
 
 class IndexStatus(Struct):
@@ -25,6 +26,7 @@ class IndexStatus(Struct):
     stale_reason: Annotated[str | None, Meta(description="Why it is stale, and the way out.")]
     sync: Annotated[Literal["triggers", "poll", "manual"] | None, Meta(description="Null for pushed rows.")]
     synced_at: Annotated[datetime | None, Meta(description="It holds all that the source had committed by then.")]
+    kinds: Annotated[dict[str, Kind], Meta(description="As which kind of value each compared column is read.")]
     definition: Annotated[
         dict[str, Any], Meta(description="As PUT takes it, with the defaults. Only admins get `reconcile_token`.")
     ]
@@ -46,6 +48,7 @@ def status(service: Service, of: Entry | Record, who: Caller) -> IndexStatus:
         fault,
         source.sync if source else None,
         datetime.fromtimestamp(service.sources.caught_up_at(record), UTC) if source else None,
+        of.index.kinds if isinstance(of, Entry) else {},
         record.definition.model_dump(exclude=None if who.role == "admin" else {"reconcile_token"}),
     )
 
@@ -118,6 +121,7 @@ STATUS_EXAMPLE = {
     "stale_reason": None,
     "sync": None,
     "synced_at": None,
+    "kinds": {"name": "person", "street": "address", "city": "text", "zip": "code"},
     "definition": IndexDefinition.model_validate(_DEFINITION).model_dump(mode="json"),
 }
 

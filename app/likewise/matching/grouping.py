@@ -1,0 +1,147 @@
+"""Grouping an upload's rows, as routes, commands and the Python API call it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from decimal import Decimal
+from itertools import chain, islice
+
+import msgspec
+import numpy as np
+
+from likewise.formats.upload import Upload
+from likewise.limits.caps import Limits
+from likewise.limits.claims import need
+from likewise.limits.estimates import GROUPED_FORM, for_candidate
+from likewise.matching.output_columns import group_header
+from likewise.matching.reference import building, check_compared, key_table
+from likewise.matching.results import Grouped
+from likewise.matching.survival import OTHERS, ranking_columns, surviving
+from likewise.options import Grouping, GroupOptions
+from likewise.tables.column_names import as_named, find_name, locate, pick
+from likewise_engine.definition import Survival
+from likewise_engine.errors import InvalidInput
+from likewise_engine.grouping.constraints import Contradiction, Lists, check_constraints
+from likewise_engine.grouping.group import Groups, group
+from likewise_engine.runtime.arrays import Ints, Records
+from likewise_engine.runtime.parallel import Progress
+from likewise_engine.tables.keys import check_keys, find_rows
+from likewise_engine.tables.table import Table
+
+_MOST_NAMED = 10
+_encode = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
+_decode = msgspec.json.Decoder(float_hook=Decimal).decode
+
+
+def group_rows(
+    upload: Upload, options: Grouping, limits: Limits, flat: bool, progress: Progress | None, weights: Records | None
+) -> Grouped:
+    """With `flat`, the answer will be a file, whose column names are then checked before the work."""
+    for_others = options.survive.get(OTHERS)
+    rules: dict[str, Survival] = dict.fromkeys(options.names, for_others or "representative")
+    rules |= {find_name(name, options.names) or name: rule for name, rule in options.survive.items() if name != OTHERS}
+    needed = list(dict.fromkeys([*(options.key or ()), *rules, *ranking_columns(options.survive)]))
+    limits.check("stored_columns", len(needed))
+    limits.check("option_values", sum(map(len, (*options.together, *options.apart))))
+    rows = upload.read_frame(needed) if flat else upload.read(needed)
+    found = locate(rows, needed, needed, None, upload.has_header)
+    if for_others:
+        spelt = {column: name for name, (column,) in found.items()}
+        found = {**as_named([column for column in rows.names if column not in spelt]), **found}
+        rules |= {name: for_others for column in rows.names if (name := spelt.get(column, column)) not in rules}
+    named = pick(rows, found)
+    if flat:
+        group_header(rows.names, list(rules), options)
+    keys = named.select(options.key) if options.key else key_table(np.arange(1, len(rows) + 1))
+    together, apart = _constraints(keys, options)
+    # With the key first, it settles which of several equal rows represents them.
+    compared = named.select(needed)
+    check_compared(compared, options.columns, limits)
+    if options.explain:
+        need("work", len(rows) * for_candidate(len(options.columns), True), more=True)
+    groups = find_groups(compared, options, progress, weights, together, apart, options.explain)
+    shown = _shown(groups.representative, options)
+    return Grouped(rows, keys, groups, shown, surviving(named, rules, groups, limits, shown))
+
+
+def find_groups(
+    rows: Table,
+    options: GroupOptions,
+    progress: Progress | None,
+    weights: Records | None,
+    together: Lists = (),
+    apart: Lists = (),
+    explain: bool = False,
+) -> Groups:
+    def told(done: int, forms: int) -> None:
+        # Copies of a row cost nothing here, and only the engine knows how many there are.
+        need("search", GROUPED_FORM * forms)
+        if progress:
+            progress(done, forms)
+
+    least, accept = options.min_similarity, options.accept.confidence
+    with building(rows, options.columns):
+        groups = group(
+            rows, options, least, told, weights, accept=accept, together=together, apart=apart, explain=explain
+        )
+    need("build", 0)
+    need("search", 0)
+    return groups
+
+
+def _shown(representative: Ints, options: Grouping) -> Ints:
+    rows = np.arange(len(representative))
+    if options.only == "representatives":
+        return np.flatnonzero(representative == rows)
+    return np.flatnonzero(np.bincount(representative)[representative] > 1) if options.only else rows
+
+
+def _constraints(keys: Table, options: Grouping) -> tuple[Lists, Lists]:
+    """Check the rows' keys, and give the positions of those in `together` and in `apart`."""
+    if not (options.key or options.together or options.apart):
+        return (), ()
+    postings, both = check_keys(keys, keys.names), []
+    for option, lists in (("together", options.together), ("apart", options.apart)):
+        given = list(chain.from_iterable(lists))
+        wanted = Table.from_rows([_as_row(key, keys.names, option) for key in given], keys.names)
+        rows = find_rows(keys, postings, np.ones(len(keys), np.bool_), wanted, keys.names)
+        if unknown := list(dict.fromkeys(_written(given[at]) for at in np.flatnonzero(rows < 0))):
+            more = f" and {len(unknown) - _MOST_NAMED:,} more" * (len(unknown) > _MOST_NAMED)
+            advice = "Use the values of `key`." if options.key else "Without `key`, a row's key is its position from 1."
+            raise InvalidInput(
+                f"`{option}` names keys that no row has: {', '.join(unknown[:_MOST_NAMED])}{more}. {advice}"
+            )
+        positions = iter(rows.tolist())
+        both.append([list(islice(positions, len(each))) for each in lists])
+    together, apart = both
+    for listed, positions_of in zip(options.apart, apart, strict=True):
+        if len(set(positions_of)) < len(listed):
+            twice = listed[np.argmax(np.bincount(positions_of)[positions_of] > 1)]
+            raise InvalidInput(f"`apart` would keep the key {_written(twice)} from itself. List it once.")
+    try:
+        check_constraints(together, apart)
+    except Contradiction as error:
+        by_row = dict(zip(chain.from_iterable(apart), chain.from_iterable(options.apart), strict=True))
+        one, other = (_written(by_row[row]) for row in error.rows)
+        raise InvalidInput(
+            f"The keys {one} and {other} are to be `apart`, but `together` joins them, itself or through other rows. "
+            "Remove one of the two."
+        ) from None
+    return together, apart
+
+
+def _as_row(key: object, names: Sequence[str], option: str) -> dict[str, object]:
+    if len(names) == 1:
+        return {names[0]: key}
+    if isinstance(key, str):
+        # As a file's `_key_in` has it.
+        with suppress(msgspec.DecodeError, RecursionError):
+            key = _decode(key)
+    if not isinstance(key, list | tuple) or len(key) != len(names):
+        raise InvalidInput(
+            f"`{option}` has the key {_written(key)}. Write each key as a list of the values of {', '.join(names)}."
+        )
+    return dict(zip(names, key, strict=True))
+
+
+def _written(key: object) -> str:
+    return _encode(key).decode()[:100]
