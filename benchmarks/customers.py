@@ -29,6 +29,11 @@ _PART = 250_000
 
 class Customers(People):
     def plan(self) -> None:
+        super().plan()
+        # What that draws depends on the number of rows, and the towns must not.
+        self.rng.seed("benchmark")
+        self.doubles, self.generations, self.formal, self.careless = 0.01, 0, 0, False
+        self.suffixes = self.boxes = self.numbered = 0
         self.columns = ["name", "street", "city", "postcode"]
         self.numbers = tuple(self.columns)
         self.shown = {"number", "road", "type", "compass", "unit", "city", "postcode"}
