@@ -76,16 +76,16 @@ def check_fits_a_sheet(state: Resolved, options: Run) -> None:
     check_fits(state.rows.take(np.flatnonzero(np.isin(state.outcomes, list(wanted)))))
 
 
-def shown_keys(state: Resolved, insert: Planned | None = None) -> Iterator[Table]:
+def shown_keys(state: Resolved, last: Planned) -> Iterator[Table]:
     """The stored keys that a file will have, and before an insert those that its rows bring."""
     for at, holder in enumerate(state.holders):
         yield holder.take(state.key_rows[state.key_holders == at], holder.definition.key)
     best = _best_rows(state)
     for at, consulted in enumerate(state.consulted):
         yield consulted.index.take(best[state.answered_by == at], consulted.index.definition.key)
-    if insert and isinstance(insert.action, Insert):
-        key = state.plan.entries[insert.action.index].index.definition.key
-        yield state.read({name: read for name, read in insert.reads.items() if name in key}, state.pending()).to_table()
+    if isinstance(last.action, Insert):
+        key = state.plan.entries[last.action.index].index.definition.key
+        yield state.read({name: read for name, read in last.reads.items() if name in key}, state.pending()).to_table()
 
 
 class _Reasons:

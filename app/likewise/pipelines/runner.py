@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from likewise.catalog.pushed_rows import check_name
+from likewise.formats.files import check_keys_fit
 from likewise.formats.media import JSON, XLSX
 from likewise.formats.upload import Upload
 from likewise.limits.caps import Limits
 from likewise.matching.operations import about
 from likewise.pipelines import read_steps
-from likewise.pipelines.answers import check_fits_a_sheet, pipeline_header
+from likewise.pipelines.answers import check_fits_a_sheet, pipeline_header, shown_keys
 from likewise.pipelines.insert_step import Insertion
 from likewise.pipelines.plan import Plan, make_plan
 from likewise.pipelines.run_state import Consulted, Reason, Resolved
@@ -68,6 +69,7 @@ class Pipelines:
                     insertion = Insertion(state, last, consulted, self._sources, self.store, limits, own, attempt)
                     insertion.recall()
                 if not (wrong := read_steps.contradicted(state)).any():
+                    check_keys_fit(shown_keys(state, last), form, options.raw)
                     return state, insertion
                 sides = sides + wrong
 
