@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import msgspec
-from pydantic import Field, ValidationError, field_serializer, field_validator, model_validator
+from pydantic import Field, ValidationError, WithJsonSchema, field_serializer, field_validator, model_validator
 
 from likewise.errors import explain
 from likewise_engine.definition import (
@@ -138,7 +138,10 @@ class FileInput(Model):
         None, min_length=1, description="The names of the columns of a CSV file or a sheet that has no header."
     )
     null: str | None = Field(None, description="The text that stands for null in CSV or a sheet, such as `NULL`.")
-    quote: Literal['"', "'", "none"] = Field('"', description="What a CSV file's cells are quoted with, or `none`.")
+    # Generators of clients make names of an enumeration's values, and leave out the calls that have these.
+    quote: Annotated[Literal['"', "'", "none"], WithJsonSchema({"type": "string", "pattern": "^([\"']|none)$"})] = (
+        Field('"', description="What a CSV file's cells are quoted with, or `none`.")
+    )
 
     @field_validator("delimiter")
     @classmethod

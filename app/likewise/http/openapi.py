@@ -113,6 +113,8 @@ def _operation(endpoint: Endpoint, options: Schema, answer: Schema, error: Schem
         parameters += [
             {"name": name, "in": "query", "schema": _as_text(name, schema)}
             for name, schema in options["properties"].items()
+            # In openapi-python-client's code, this parameter would hide the function that quotes the path.
+            if name != "quote"
         ]
     parameters += [_PREFER] * endpoint.can_be_job + [_RETRY_KEY] * endpoint.retryable
     if parameters:
@@ -139,7 +141,7 @@ def _bodies(endpoint: Endpoint, options: Schema, components: Schema) -> Schema:
         rows: Any = (endpoint.example or {})["rows"]
         lines = [rows[0].keys(), *(row.values() for row in rows)]
         example = "".join(",".join(str(cell or "") for cell in line) + "\n" for line in lines)
-        schema = {"type": "string", "description": "The rows, gzipped or not. Options go in the query string."}
+        schema = {"type": "string", "description": "The rows, gzipped or not. Options, `quote` too, go in the query."}
         bodies |= {form: {"schema": _BINARY} for form in FILES} | {CSV: {"schema": schema, "example": example}}
     if FORM in body_types(endpoint):
         files = {table: _BINARY | {"description": "Its name gives its format."} for table in endpoint.tables}
