@@ -125,6 +125,15 @@ def test_two_stored_spellings_stay_two_rows(server, name):
     assert [result["key"] for result in results] == [*texts, None]
 
 
+@pytest.mark.parametrize(("decision", "key"), [({"is_not": [1]}, 2), ({"none": True}, None)], ids=str)
+def test_a_decision_holds_for_an_input_that_is_spelt_otherwise(server, name, decision, key):
+    path = server.load(name, [{"id": 1, "at": "2024-02-01"}, {"id": 2, "at": "2024-02-01"}], key="id", columns=["id"])
+    row = {"at": "2024-02-01 00:00:00.000"}
+    server.call("POST", f"{path}/decisions", {"decisions": [{"row": row} | decision], "on": ["at"]})
+    (result,) = server.call("POST", f"{path}/lookup", {"rows": [row], "on": ["at"]})["results"]
+    assert (result["decision"], result["key"]) == ("match" if key else "no_match", key)
+
+
 def test_an_insert_replaces_no_row_whose_key_is_spelt_otherwise(server, name):
     path = server.load(name, [{"id": "2024-02-01", "name": "Ada Byron"}], key="id", columns=["name"])
     server.call("PUT", f"/v1/pipelines/{name}", {"steps": [{"lookup": {"index": name}}, {"insert": {"index": name}}]})

@@ -274,6 +274,17 @@ def test_an_export_loads_with_its_decisions_and_saves_again(client, name, tmp_pa
         likewise.Index.load(ROOT / "README.md")
 
 
+def test_a_loaded_decision_reads_a_column_that_is_no_longer_compared(client, name, tmp_path):
+    served, asked = client.index(name), [{"name": "The Countess", "city": city} for city in ("Hull", "Rome")]
+    served.define(**ON)
+    served.replace(PEOPLE)
+    served.decide([{"row": asked[0], "is": 3}])
+    served.define(key="id", columns=["name"])
+    served.export(tmp_path / "export")
+    for index in (served, likewise.Index.load(tmp_path / "export")):
+        assert column(index.fuzzy_lookup(asked), "_Decision") == ["match", "review"]
+
+
 def test_a_client_keeps_an_index(client, name):
     index = client.index(name)
     with pytest.raises(likewise.NotFound, match=name):

@@ -25,6 +25,8 @@ class Upload(ABC):
 
     has_header: bool
     """Whether the input states its columns, as opposed to each row having its own fields."""
+    optional: Sequence[str] = ()
+    """Columns that the work reads if the input has them."""
     sheets: Sequence[str] = ()
     sheet: str | None = None
     """Once a workbook is read: its visible sheets, and the one that was chosen."""

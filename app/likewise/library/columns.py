@@ -25,7 +25,7 @@ class Columns(Upload):
         self._names, self._size, self._values = tuple(name.strip() for name in names), size, values
 
     def _read(self, expected: Sequence[str]) -> Frame:
-        wanted, columns = set(map(fold, expected)), [Series.nulls(self._size)] * len(self._names)
+        wanted, columns = set(map(fold, [*expected, *self.optional])), [Series.nulls(self._size)] * len(self._names)
         read = [at for at, name in enumerate(self._names) if self.reads_all or fold(name) in wanted]
         for name, count in Counter(self._names[at] for at in read).items():
             if count > 1:

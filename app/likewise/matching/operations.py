@@ -22,7 +22,6 @@ from likewise.matching.results import FEW_CANDIDATES, Found, is_light, stored_si
 from likewise.matching.search import search, spread_of
 from likewise.options import GENERATED_KEY, Compare, ExactLookup, FuzzyLookup, Reference
 from likewise.tables.column_names import known_name, locate, pick
-from likewise.tables.spellings import as_stored
 from likewise_engine.definition import Column, ExactOptions, FuzzyOptions
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
@@ -50,8 +49,8 @@ def look_up(
     if options.map:
         spread_of(index, options.map, compared)
     expected = [*compared, *(options.map or ())]
+    former = upload.optional = verdicts.former if verdicts else ()
     rows = upload.read_frame(expected) if flat else upload.read(expected)
-    former = verdicts.former if verdicts else ()
     known = tuple(dict.fromkeys([*index.names, *former])) if former else index.names
     found = locate(rows, compared, known, options.map, upload.has_header)
     if flat:
@@ -91,9 +90,8 @@ def find_matches(
         check_compared(queries, [column for column in index.definition.columns if column.name in on], limits)
         if options.exhaustive:
             limits.check("exhaustive_pairs", len(queries) * len(index))
-        on = tuple(column.name for column in index.definition.columns if column.match == "exact" and column.name in on)
     find = search if most <= FEW_CANDIDATES else _search_in_parts
-    matches = find(index, as_stored(index, queries, on), options, progress)
+    matches = find(index, queries, options, progress)
     if verdicts:
         matches = apply(verdicts, index, queries, options, matches)
     if len(matches.rows) > FEW_CANDIDATES:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from likewise.options import ColumnMap, WithMap
 from likewise.tables.column_names import Inputs, inputs_of, known_name
+from likewise.tables.spellings import as_stored
 from likewise_engine.definition import ExactOptions, FuzzyOptions
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
@@ -18,11 +19,13 @@ from likewise_engine.tables.table import Table
 def search(
     index: Index, queries: Table, options: ExactOptions | FuzzyOptions, progress: Progress | None = None
 ) -> Matches:
+    on = options.on or index.plan.names
     if isinstance(options, FuzzyOptions):
-        return fuzzy_lookup(index, queries, options, progress, _spread(index, options))
+        exact = [column.name for column in index.definition.columns if column.match == "exact" and column.name in on]
+        return fuzzy_lookup(index, as_stored(index, queries, exact), options, progress, _spread(index, options))
     if progress:
         progress(0, 1)
-    return exact_lookup(index, queries, options)
+    return exact_lookup(index, as_stored(index, queries, on), options)
 
 
 def _spread(index: Index, options: ExactOptions | FuzzyOptions) -> Spread:
