@@ -4,9 +4,13 @@ import json
 from pathlib import Path
 
 import pytest
+from padding import padding
 
 CASES = [
     case for path in sorted(Path(__file__).with_name("cases").glob("*.json")) for case in json.loads(path.read_bytes())
+]
+PADDED = [
+    case for case in json.loads((Path(__file__).parent / "cases" / "values.json").read_bytes()) if "queries" in case
 ]
 
 
@@ -31,6 +35,11 @@ def test_lookup(server, name, case):
             "no_match": result["decision"] == "no_match",
         }
         assert {what: seen[what] for what in query} == query, case["why"]
+
+
+@pytest.mark.parametrize("case", PADDED, ids=[case["name"] for case in PADDED])
+def test_lookup_among_unrelated_rows(server, name, case):
+    test_lookup(server, name, case | {"reference": case["reference"] + padding(case, 2000)})
 
 
 @cases("group")

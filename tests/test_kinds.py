@@ -49,13 +49,18 @@ def test_a_date_is_one_in_every_spelling_of_a_language(locale):
 
 
 def test_a_date_that_reads_two_ways_agrees_with_both_for_less():
-    (either,), (one,) = (best(stored, ["03/07/1984"]) for stored in (["1984-03-07", "1984-07-03"], ["1984-03-07", "1990-01-22"]))
+    (either,), (one,) = (
+        best(stored, ["03/07/1984"]) for stored in (["1984-03-07", "1984-07-03"], ["1984-03-07", "1990-01-22"])
+    )
     assert (either["_Decision"] != "match", one["_Key"], 0.9 < one["_Similarity"] < 1) == (True, 0, True)
 
 
 def test_a_column_shows_which_way_round_its_own_dates_are():
     stored = ["03/07/1984", "07/03/1984", "12/25/1990", "01/30/1962"]
-    assert [(row["_Key"], row["_Decision"]) for row in best(stored, ["1984-03-07", "07/03/1984"])] == [(0, "match"), (1, "match")]
+    assert [(row["_Key"], row["_Decision"]) for row in best(stored, ["1984-03-07", "07/03/1984"])] == [
+        (0, "match"),
+        (1, "match"),
+    ]
 
 
 @pytest.mark.parametrize("placeholder", ["1900-01-01", "31.12.9999", "1/1/1753", "0000-00-00"])
@@ -63,7 +68,10 @@ def test_a_placeholder_date_is_a_blank(placeholder):
     rows = [{"name": "Odile Wrexham", "born": "1984-03-27"}, {"name": "Hugh Quayle", "born": placeholder}]
     asked = [{"name": "Odile Wrexam", "born": born} for born in (placeholder, None)]
     given, blank = likewise.match(rows, asked, columns=["name", "born"])
-    assert given["_Confidence"] == pytest.approx(blank["_Confidence"], abs=0.02) and given["_Similarity"] == blank["_Similarity"]
+    assert (
+        given["_Confidence"] == pytest.approx(blank["_Confidence"], abs=0.02)
+        and given["_Similarity"] == blank["_Similarity"]
+    )
 
 
 @pytest.mark.parametrize("country", ["US", "GB", "DE", "FR", "IT", "DK", "RU", "HU", "BR", "IN", "JP", "AU"])
@@ -161,7 +169,9 @@ def test_other_scripts_are_found_both_ways_among_many_rows(native, latin):
 
 def test_explanations_say_what_was_read():
     rows = [{"item": "Levothyroxine 50 mcg", "made": "2024-03-27"}, {"item": "Ramipril 5 mg", "made": "2023-01-15"}]
-    (found,) = likewise.match(rows, [{"item": "Levothyroxine 50 mg", "made": "27 mars 2024"}], columns=list(rows[0]), explain=True)
+    (found,) = likewise.match(
+        rows, [{"item": "Levothyroxine 50 mg", "made": "27 mars 2024"}], columns=list(rows[0]), explain=True
+    )
     assert "the same date, written differently" in found["_For"] and "“50 mg” is not “50 mcg”" in found["_Against"]
 
 
@@ -171,7 +181,9 @@ def test_a_blank_column_and_one_that_is_left_out_give_the_same_answer():
     rows = [{"name": fake.name(), "city": fake.state(), "email": fake.email()} for _ in range(400)]
     index = likewise.Index(rows, columns=[{"name": "name", "weight": 3}, "city", "email"])
     for on in (["email"], ["name"], ["city"], ["name", "city"]):
-        asked = [{name: row[name][at % 2 :] if name in on else None for name in row} for at, row in enumerate(rows[:60])]
+        asked = [
+            {name: row[name][at % 2 :] if name in on else None for name in row} for at, row in enumerate(rows[:60])
+        ]
         blank, left_out = (
             [(row["_Key"], row["_Decision"], row["_Confidence"]) for row in index.fuzzy_lookup(asked, **options)]
             for options in ({}, {"on": on})

@@ -4,18 +4,21 @@ import argparse
 import random
 from pathlib import Path
 
-from training.generate.goods import Listings
+from training.generate.goods import Goods, Listings
 from training.generate.identifiers import Identifiers
-from training.generate.items import Codes, Terms
+from training.generate.items import Codes, Terms, Titles
 from training.generate.kind import Kind
+from training.generate.near_misses import Grids, Series, Substances
 from training.generate.organisations import Affiliations, Brands, Companies
 from training.generate.people import Customers, People
 from training.generate.sets import KINDS, between, draw_conditions, draw_kind, write_group, write_lookup
+from training.generate.words import language
 
 # The fewest rows, the most rows, and the share of the sets.
 _LOOKUP_SIZES = [(3, 30, 50), (30, 300, 20), (300, 5000, 28), (10_000, 50_000, 2)]
 _GROUP_SIZES = [(2, 30, 66), (30, 500, 24), (500, 4000, 9.6), (6000, 15_000, 0.4)]
 _OFTEN_GROUPED: list[type[Kind]] = [Customers] * 12 + [Brands] * 8 + [Affiliations] * 4 + [Listings] * 3 + [People] * 4
+_NEARLY_MISSED: list[type[Kind]] = [Substances, Series, Grids, Titles, People, Goods, Series, Titles]
 _HUGE = {
     ("lookup", 300): (Customers, 400_000),
     ("lookup", 600): (Companies, 100_000),
@@ -43,7 +46,11 @@ def make(out: Path, task: str, number: int, seed: int, lists: Path | None) -> No
         write_group(
             folder,
             kind,
-            siblings=max(siblings, rng.choice((0.15, 0.4)) * (rows < 30 or chosen in _OFTEN_GROUPED)),
+            siblings=max(
+                siblings,
+                rng.choice((0.3, 0.5) if chosen in (Brands, Affiliations) else (0.08, 0.2))
+                * (rows < 30 or chosen in _OFTEN_GROUPED),
+            ),
             dirt=dirt * 0.8,
         )
     else:
@@ -53,6 +60,19 @@ def make(out: Path, task: str, number: int, seed: int, lists: Path | None) -> No
             # A new customer is often a relative of an old one, however few the table has.
             conditions.hard = rng.uniform(0.4, 0.8)
         write_lookup(folder, kind, queries, conditions)
+
+
+def make_near_misses(out: Path, number: int, seed: int, lists: Path | None) -> None:
+    """Write a lookup set whose queries are often a near miss, whatever its reference is like."""
+    rng = random.Random(f"{seed} near misses {number}")
+    chosen, rows = (
+        _NEARLY_MISSED[number % len(_NEARLY_MISSED)],
+        round(between(rng, *rng.choice(((5, 30), (500, 3000))))),
+    )
+    kind = chosen(rng, language("zh_CN" if chosen is People else rng.choice(("en_US", "en_US", "de_DE")), lists), rows)
+    conditions = draw_conditions(rng, rows, rng.choice((0, 0, 0.2)), between(rng, 0.6, 2))
+    conditions.hard, conditions.unmatched = 0.8, 0.5
+    write_lookup(out / "lookup" / f"near-{chosen.__name__.lower()}-{number}", kind, min(100 + rows, 700), conditions)
 
 
 def main() -> None:
@@ -69,6 +89,8 @@ def main() -> None:
     for task, count in (("lookup", args.sets), ("group", args.sets * 3 // 2)):
         for number in range(1, count + 1):
             make(args.out, task, number, args.seed, args.words)
+    for number in range(args.sets // 7):
+        make_near_misses(args.out, number, args.seed, args.words)
 
 
 if __name__ == "__main__":

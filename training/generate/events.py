@@ -14,7 +14,7 @@ def add_events(kind: Kind, clusters: list[list[list[str]]]) -> None:
         "codes": lambda: kind.code("A99A"),
         "subject": lambda: words.plain.draw(rng),
         "office": lambda: words.towns.draw(rng),
-        "amount": lambda: f"{10 ** rng.uniform(1, 4):.2f}",
+        "amount due": lambda: f"{10 ** rng.uniform(1, 4):.2f}",
         "day": lambda: f"{rng.randint(2019, 2025)}-{rng.randint(1, 12):02}-{rng.randint(1, 28):02}",
     }
     for name in rng.sample(sorted(sources), rng.randint(1, 4)):

@@ -250,6 +250,10 @@ class Institutions(Kind):
         value = self.part(slot)
         if slot == "year" and self.chance(0.6):
             value = str(int(thing[slot]) + self.rng.choice((-2, -1, 1, 2)))
+        elif slot == "own" and len(thing[slot]) > 5 and self.chance(0.3):
+            value = self.rng.choice(
+                (value[:3] + thing[slot][3:], value[:2] + thing[slot][2:], thing[slot][:-3] + value[-3:])
+            )
         elif " " in thing[slot] and self.chance(0.6):
             first, last = thing[slot].rsplit(" ", 1)
             value = self.rng.choice((f"{first} {value.split()[-1]}", f"{value.split()[0]} {last}"))
@@ -319,7 +323,7 @@ class Affiliations(Institutions):
 
     def sibling(self, thing: Thing) -> Thing:
         """In the same town, and often with a name that holds the other's or is made of a department's words."""
-        if self.chance(0.25):
+        if self.chance(0.45):
             return super().sibling(thing)
         subject, head = self.subjects.draw(self.rng), self.rng.choice((thing["head"], thing["head"], self.part("head")))
         pattern = self.rng.choice(

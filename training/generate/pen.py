@@ -115,6 +115,11 @@ class Pen:
         slips = [new + after, after, rng.choice((old + new, old + old.lower())) + after, after[:1] + old + after[1:]]
         return before + rng.choice(slips)
 
+    def slip(self, text: str) -> str:
+        at, letter = self.rng.randrange(len(text) - 1), self.rng.choice(string.ascii_lowercase)
+        old = text[at : at + 2]
+        return text[:at] + self.rng.choice((old[::-1], old[1], letter + old, letter + old[1])) + text[at + 2 :]
+
     def respell(self, text: str) -> str:
         """Write one sound as someone else might."""
         swaps = [swap for a, b in _RESPELLINGS.items() for swap in ((a, b), (b, a))]

@@ -116,14 +116,14 @@ class People(Addresses):
                     b if a == thing["generation"] else a for a, b in _GENERATIONS if thing["generation"] in (a, b)
                 )
             return child | {name: thing[name] for name in self.some(phone=0.5) if name in thing}
-        if draw < 0.42 and self.clues == 0 and (near := self.words.surnames.near(thing["last"])):
+        if 0.39 < draw < 0.42 and self.clues == 0 and (near := self.words.surnames.near(thing["last"])):
             return self.person(rng.choice(near), home, thing["first"])
         relative = self.person(thing["last"], home if self.chance(0.85) else self.next_door(home))
         if self.chance(0.08):
             names = [self.given_names(relative["_sex"]).draw(rng) for _ in range(40)]
             alike = (name for name in names if name[0] == thing["first"][0])
             relative = self.person(thing["last"], home, next(alike, ""))
-        elif self.chance(0.4) and self.words.space:  # Daniel and Daniela
+        elif self.chance(0.3) and self.words.space:  # Daniel and Daniela
             other = "M" if thing["_sex"] == "F" else "F"
             if near := self.given_names(other).near(thing["first"])[:2]:
                 relative = self.person(thing["last"], home, rng.choice(near)) | {"_sex": other}
@@ -131,6 +131,18 @@ class People(Addresses):
         if relative["first"] == thing["first"] or relative["first"] in _nicknames(thing["first"]):
             return self.new()
         return relative | {name: thing[name] for name in self.some(born=0.2, phone=0.5, _email=0.05) if name in thing}
+
+    def write(self, thing: Thing, pen: Pen) -> list[str]:
+        row = super().write(thing, pen)
+        if not self.words.space and row[0]:
+            # A Chinese name has no slips: another character or another order is another name.
+            cells = self.cells(thing, pen)
+            return [
+                cells[column] if column in ("name", "first", "last") else cell
+                for column, cell in zip(self.columns, row, strict=True)
+            ]
+        # Where other columns help, a slip may also hit a short word or a space.
+        return [pen.slip(cell) if self.numbers and len(cell) > 4 and pen.does("slip", 0.1) else cell for cell in row]
 
     def fragment(self, thing: Thing) -> str:
         return thing["first"] if self.columns[0] != "last" else thing["last"]

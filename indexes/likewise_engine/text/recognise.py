@@ -132,7 +132,7 @@ def _kind(texts: list[str], seen: Records) -> Kind:
         return "organisation"
     if (
         (numbers > 0).mean() < 0.2
-        and (places > 0).mean() < 0.3
+        and (places > given).mean() < 0.3
         and length <= 4
         and named + (given > 0).mean() / 2 >= 0.65
     ):

@@ -1,0 +1,73 @@
+"""Tables in which the least difference makes another thing, although few of their own rows are that close."""
+
+from training.generate.kind import Cells, Kind, Thing
+from training.generate.pen import Pen
+from training.generate.places import Addresses
+from training.generate.words import invent, zipf
+
+
+class Substances(Kind):
+    """Long coined names, as of medicines and chemicals, whose families share a start or an end."""
+
+    def plan(self) -> None:
+        self.columns = ["name"]
+        self.endings = zipf([invent(self.rng).lower()[-5:] for _ in range(30)])
+        self.forms = zipf([self.words.plain.draw(self.rng).lower() for _ in range(self.rng.choice((3, 200)))])
+
+    def new(self) -> Thing:
+        rng = self.rng
+        name = self.words.brands.draw(rng)[:7] + self.endings.draw(rng) * self.chance(0.7)
+        return {
+            "name": name,
+            "dose": f"{rng.choice((1, 5, 20, 25, 50, 500))} {rng.choice(('mg', 'mg', 'ml'))}",
+            "form": self.forms.draw(rng),
+        }
+
+    def sibling(self, thing: Thing) -> Thing:
+        name, more, at = thing["name"], invent(self.rng).lower(), self.rng.randint(1, max(len(thing["name"]) - 2, 1))
+        names = (
+            more[: self.rng.choice((2, 3))] + name.lower(),
+            name[2:],
+            name[:at] + more[:2] + name[at:],
+            name[:at] + name[at + 2 :],
+        )
+        return thing | {"name": self.rng.choice((*names, name[:at] + more[:3] + name[at + 2 :])).title()}
+
+    def cells(self, thing: Thing, pen: Pen) -> Cells:
+        form = thing["form"][:3] + "s" if len(thing["form"]) > 5 and pen.does("short form", 0.2) else thing["form"]
+        return {"name": f"{thing['name']} {thing['dose'].replace(' ', pen.prefers('unit', ('', ' ')))} {form}"}
+
+
+class Series(Kind):
+    """A word or two with a number or a grade. A slip in the word is harmless, and one in the rest is not."""
+
+    def plan(self) -> None:
+        rng = self.rng
+        self.columns, self.graded = ["name"], self.chance(0.4)
+        self.stems = zipf([self.stem() for _ in range(rng.choice((2, 5, 5000)) + self.rows // 20)], 50)
+
+    def stem(self) -> str:
+        return " ".join(self.words.plain.draw(self.rng) for _ in range(self.rng.randint(1, 1 + 2 * self.graded)))
+
+    def new(self) -> Thing:
+        mark = self.code(self.rng.choice(("A", "AA", "AAA"))) if self.graded else str(self.rng.randint(1, 30))
+        return {"stem": self.stems.draw(self.rng), "mark": mark, "_rest": self.stem() * self.graded}
+
+    def sibling(self, thing: Thing) -> Thing:
+        return thing | {"mark": self.rng.choice((self.nearby(thing["mark"]), thing["mark"] + thing["mark"][-1]))}
+
+    def cells(self, thing: Thing, pen: Pen) -> Cells:
+        return {"name": f"{thing['stem']} {thing['mark']} {thing['_rest']}"}
+
+
+class Grids(Addresses):
+    """Addresses in a town of numbered streets."""
+
+    def plan(self) -> None:
+        super().plan()
+        self.numbered, self.compass = self.rng.choice((0.3, 0.9)), 0.7
+
+    def sibling(self, thing: Thing) -> Thing:
+        if thing["road"].isdigit() and thing["number"].isdigit() and self.chance(0.5):
+            return thing | {"road": thing["number"], "number": thing["road"]}
+        return super().sibling(thing)
