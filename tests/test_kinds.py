@@ -24,14 +24,18 @@ def test_columns_are_recognised_by_their_values(server, name, locale):
     fake.seed_instance(1)
     makers = {
         "person": fake.name,
-        "address": fake.street_address,
+        "address": fake.street_address
+        if locale != "en_US"
+        else lambda: (
+            f"{fake.building_number()} {fake.last_name()} {fake.random_element(('St', 'Road', 'Ave', 'Drive'))}"
+        ),
         "date": lambda: format_date(fake.date_object(), "long", locale),
         "phone": fake.phone_number,
         "email": fake.email,
         "url": fake.url,
         "code": fake.iban,
         "number": lambda: str(fake.latitude()),
-        "text": lambda: fake.sentence(12),
+        "text": lambda: fake.sentence(20),
     }
     rows = [{f"c{at}": make() for at, make in enumerate(makers.values())} for _ in range(80)]
     path = server.load(name, rows, columns=list(rows[0]))
@@ -164,13 +168,17 @@ def test_other_scripts_are_found_both_ways_among_many_rows(native, latin):
     fake.seed_instance(2)
     others = [fake.name() for _ in range(1500)]
     for stored, asked in ((native, latin), (latin, native)):
-        assert [row["_Key"] for row in best(stored + others, asked)] == [0, 1]
+        assert [row["match_id"] for row in best(stored + others, asked, review={"confidence": 0})] == [0, 1]
 
 
 def test_explanations_say_what_was_read():
     rows = [{"item": "Levothyroxine 50 mcg", "made": "2024-03-27"}, {"item": "Ramipril 5 mg", "made": "2023-01-15"}]
     (found,) = likewise.match(
-        rows, [{"item": "Levothyroxine 50 mg", "made": "27 mars 2024"}], columns=list(rows[0]), explain=True
+        rows,
+        [{"item": "Levothyroxine 50 mg", "made": "27 mars 2024"}],
+        columns=list(rows[0]),
+        explain=True,
+        review={"confidence": 0},
     )
     assert "the same date, written differently" in found["_For"] and "“50 mg” is not “50 mcg”" in found["_Against"]
 

@@ -48,7 +48,7 @@ def loss(p: Parameters, batch: Batch) -> jax.Array:
         + _RANKING * by_list(batch.targets) * rivals
         - (1 + _RANKING) * by_list(odds * batch.targets)
     )
-    return jnp.sum(each * used) / used.sum()
+    return jnp.sum(each * used) / jnp.sum(used)
 
 
 def fit(source: Iterator[Batch], steps: int, rng: np.random.Generator, report: Callable[[str], None]) -> Records:

@@ -98,7 +98,7 @@ def labels(rows, **options):
 def test_raising_accept_only_splits():
     rng = random.Random(2)
     rows = people(rng, 150)
-    rows += [dirty(rng, dirty(rng, row)) for row in rng.choices(rows[:40], k=200)]
+    rows += [dirty(rng, row | {"name": slip(rng, row["name"])}) for row in rng.choices(rows[:40], k=200)]
     found = [labels(rows, accept=accept).representative for accept in (0.05, 0.3, 0.5, 0.8, 0.97, 0.9999)]
     for loose, strict in pairwise(found):
         assert (loose[strict] == loose).all()

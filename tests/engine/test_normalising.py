@@ -7,10 +7,11 @@ from typing import get_args
 
 import pytest
 
-from likewise_engine.definition import Column, Comparison, Ignorable
+from likewise_engine.definition import Column, Comparison, Ignorable, Kind
 from likewise_engine.lookup.compare_pairs import compare
 from likewise_engine.tables.table import Table
 from likewise_engine.text.column_plan import plan_for
+from likewise_engine.text.kinds import Reading
 
 ALL = get_args(Ignorable)
 PIECES = [
@@ -90,3 +91,14 @@ def test_texts_that_differ_are_not_wholly_similar(left, right):
 def test_a_sign_is_a_part_of_its_value():
     texts = ["C++", "C# 7", "A+, O-", "salt+pepper", "Apt#4", "+44 20", "a + b", "-5", "1-5"]
     assert normalised(texts) == ["c++", "c# 7", "a+ o", "salt pepper", "apt 4", "44 20", "a b", "-5", "1 5"]
+
+
+@pytest.mark.parametrize("kind", get_args(Kind))
+def test_a_value_is_read_alike_whatever_was_read_before(kind):
+    """An index reads each row twice, and sizes its arrays by the first reading."""
+    rng = random.Random(4)
+    pieces = ["0", "0", "07936", "521076", "12", "1984", "a", "www", "com", "mar", "weg", *"....-/ @+,:"]
+    texts = ["".join(rng.choices(pieces, k=rng.randint(1, 6))) for _ in range(4000)]
+    plan = plan_for(Comparison(columns=[Column(name="a")]), (Reading(kind),))
+    forth, back = (plan.texts(Table.from_rows([{"a": text} for text in each]), 0) for each in (texts, texts[::-1]))
+    assert forth == back[::-1]

@@ -18,7 +18,7 @@ from training.generate.words import language
 _LOOKUP_SIZES = [(3, 30, 50), (30, 300, 20), (300, 5000, 28), (10_000, 50_000, 2)]
 _GROUP_SIZES = [(2, 30, 66), (30, 500, 24), (500, 4000, 9.6), (6000, 15_000, 0.4)]
 _OFTEN_GROUPED: list[type[Kind]] = [Customers] * 12 + [Brands] * 8 + [Affiliations] * 4 + [Listings] * 3 + [People] * 4
-_NEARLY_MISSED: list[type[Kind]] = [Substances, Series, Grids, Titles, People, Goods, Series, Titles]
+_NEARLY_MISSED: list[type[Kind]] = [Substances, Series, Grids, Titles, People, Goods, Substances, People, Titles]
 _HUGE = {
     ("lookup", 300): (Customers, 400_000),
     ("lookup", 600): (Companies, 100_000),
@@ -89,7 +89,7 @@ def main() -> None:
     for task, count in (("lookup", args.sets), ("group", args.sets * 3 // 2)):
         for number in range(1, count + 1):
             make(args.out, task, number, args.seed, args.words)
-    for number in range(args.sets // 7):
+    for number in range(args.sets // 3):
         make_near_misses(args.out, number, args.seed, args.words)
 
 

@@ -54,7 +54,8 @@ class Series(Kind):
         return {"stem": self.stems.draw(self.rng), "mark": mark, "_rest": self.stem() * self.graded}
 
     def sibling(self, thing: Thing) -> Thing:
-        return thing | {"mark": self.rng.choice((self.nearby(thing["mark"]), thing["mark"] + thing["mark"][-1]))}
+        mark = thing["mark"]
+        return thing | {"mark": self.rng.choice((self.nearby(mark), mark + mark[-1], mark + "+"))}
 
     def cells(self, thing: Thing, pen: Pen) -> Cells:
         return {"name": f"{thing['stem']} {thing['mark']} {thing['_rest']}"}

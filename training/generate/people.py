@@ -15,6 +15,7 @@ from training.generate.words import Pool, zipf
 _MAIL = zipf(["example.com", "mail.example", "post.example.org", "inbox.example.net", "web.example.de"], 1)
 _GENERATIONS = (("Sr.", "Jr."), ("Senior", "Junior"), ("II", "III"), ("Jr", "III"), ("sen.", "jun."))
 _PARTICLES = ("De ", "Van ", "Mc", "O'", "van der ", "von ", "da ", "de la ", "Al-")
+_USUAL_NAMES = 500
 _NICKNAMER = NickNamer()
 
 
@@ -50,9 +51,15 @@ class People(Addresses):
         self.numbers = tuple(self.columns) if self.clues > 1 or len(self.columns) - len(names) > 2 else ()
         self.replaces = self.clues >= 2 and self.chance(0.85)
         self.careless = self.chance(0.3)
+        self.twins = rng.choice((0, 0, 0.1, 0.3, 0.5))
 
     def given_names(self, sex: str) -> Pool:
         return self.words.women if sex == "F" else self.words.men
+
+    def namesakes(self, first: str, sex: str) -> list[str]:
+        """The usual names that are spelt almost alike. A rare one, such as Ames for James, is more often a slip."""
+        names = self.given_names(sex)
+        return [name for name in names.near(first)[:2] if name in names.words[:_USUAL_NAMES]]
 
     def person(self, last: str, home: Thing, first: str = "") -> Thing:
         rng = self.rng
@@ -123,9 +130,9 @@ class People(Addresses):
             names = [self.given_names(relative["_sex"]).draw(rng) for _ in range(40)]
             alike = (name for name in names if name[0] == thing["first"][0])
             relative = self.person(thing["last"], home, next(alike, ""))
-        elif self.chance(0.3) and self.words.space:  # Daniel and Daniela
+        elif self.chance(self.twins) and self.words.space:  # Daniel and Daniela
             other = "M" if thing["_sex"] == "F" else "F"
-            if near := self.given_names(other).near(thing["first"])[:2]:
+            if near := self.namesakes(thing["first"], other):
                 relative = self.person(thing["last"], home, rng.choice(near)) | {"_sex": other}
                 relative |= {name: thing[name] for name in ("_middle", "_further")}
         if relative["first"] == thing["first"] or relative["first"] in _nicknames(thing["first"]):
@@ -143,6 +150,11 @@ class People(Addresses):
             ]
         # Where other columns help, a slip may also hit a short word or a space.
         return [pen.slip(cell) if self.numbers and len(cell) > 4 and pen.does("slip", 0.1) else cell for cell in row]
+
+    def shortened(self, name: str) -> str:
+        """Without one letter. Of all slips, this one most often leaves another real name."""
+        at = self.rng.choice((0, len(name) - 1, len(name) - 1, self.rng.randrange(len(name))))
+        return name[:at] + name[at + 1 :]
 
     def fragment(self, thing: Thing) -> str:
         return thing["first"] if self.columns[0] != "last" else thing["last"]
@@ -171,6 +183,11 @@ class People(Addresses):
             first = rng.choice(_nicknames(first))
         elif self.words.space and pen.does("initial", 0.06):
             first, middle = first[0] + rng.choice((".", "")), middle[:1]
+        elif self.words.space and len(first) > 3 and pen.does("slip", 0.05):
+            short = self.shortened(first)
+            first = first if short in self.namesakes(first, "M") + self.namesakes(first, "F") else short
+        if self.words.space and len(last) > 3 and pen.does("slip", 0.06):
+            last = self.shortened(last)
         if middle:
             middle = pen.prefers("middle", (middle, middle, middle[0] + ".", ""))
         elif self.words.space and pen.does("extra middle", 0.03):

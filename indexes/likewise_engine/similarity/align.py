@@ -19,6 +19,7 @@ from likewise_engine.text.lexicon import (
     COMPLETED,
     JOINED,
     MOVED,
+    OTHER_QUANTITY,
     SAME,
     SCORES,
     SYNONYM,
@@ -124,18 +125,18 @@ def _same_but_for_symbols(query: Record, row: Record, column: int) -> bool:
 
 
 @inner
-def parted_otherwise(query: Record, row: Record, column: int, kind: int) -> bool:
-    """Whether two cells of the same words differ in what a symbol means, as 1.2 and 1/2 do."""
+def _parted_otherwise(query: Record, row: Record, column: int, kind: int) -> int:
+    """After how many words two cells of the same words differ in what a symbol means, as 1.2 and 1/2 do; or 0."""
     first, shift = i64(query.first[column]), row.first[column] - query.first[column]
-    found = False
     for word in range(first + 1, query.first[column + 1]):
         gap, other = query.gap[word], row.gap[word + shift]
         if gap != other and kind in (EMAIL, URL):
-            found = True
-        elif gap + other == AFTER_POINT + AFTER_SYMBOL and min(gap, other) == AFTER_POINT:
+            return word - first
+        if gap + other == AFTER_POINT + AFTER_SYMBOL and min(gap, other) == AFTER_POINT:
             alone = not (word > first + 1 and query.traits[word - 2] & NUMERIC and query.gap[word - 1] < AFTER_SPACE)
-            found |= alone and not (word + 1 < query.first[column + 1] and query.traits[word + 1] & NUMERIC)
-    return found
+            if alone and not (word + 1 < query.first[column + 1] and query.traits[word + 1] & NUMERIC):
+                return word - first
+    return 0
 
 
 @inner
@@ -176,14 +177,15 @@ def _align_words(query: Record, row: Record, column: int, kind: int, lexicon: Le
     while first + same < stop and start + same < end and query.hash[first + same] == row.hash[start + same]:
         same += 1
     if same == stop - first == end - start:
+        parted = _parted_otherwise(query, row, column, kind) if kind in (EMAIL, URL) or same <= SHORT_CELL else 0
+        if parted and kind not in (EMAIL, URL):
+            word, other = first + parted, start + parted
+            pair(query, word - 1, word + 1, row, other - 1, other + 1, OTHER_QUANTITY, 0.4, column, work)
         for at in range(same):
-            pair(query, first + at, first + at + 1, row, start + at, start + at + 1, SAME, 1.0, column, work)
+            if not row.link[start + at]:
+                pair(query, first + at, first + at + 1, row, start + at, start + at + 1, SAME, 1.0, column, work)
         work.edits[column] = 0
-        return (
-            _ALMOST
-            if same > 1 and (kind in (EMAIL, URL) or same <= SHORT_CELL) and parted_otherwise(query, row, column, kind)
-            else 1.0
-        )
+        return float(min(work.agreed[column] / work.paired[column], _ALMOST)) if parted else 1.0
     if query.traits[first] & WHOLE:
         return -1.0
     # An equivalent phrase may share words with its partner, and would be torn if those were paired first.

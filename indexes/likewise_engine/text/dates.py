@@ -69,11 +69,8 @@ def read_date(row: Record, first: int, stop: int, style: int, facts: Hashes) -> 
             month = named if 0 < named <= 12 else month
             unknown += not named and length(row, word) > 2 and row.gap[word] != GLUED
             strange += not named and not row.traits[word] & FOREIGN
-            if (
-                not named
-                and not count
-                and (row.traits[word] & SIGN or (word + 1 < stop and row.gap[word + 1] < AFTER_SPACE))
-            ):
+            prefixed = word + 1 < stop and row.gap[word + 1] < AFTER_SPACE and is_digits(row, word + 1)
+            if not (month or count) and (row.traits[word] & SIGN or (prefixed and not row.traits[word] & FOREIGN)):
                 # It is a code such as PO-2021-03-14, or a bound.
                 return stop, 0
         elif word + 1 < stop and row.symbol[word + 1] == _COLON and count:

@@ -6,7 +6,7 @@ digits, by which it is found however much stands before them; and the national n
 
 from likewise_engine.knowledge.facts import CALLING_CODE, fact
 from likewise_engine.runtime.arrays import Hashes, Record
-from likewise_engine.runtime.intrinsics import ZERO, extend, hash_text, i64
+from likewise_engine.runtime.intrinsics import ZERO, extend, i64
 from likewise_engine.runtime.jit import inner
 from likewise_engine.text.tokenise import (
     AFTER_POINT,
@@ -22,8 +22,7 @@ from likewise_engine.text.tokenise import (
 LOCAL_DIGITS = 7
 _MOST_DIGITS = 17
 _PLACEHOLDERS = (123456789, 1234567890, 1234567, 12345678)
-_PLUS, _SHARP = b"+#"
-_NOUGHT = hash_text("0")
+_PLUS, _SHARP, _NOUGHT = b"+#0"
 
 
 @inner
@@ -48,7 +47,8 @@ def read_phone(row: Record, first: int, stop: int, facts: Hashes) -> tuple[int, 
     while last < stop and is_digits(row, last) and (last == lead or row.symbol[last] != _SHARP):
         last += 1
     # A spreadsheet has taken it for a number, and added .0.
-    exported = last == lead + 2 and row.gap[last - 1] == AFTER_POINT and row.hash[last - 1] == _NOUGHT
+    decimal = last == lead + 2 and row.gap[last - 1] == AFTER_POINT and length(row, last - 1) == 1
+    exported = decimal and row.chars[row.start[last - 1]] == _NOUGHT
     start, end, extension = i64(row.start[lead]), i64(row.start[last - exported]), -1
     if (
         not LOCAL_DIGITS <= end - start <= _MOST_DIGITS

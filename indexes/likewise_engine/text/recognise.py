@@ -123,7 +123,8 @@ def _kind(texts: list[str], seen: Records) -> Kind:
         return "number"
     if (streets > 0).mean() >= (0.3 if (numbers > 0).mean() >= 0.5 else 0.55) and length <= 12:
         return "address"
-    if share(_CHINESE_NAME) >= _MOST and len(set(texts)) > 0.9 * len(texts):
+    # Chinese towns nearly all have two characters, and many people three.
+    if share(_CHINESE_NAME) >= _MOST and len(set(texts)) > 0.9 * len(texts) and (seen["words"] == 3).mean() >= 0.2:
         return "person"
     if share(_CODE) >= _MOST:
         return "code"
