@@ -32,7 +32,7 @@ PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 TARGETS = [".", ".[dev]", ".[dev,benchmarks]"]
 TASKS = {
     "demo": [["likewise", "serve", "--demo"]],
-    "test": [["scripts.databases"], ["scripts.browser"], ["scripts.java"], ["pytest"]],
+    "test": [["scripts.databases"], ["scripts.browser"], ["scripts.java"], ["pytest", "-n2", "--dist=loadfile"]],
     "check": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["scripts.imports"]],
     "lowest": [["scripts.lowest"]],
     "windows": [["scripts.wine"], ["pytest", "tests/slow/test_windows.py"]],

@@ -1,10 +1,12 @@
 import compileall
 import itertools
+import subprocess
+import sys
 from contextlib import ExitStack
 
 import pytest
 from databases import Followed, Session
-from servers import ROOT, serve
+from servers import ROOT, environment, serve
 
 from scripts import databases
 
@@ -17,10 +19,14 @@ PEOPLE = [
 _numbers = itertools.count()
 
 
-def pytest_sessionstart():
+def pytest_sessionstart(session):
     """With PYTHONDONTWRITEBYTECODE, as in many containers, each server would compile the source again."""
     for folder in ("app", "indexes"):
         compileall.compile_dir(ROOT / folder, quiet=2)
+    if getattr(session.config.option, "numprocesses", None):
+        # Or each of the processes that run tests would compile the kernels.
+        code = "from likewise_engine.warm_up import warm_up; warm_up()"
+        subprocess.run([sys.executable, "-c", code], env=environment(), check=True)
 
 
 @pytest.fixture(scope="session")

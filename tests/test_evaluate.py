@@ -28,7 +28,7 @@ def figures(folder, *flags, **options):
 
 
 def test_the_figures_follow_from_the_labels(folder):
-    found = figures(folder, "--precision", "0.6")
+    found = figures(folder, "--precision", "0.6", "--min-similarity", "0.01")
     names = "rows", "findable", "top1", "precision", "recall", "recall_with_review", "review_share"
     assert [found[name] for name in names] == [6, 4, 0.75, 0.6667, 0.5, 0.75, 0.1667]
     assert found["calibration_error"] == pytest.approx((1 + 0.5) / 6, abs=0.02)

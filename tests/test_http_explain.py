@@ -18,7 +18,7 @@ def test_an_explanation_names_the_pairs_and_what_speaks_for_and_against(server, 
     first, second = server.call("POST", path, {"rows": [row], "explain": True, "limit": 2})["results"][0]["candidates"]
     assert [tuple(pair.values()) for pair in first["explanation"]["pairs"]] == [
         ("name", "bob", "robert", "nickname"),
-        ("name", "kestrelmann", "kestrelman", "typo"),
+        ("name", "kestrelmann", "kestrelman", "sound"),
         ("street", "18", "18", "same"),
         ("street", "juniper", "juniper", "same"),
         ("street", "st", "street", "synonym"),
@@ -46,5 +46,5 @@ def test_explaining_changes_no_score(server, path):
 
 def test_a_file_gets_the_sentences_in_two_columns(server, path):
     found = lines(server.post(f"{path}?explain=true&on=name", content="name\nOdile Kestrelmen\nZq\n", headers=CSV))
-    assert "“kestrelmen” looks like a misspelling of “kestrelman”" in found[0]["_For"]
+    assert "“kestrelmen” and “kestrelman” sound alike" in found[0]["_For"]
     assert (found[1]["_For"], found[1]["_Against"]) == ("", "")

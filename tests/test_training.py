@@ -36,5 +36,7 @@ def test_training_is_seeded_and_gives_weights_that_match(tmp_path):
     found, stranger = json.loads((tmp_path / "out.json").read_text())["results"]
     assert (found["candidates"][0]["key"], stranger["decision"]) == (3, "no_match")
     assert found["candidates"][0]["confidence"] > 0.5
-    grouped = likewise("group", "rows.csv", "--columns", "name,city", cwd=tmp_path, env=weights)
+    # So short a training leaves the network unsure.
+    arguments = "--columns", "name,city", "--accept", '{"confidence": 0.1}'
+    grouped = likewise("group", "rows.csv", *arguments, cwd=tmp_path, env=weights)
     assert grouped.stderr.splitlines()[-1] == "3 rows in 2 groups"

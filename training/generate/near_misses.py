@@ -2,6 +2,7 @@
 
 from training.generate.kind import Cells, Kind, Thing
 from training.generate.pen import Pen
+from training.generate.people import People
 from training.generate.places import Addresses
 from training.generate.words import invent, zipf
 
@@ -72,3 +73,45 @@ class Grids(Addresses):
         if thing["road"].isdigit() and thing["number"].isdigit() and self.chance(0.5):
             return thing | {"road": thing["number"], "number": thing["road"]}
         return super().sibling(thing)
+
+
+class Names(People):
+    """Little more than names, where a slip often leaves another real name, and so does a sister's."""
+
+    def plan(self) -> None:
+        super().plan()
+        self.columns = self.rng.choice((["name"], ["name"], ["first", "last"])) + self.columns[-1:] * self.chance(0.3)
+        self.columns, self.twins = list(dict.fromkeys(self.columns)), 0.6
+
+    def cells(self, thing: Thing, pen: Pen) -> Cells:
+        part, names = self.rng.choice((("last", self.words.surnames), ("first", self.given_names(thing["_sex"]))))
+        if pen.dirt and self.chance(0.3):
+            shorter = [name for name in names.near(thing[part]) if len(name) < len(thing[part])]
+            thing = thing | {part: self.rng.choice(shorter or [self.shortened(thing[part])])}
+        return super().cells(thing, pen)
+
+
+class Answers(Kind):
+    """Many columns of free text, in which some words are alike by chance."""
+
+    def plan(self) -> None:
+        self.columns = [f"answer{at}" for at in range(self.rng.choice((4, 9, 16, 30)))]
+        self.length, self.coined = self.rng.choice((3, 12, 50)), self.chance(0.6)
+
+    def answer(self) -> str:
+        rng = self.rng
+        return " ".join(invent(rng) if self.coined else self.words.plain.draw(rng) for _ in range(self.length))
+
+    def new(self) -> Thing:
+        return {column: self.answer() for column in self.columns}
+
+    def sibling(self, thing: Thing) -> Thing:
+        return self.new() | {self.columns[-1]: thing[self.columns[-1]]}
+
+    def cells(self, thing: Thing, pen: Pen) -> Cells:
+        return thing
+
+    def write(self, thing: Thing, pen: Pen) -> list[str]:
+        if self.chance(0.3):
+            return super().write(thing, pen)
+        return [pen.slip(thing[column]) if self.chance(0.1) else thing[column] for column in self.columns]
