@@ -349,5 +349,5 @@ def test_the_manual_has_every_limit():
 
 
 def test_the_settings_are_read_before_the_kernels_look_for_their_cache():
-    code = "import sys, likewise.settings; sys.exit('likewise_engine.runtime.jit' in sys.modules)"
+    code = "import sys, likewise.config.settings; sys.exit('likewise_engine.runtime.jit' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], env=environment()).returncode == 0
