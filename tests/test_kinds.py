@@ -145,6 +145,12 @@ def test_identifiers_are_not_taken_for_values_with_a_format(values):
     assert likewise.Index([{"value": value} for value in values], columns=["value"]).kinds == {"value": "code"}
 
 
+def test_goods_named_with_a_street_type_are_no_addresses():
+    stored = ["Brisa extension cable 250 cm", "Brisa extension cable 5 m", "Park bench oil 750 ml", "Via balm 50 mg"]
+    same, other = best(stored, ["Park bench oil 0.75 L", "Via balm 50 mcg"])
+    assert (same["_Key"], other["_Key"]) == (2, None)
+
+
 def test_a_symbol_in_an_email_address_counts():
     assert best(["kim@my-co.example"], ["kim@myco.example"], "email")[0]["_Similarity"] < 0.9
 

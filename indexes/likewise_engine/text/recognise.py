@@ -40,6 +40,8 @@ _AMERICAN_PHONE = re.compile(r"1?[2-9]\d\d[2-9]\d{6}")
 _WEB = re.compile(r"(?i)(https?:|www\.).*|[^/]*\.(com|org|net|edu|gov|info|biz|example|[a-z]{2})(/.*)?")
 _AMOUNT = re.compile(r".*(\d[.,]\d|[$€£¥₹%]).*|-\d+")
 _CODE = re.compile(r"(?=.*\d)(?!.*[^\W\dA-Z]{4})\S+( \S{1,6}){0,7}")
+_MEASURED = re.compile(r"(?i).*\d ?([mµ]g|mcg|kg|[mcd]l|[mc]m|kw|[gt]b|oz|lbs?)\b.*")
+"""Goods have numbers too, and words that are a street type somewhere. In an address, units would not be read."""
 _CHINESE_NAME = re.compile(r"[\u4e00-\u9fff] ?[\u4e00-\u9fff]?[^市县省区町村\0-\u4dff]")
 _DAY_OR_MONTH = re.compile(r"\b(\d\d?)[./-](\d\d?)[./-]\d\d(\d\d)?\b")
 _DECIMAL_MARK = re.compile(r"([.,])(?!\d{3}(?!\d))\d+\D*$")
@@ -121,7 +123,8 @@ def _kind(texts: list[str], seen: Records) -> Kind:
         return "phone"
     if parsed["number"] and share(_AMOUNT) >= 0.3 > share(_LETTERED):
         return "number"
-    if (streets > 0).mean() >= (0.3 if (numbers > 0).mean() >= 0.5 else 0.55) and length <= 12:
+    least = 0.3 if (numbers > 0).mean() >= 0.5 else 0.55
+    if (streets > 0).mean() >= least and length <= 12 and share(_MEASURED) < 0.15:
         return "address"
     # Chinese towns nearly all have two characters, and many people three.
     if share(_CHINESE_NAME) >= _MOST and len(set(texts)) > 0.9 * len(texts) and (seen["words"] == 3).mean() >= 0.2:
