@@ -138,7 +138,9 @@ def test_row_tells_rows_apart_however_partitions_are_joined(spark, customers):
 
 
 def test_each_executor_maps_the_index_once_and_keeps_to_its_cores(spark, server, customers, tmp_path):
-    index, _, queries = customers
+    # A small index is read, and not mapped.
+    people, queries = samples.people(random.Random(2), 100_000), customers[2]
+    index = server.load("spark-large", people, key="id", columns=["name", "street", "city"])
     saved, rows = export(server, index, tmp_path / "again"), spark.createDataFrame(queries).repartition(4)
 
     def maps():
@@ -232,7 +234,7 @@ def test_a_damaged_foreign_or_newer_file_is_refused(spark, customers, tmp_path):
     flipped = whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :]
     for content in (b"", whole[:middle], flipped, b'{"status": 404}'):
         path.write_bytes(content)
-        with pytest.raises(InvalidInput, match=r"damaged.*/export"):
+        with pytest.raises(InvalidInput, match=r"damaged.*its export"):
             look_up(spark.range(1), path)
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("format", "2")
