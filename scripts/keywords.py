@@ -58,7 +58,13 @@ def _class(model: type[BaseModel], classes: dict[str, str]) -> str:
 
 def source() -> str:
     classes: dict[str, str] = {}
-    for model in (*(getattr(options, name) for name in _CALLS), options.Refresh, Decide, Run):
+    for model in (
+        *(getattr(options, name) for name in _CALLS),
+        options.ServedFuzzyLookup,
+        options.Refresh,
+        Decide,
+        Run,
+    ):
         _class(model, classes)
     text = "\n\n".join([_HEAD, *classes.values()])
     for command in (["check", "--fix-only"], ["format"]):

@@ -4,6 +4,8 @@ import re
 from fastapi.openapi.models import OpenAPI
 from servers import ASYNC, ROOT, finished, serve
 
+from likewise.http.routes.lookups import QUERY_EXAMPLE
+
 DOCUMENT = json.loads((ROOT / "openapi" / "openapi.json").read_text("utf-8"))
 
 
@@ -32,6 +34,8 @@ def test_each_example_gets_an_answer_of_the_documented_shape(tmp_path):
     with serve(tmp_path, "--demo") as server:
         server.call("PUT", "/v1/pipelines/customers", {"steps": [{"fuzzy_lookup": {"index": "customers"}}]})
         job = finished(server, server.post("/v1/compare", json={"pairs": [["a", "b"]]}, headers=ASYNC))["id"]
+        doubtful = {"rows": [QUERY_EXAMPLE | {"name": "Jon Sward"}], "queue": True, "accept": {"similarity": 1}}
+        server.call("POST", "/v1/indexes/customers/fuzzy-lookup", doubtful)
         for method, path, call in calls:
             body = call.get("requestBody", {}).get("content", {}).get("application/json", {}).get("example")
             answer = server.request(

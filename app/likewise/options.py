@@ -198,6 +198,14 @@ class FuzzyLookup(Lookup, FuzzyOptions):
     spreads: ClassVar[bool] = True
 
 
+class Queueing(Model):
+    queue: bool = Field(False, description="Store the rows for `review` in the index's queue. Needs the role `write`.")
+
+
+class ServedFuzzyLookup(Queueing, FuzzyLookup):
+    """The options of a fuzzy lookup."""
+
+
 class ReferenceFile(FileInput, Reference):
     """A definition, and how its rows are read."""
 

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 from sqlalchemy import bindparam, func, select
 
+from likewise.catalog.review_store import close_items, digest, reopen_items
 from likewise.catalog.same_rows import same_rows
 from likewise.errors import NotFound
 from likewise.matching.decided_rows import anchored, find_keys
@@ -85,14 +86,19 @@ class DecisionStore:
             return {}
         rows = [{"identity": record.identity, "data": encode(decision).decode()} for decision in decisions]
         insert = schema.decisions.insert().returning(schema.decisions.c.id, sort_by_parameter_order=True)
+        inputs = list(map(digest, Verdicts(record.definition.for_engine()).inputs([each.row for each in decisions])))
         with self._deciding(_with_news(record)) as connection:
-            return dict(zip(connection.execute(insert, rows).scalars(), decisions, strict=True))
+            numbers = connection.execute(insert, rows).scalars().all()
+            close_items(connection, record, dict(zip(inputs[::-1], numbers[::-1], strict=True)))
+        return dict(zip(numbers, decisions, strict=True))
 
-    def remove(self, record: Record, number: int) -> None:
-        if number not in self._decisions.get(record.identity, ()):
+    def remove(self, record: Record, index: Index, number: int) -> None:
+        verdicts, decision = self.verdicts(record, index), self._decisions.get(record.identity, {}).get(number)
+        if not verdicts or not decision:
             raise NotFound(f"The index {record.name!r} has no such decision. GET …/decisions lists their ids.")
         with self._deciding(_with_news(record)) as connection:
             connection.execute(schema.decisions.delete().where(schema.decisions.c.id == number))
+            reopen_items(connection, record, number, verdicts.following(number, decision))
 
     def anchor(self, record: Record, index: Index) -> None:
         """Those of 0.2.0 do not say what they were made on. The index as it is now is the best that is known."""

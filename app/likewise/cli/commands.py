@@ -110,7 +110,7 @@ def run(definition: Path, rows: Path, output: Path | None, texts: Texts, setting
         _compile()
         with opened_for(pipeline, settings) as pipelines:
             with _progress("Running") as progress:
-                state = pipelines.run(pipeline, upload, options, form, progress)
+                state = pipelines.run(pipeline, upload, options, form, progress, name=definition.stem)
             write(pipeline_answer(state, options, form))
     for at, count in enumerate(state.counts()):
         print(f"Step {at} ({count.step}): {count.entered:,} in, {count.out:,} out", file=sys.stderr)

@@ -12,6 +12,7 @@ from likewise.formats.json_reader import split_body
 from likewise.options import parse_options
 from likewise.pipelines.runner import Pipelines
 from likewise.pipelines.steps import Pipeline
+from likewise.reviews.queue import Reviews
 from likewise.sources.registry import Sources
 from likewise.state.data_directory import DATABASE, InUse, reserved
 from likewise_engine.errors import InvalidInput
@@ -43,7 +44,8 @@ def opened(settings: Settings, names: Iterable[str] | None = None) -> Iterator[P
         sources = stack.enter_context(closing(Sources(settings, catalog)))
         catalog.open(names)
         sources.open()
-        yield Pipelines(sources, settings.weights("group"))
+        reviews = stack.enter_context(closing(Reviews(settings, catalog)))
+        yield Pipelines(sources, reviews, settings.weights("group"))
 
 
 @contextmanager

@@ -40,6 +40,12 @@ def _is_name(name: str) -> str:
     return name
 
 
+def _is_web_address(url: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"(?i)https?://[^\s/?#]+\S*", url.get_secret_value()):
+        raise ValueError("it must be a URL that starts with http:// or https://")
+    return url
+
+
 _Key = Annotated[SecretStr, AfterValidator(_fits_a_header)]
 _Name = Annotated[str, AfterValidator(_is_name)]
 
@@ -74,6 +80,7 @@ class Settings(Model):
     api_keys: tuple[ApiKey, ...] = ()
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["json", "text"] | None = None
+    notify_url: Annotated[SecretStr, AfterValidator(_is_web_address)] | None = None
     limits: Limits = Limits()
     connections: dict[str, ConnectionSettings] = Field(default_factory=dict)
 

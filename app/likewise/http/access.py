@@ -46,6 +46,7 @@ _ROUTES: dict[Rule, list[str]] = {
         f"POST {_INDEX}/lookup",
         f"GET {_INDEX}/rows/{{key}}",
         f"GET {_INDEX}/decisions",
+        f"GET {_INDEX}/reviews",
         "POST /v1/match",
         "POST /v1/group",
         "POST /v1/compare",
@@ -66,6 +67,9 @@ _ROUTES: dict[Rule, list[str]] = {
         f"GET {_INDEX}/export",
         f"POST {_INDEX}/decisions",
         f"DELETE {_INDEX}/decisions/{{id}}",
+        f"POST {_INDEX}/reviews/next",
+        f"DELETE {_INDEX}/reviews",
+        f"DELETE {_INDEX}/reviews/{{id}}",
     ],
     "admin": [f"PUT {_INDEX}", f"DELETE {_INDEX}", f"PUT {_PIPELINE}", f"DELETE {_PIPELINE}"],
     "operator": [
@@ -131,6 +135,13 @@ def named_pipeline(who: Caller, name: str, store: PipelineStore) -> Pipeline:
 def check_run(who: Caller, pipeline: Pipeline, dry_run: bool) -> None:
     if pipeline.steps[-1].insert and not dry_run and who.role == "read":
         raise Forbidden("This pipeline inserts, and this key has the role `read`. Use a `write` key, or `dry_run`.")
+    if pipeline.queues and not dry_run:
+        check_queueing(who)
+
+
+def check_queueing(who: Caller) -> None:
+    if who.role == "read":
+        raise Forbidden("This key has the role `read`, so it cannot `queue` reviews. Use one with the role `write`.")
 
 
 def check_pipeline_change(who: Caller, pipeline: Pipeline) -> None:

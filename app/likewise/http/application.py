@@ -30,6 +30,7 @@ from likewise.http.routes import (
     metrics,
     pipelines,
     reconcile,
+    reviews,
     rows,
 )
 from likewise.service.service import Service
@@ -42,6 +43,7 @@ ENDPOINTS = (
     *export.ENDPOINTS,
     *rows.ENDPOINTS,
     *decisions.ENDPOINTS,
+    *reviews.ENDPOINTS,
     *jobs.ENDPOINTS,
     *exploring.ENDPOINTS,
     *keys.ENDPOINTS,

@@ -67,6 +67,12 @@ class Call(Generic[Options]):
         """The index's."""
         return self.head.names["name"]
 
+    @property
+    def id(self) -> int:
+        """The one in the path, or 0, which nothing has, if that is no id."""
+        text = self.head.names["id"]
+        return int(text) if text.isdecimal() and len(text) < 19 else 0
+
     async def read(self, work: Callable[[], Result], large: bool = False) -> Result:
         """Do the work in a thread."""
         return await self.queues.run(work, self.claim, large or self.large, self.gone)

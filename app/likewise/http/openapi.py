@@ -55,7 +55,7 @@ _STARTED = {
 _ERRORS = {
     "401": "The service has API keys, and none of them was sent.",
     "403": "The key lacks the role or the index.",
-    "404": "There is no such index, row, decision, pipeline or job.",
+    "404": "There is no such index, row, decision, review, pipeline or job.",
     "409": "The change would discard data, the index follows a source, or the job has not ended.",
     "413": "The body, or the memory that the call needs, is past a limit.",
     "422": "The rows or options cannot be used.",

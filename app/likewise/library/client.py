@@ -180,10 +180,10 @@ class ServedIndex(_Served):
         write_whole(Path(path).expanduser(), self._client._connection.send("GET", f"{self._path}/export").content)
 
     @overload
-    def fuzzy_lookup(self, rows: Same, **options: Unpack[keywords.FuzzyLookup]) -> Same: ...
+    def fuzzy_lookup(self, rows: Same, **options: Unpack[keywords.ServedFuzzyLookup]) -> Same: ...
     @overload
-    def fuzzy_lookup(self, rows: Rows, **options: Unpack[keywords.FuzzyLookup]) -> Any: ...
-    def fuzzy_lookup(self, rows: Rows, **options: Unpack[keywords.FuzzyLookup]) -> Any:
+    def fuzzy_lookup(self, rows: Rows, **options: Unpack[keywords.ServedFuzzyLookup]) -> Any: ...
+    def fuzzy_lookup(self, rows: Rows, **options: Unpack[keywords.ServedFuzzyLookup]) -> Any:
         """As `likewise.Index.fuzzy_lookup`."""
         return self._client._table(f"{self._path}/fuzzy-lookup", rows, options, has_row=True)
 
@@ -204,6 +204,20 @@ class ServedIndex(_Served):
 
     def delete_decision(self, id: int) -> None:
         self._call("DELETE", f"/decisions/{_segment(id)}")
+
+    def reviews(self, **options: Any) -> Json:
+        """The queue's counts, and under `reviews` a page of its items. It claims nothing."""
+        return self._call("GET", "/reviews", **options)
+
+    def next_reviews(self, **options: Any) -> list[Json]:
+        """Some items that nobody else is given for a while. `decide` on an item's `row` takes it off the queue."""
+        return list(self._call("POST", "/reviews/next", options)["reviews"])
+
+    def delete_review(self, id: int) -> None:
+        self._call("DELETE", f"/reviews/{_segment(id)}")
+
+    def clear_reviews(self) -> None:
+        self._call("DELETE", "/reviews")
 
 
 class ServedPipeline(_Served):

@@ -146,6 +146,13 @@ class Replace(Mapped, total=False):
 class Upsert(Mapped, total=False): ...
 
 
+class Queueing(TypedDict, total=False):
+    queue: bool
+
+
+class ServedFuzzyLookup(Queueing, FuzzyLookup, total=False): ...
+
+
 class Refresh(TypedDict, total=False):
     force: bool
 

@@ -30,6 +30,7 @@ class Limits(Model):
     )
     exhaustive_pairs: int = Field(default=10**9, gt=0, description="pairs in an exhaustive lookup outside a job")
     queued_jobs: int = Field(default=100, gt=0, description="queued jobs")
+    queued_reviews: int = Field(default=1_000_000, gt=0, description="reviews that wait for one index")
     job_days: float = Field(default=7, gt=0, description="days for which a job's answer is kept")
     erase_seconds: float = Field(default=600, gt=0, description="seconds for which a deleted row may stay on disk")
     memory_bytes: ByteSize | None = Field(default=None, gt=0, description="bytes of memory for all work in progress")

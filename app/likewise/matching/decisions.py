@@ -119,6 +119,11 @@ class Verdicts:
         for place, given in self._places(decision, *self.inputs([decision.row])):
             self._filed[place].remove(given, number)
 
+    def following(self, number: int, decision: Decision) -> int | None:
+        """The next decision about the same input."""
+        place, given = next(self._places(decision, *self.inputs([decision.row])))
+        return min((other for other in self._filed[place].decisions[given] if other > number), default=None)
+
     def find(self, queries: Table, names: Sequence[str]) -> list[tuple[list[int], list[tuple[Decision, Fit]]]]:
         """Each set of equal rows that has decisions, and those from the oldest on. `names` are the compared columns."""
         hits: dict[int, list[tuple[_ByInput, Input, _Redefinition]]] = {}

@@ -20,7 +20,7 @@ from likewise.matching.output_columns import lookup_header
 from likewise.matching.reference import building, check_compared, expected_names, stored_rows, with_keys
 from likewise.matching.results import FEW_CANDIDATES, Found, is_light, stored_sizes
 from likewise.matching.search import search, spread_of
-from likewise.options import GENERATED_KEY, Compare, ExactLookup, FuzzyLookup, Reference
+from likewise.options import GENERATED_KEY, Compare, ExactLookup, FuzzyLookup, Queueing, Reference
 from likewise.tables.column_names import known_name, locate, pick
 from likewise_engine.definition import Column, ExactOptions, FuzzyOptions
 from likewise_engine.errors import InvalidInput
@@ -56,8 +56,10 @@ def look_up(
     if flat:
         lookup_header(rows.names, compared, index.names, options)
         found = {name: column for name, column in found.items() if name in compared or name in former}
-    matches = find_matches(index, verdicts, pick(rows, found), options, limits, progress)
-    return Found(rows, index, matches, is_light=is_light(index, matches))
+    queries = pick(rows, found)
+    matches = find_matches(index, verdicts, queries, options, limits, progress)
+    kept = queries if isinstance(options, Queueing) and options.queue else None
+    return Found(rows, index, matches, is_light=is_light(index, matches), queries=kept)
 
 
 def resolve_on(index: Index, options: Asked, limits: Limits) -> tuple[Asked, tuple[str, ...]]:

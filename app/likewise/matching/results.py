@@ -74,6 +74,8 @@ class Found:
     stale: bool = False
     is_light: bool = False
     """Whether its JSON is quickly written, and in one piece."""
+    queries: Table | None = None
+    """The input as it was compared, if its doubtful rows are to be queued."""
 
 
 @dataclass(slots=True)

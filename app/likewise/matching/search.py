@@ -22,15 +22,20 @@ def search(
     on = options.on or index.plan.names
     if isinstance(options, FuzzyOptions):
         exact = [column.name for column in index.definition.columns if column.match == "exact" and column.name in on]
-        return fuzzy_lookup(index, as_stored(index, queries, exact), options, progress, _spread(index, options))
+        return fuzzy_lookup(index, as_stored(index, queries, exact), options, progress, spread_in(index, options))
     if progress:
         progress(0, 1)
     return exact_lookup(index, as_stored(index, queries, on), options)
 
 
-def _spread(index: Index, options: ExactOptions | FuzzyOptions) -> Spread:
+def spread_in(index: Index, options: ExactOptions | FuzzyOptions) -> Spread:
     mapping = options.map if isinstance(options, WithMap) else None
     return spread_of(index, mapping, options.on or index.plan.names) if mapping else ()
+
+
+def as_map(spread: Sequence[Sequence[str]]) -> dict[str, tuple[str, ...]] | None:
+    """For a row that has the whole value in each of the columns that share it."""
+    return {names[0]: tuple(names) for names in spread if len(names) > 1} or None
 
 
 def compared_parts(index: Index, options: ExactOptions | FuzzyOptions) -> Inputs:
@@ -38,7 +43,7 @@ def compared_parts(index: Index, options: ExactOptions | FuzzyOptions) -> Inputs
 
     A date, a telephone number or the like has none.
     """
-    spread = _spread(index, options)
+    spread = spread_in(index, options)
     settings, sources = joined_columns(index.plan, spread)
     source = dict(zip(index.plan.names, index.plan.names if sources is None else sources.tolist(), strict=True))
     apart = dict(zip(index.plan.names, settings["only_parsed"], strict=True))

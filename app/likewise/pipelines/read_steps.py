@@ -13,6 +13,7 @@ from likewise.pipelines.cleaning import Checked, as_hexadecimal, check, checksum
 from likewise.pipelines.plan import Planned
 from likewise.pipelines.run_state import CHECKSUM, DUPLICATE, MATCH, REVIEW, Consulted, Reason, Resolved
 from likewise.pipelines.steps import Dedupe, ExactStep, FuzzyStep, Group, Validate
+from likewise.reviews.items import Doubtful
 from likewise.tables.column_names import as_named
 from likewise.tables.frame import Frame
 from likewise_engine.errors import InvalidInput
@@ -70,6 +71,8 @@ def look_up(
         check_compared(queries, index.definition.columns, limits, rows)
     verdicts = state.plan.verdicts[action.index]
     consulted = Consulted(index, find_matches(index, verdicts, queries, action, limits, progress), rows)
+    if isinstance(action, FuzzyStep) and action.queue:
+        state.doubtful.append(Doubtful.of(state.plan.entries[action.index], queries, action, consulted.matches))
     decided = consulted.matches.decisions
     doubtful = decided == decisions.REVIEW
     accepted = decided == decisions.MATCH

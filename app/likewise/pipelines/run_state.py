@@ -9,6 +9,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from likewise.pipelines.plan import Plan, Planned
 from likewise.pipelines.steps import ExactStep, FuzzyStep, Group, Insert, Outcome, Severity, Validate
+from likewise.reviews.items import Doubtful
 from likewise.tables.column_names import Inputs, find_name, fold, input_names, inputs_of, locate
 from likewise.tables.frame import Frame, Series, merged
 from likewise_engine.errors import UnknownColumn
@@ -67,6 +68,8 @@ class Resolved:
         self.consulted: list[Consulted] = []
         self.answered_by = np.full(len(rows), NOWHERE, np.int16)
         """Which of `consulted` has the row's candidates."""
+        self.doubtful: list[Doubtful] = []
+        """What the steps with `queue` have for their indexes' queues."""
         self.holders: list[Index] = []
         self.key_holders = np.full(len(rows), NOWHERE, np.int16)
         self.key_rows = np.full(len(rows), NOWHERE, np.int64)

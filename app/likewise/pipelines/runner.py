@@ -17,6 +17,7 @@ from likewise.pipelines.plan import Plan, make_plan
 from likewise.pipelines.run_state import Consulted, Reason, Resolved
 from likewise.pipelines.steps import Dedupe, ExactStep, FuzzyStep, Group, Insert, Pipeline, Reject, Run, Validate
 from likewise.pipelines.storage import PipelineStore
+from likewise.reviews.queue import Reviews
 from likewise.sources.registry import Sources
 from likewise.state.receipts import Attempt, Receipt
 from likewise_engine.runtime.arrays import Records
@@ -26,8 +27,8 @@ _SHARES = 1000
 
 
 class Pipelines:
-    def __init__(self, sources: Sources, group_weights: Records | None = None) -> None:
-        self._group_weights = group_weights
+    def __init__(self, sources: Sources, reviews: Reviews, group_weights: Records | None = None) -> None:
+        self._reviews, self._group_weights = reviews, group_weights
         self._sources, self.store = sources, PipelineStore(sources.catalog.store)
 
     def define(self, name: str, pipeline: Pipeline, limits: Limits) -> None:
@@ -43,6 +44,7 @@ class Pipelines:
         form: str,
         progress: Progress | None = None,
         attempt: Attempt | None = None,
+        name: str | None = None,
     ) -> Resolved:
         """A run is planned, and then committed. The caller renders its answer, in the format `form`.
 
@@ -76,11 +78,15 @@ class Pipelines:
         if receipt and (before := _without_written(plan, receipt)):
             state, insertion = planned(before)
             if insertion and insertion.repeat(receipt):
+                self._reviews.add(state.doubtful, name)
                 return state
         state, insertion = planned(plan)
+        doubtful = [] if options.dry_run else state.doubtful
+        self._reviews.check_room(doubtful)
         if insertion:
             with about(last.label):
                 insertion.run(options.dry_run)
+        self._reviews.add(doubtful, name)
         return state
 
     def _read_steps(self, state: Resolved, limits: Limits, progress: Progress | None) -> dict[int, Consulted]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
-from likewise.options import FileInput, FileOutput, GroupOptions, WithMap
+from likewise.options import FileInput, FileOutput, GroupOptions, Queueing, WithMap
 from likewise_engine.definition import ExactOptions, FuzzyOptions, Model, Name, Survival
 
 Outcome = Literal["match", "review", "new", "duplicate", "inserted", "invalid"]
@@ -107,7 +107,7 @@ class ExactStep(_LookupStep, ExactOptions):
     """An exact lookup."""
 
 
-class FuzzyStep(_LookupStep, FuzzyOptions):
+class FuzzyStep(Queueing, _LookupStep, FuzzyOptions):
     """A fuzzy lookup."""
 
     spreads: ClassVar[bool] = True
@@ -191,6 +191,10 @@ class Pipeline(Model):
     def indexes(self) -> list[str]:
         actions = (step.action for step in self.steps)
         return list(dict.fromkeys(each.index for each in actions if isinstance(each, ExactStep | FuzzyStep | Insert)))
+
+    @property
+    def queues(self) -> bool:
+        return any(step.fuzzy_lookup and step.fuzzy_lookup.queue for step in self.steps)
 
     def as_given(self) -> str:
         return self.model_dump_json(by_alias=True, exclude_unset=True)

@@ -8,15 +8,22 @@ from likewise.catalog.entry import Entry
 from likewise.jobs.records import Records
 from likewise.limits.caps import Limits
 from likewise.options import IndexDefinition
+from likewise.reviews.upkeep import Upkeep
 from likewise.sources.registry import Sources
 from likewise_engine.errors import LikewiseError
 
 
 class Definitions:
-    def __init__(self, catalog: Catalog, sources: Sources, jobs: Records, limits: Limits) -> None:
+    def __init__(self, catalog: Catalog, sources: Sources, jobs: Records, upkeep: Upkeep, limits: Limits) -> None:
+        self._upkeep = upkeep
         self._catalog, self._sources, self._jobs, self._limits = catalog, sources, jobs, limits
 
     def define(self, name: str, definition: IndexDefinition) -> Entry:
+        old, entry = self._catalog.find(name), self._define(name, definition)
+        # Other columns make other inputs equal, and decisions must find their items in the queue at once.
+        return self._upkeep.finish(name) if old and old.record.definition != entry.record.definition else entry
+
+    def _define(self, name: str, definition: IndexDefinition) -> Entry:
         pushed_rows.check_definition(name, definition, self._limits)
         with self._lock(name):
             self._catalog.catch_up(name)
@@ -31,8 +38,10 @@ class Definitions:
 
     def refresh(self, name: str, force: bool) -> Entry:
         if self._catalog.get(name).record.definition.source:
-            return self._sources.reload(name, force)
-        return self._catalog.refresh(name)
+            self._sources.reload(name, force)
+        else:
+            self._catalog.refresh(name)
+        return self._upkeep.finish(name)
 
     def delete(self, name: str) -> None:
         with self._lock(name):

@@ -14,6 +14,8 @@ from likewise.jobs.running import Jobs
 from likewise.limits.budget import Budget
 from likewise.limits.claims import count_against
 from likewise.pipelines.runner import Pipelines
+from likewise.reviews.queue import Reviews
+from likewise.reviews.upkeep import Upkeep
 from likewise.service.definitions import Definitions
 from likewise.service.demo import connect_demo, load_demo
 from likewise.service.work_queues import WorkQueues
@@ -28,10 +30,12 @@ class Service:
         self.settings, self.limits, self.catalog = settings, settings.limits, catalog
         self.sources = Sources(settings, catalog)
         self.lookup_weights, self.group_weights = settings.weights("lookup"), settings.weights("group")
-        self.pipelines = Pipelines(self.sources, self.group_weights)
+        self.reviews = Reviews(settings, catalog)
+        self.upkeep = Upkeep(self.reviews)
+        self.pipelines = Pipelines(self.sources, self.reviews, self.group_weights)
         records = Records(catalog.store, catalog.directory.path / "jobs", self.limits)
         self.jobs = Jobs(records, self.limits, budget, self.sources.settled)
-        self.definitions = Definitions(catalog, self.sources, records, self.limits)
+        self.definitions = Definitions(catalog, self.sources, records, self.upkeep, self.limits)
         self.ready = False
         self.shared = catalog.store.shared
         """Whether other processes serve the same indexes."""
@@ -55,6 +59,7 @@ class Service:
         self.catalog.open()
         self.sources.open()
         self.catalog.start_upkeep(self.limits.erase_seconds)
+        self.upkeep.open()
         self.jobs.open()
         if self.shared:
             self.replica.open()
@@ -75,5 +80,7 @@ class Service:
             raise Unavailable("The service is stopping. Try again when it has restarted.")
 
     def close(self) -> None:
+        self.upkeep.close()
+        self.reviews.close()
         self.replica.close()
         self.sources.close()

@@ -88,6 +88,38 @@ decisions = Table(
     sqlite_autoincrement=True,
 )
 
+reviews = Table(
+    "reviews",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("identity", String(32), nullable=False),
+    Column("input", String(32), nullable=False, comment="A digest of the normalised values."),
+    Column("data", Text, nullable=False, comment="The compared values as they were given, as JSON."),
+    Column("options", Text, nullable=False),
+    Column("state", String(16), nullable=False),
+    Column("seen", BigInteger, nullable=False),
+    Column("queued", Double, nullable=False),
+    Column("rank", Double, nullable=False, comment="The lowest is offered first."),
+    Column("basis", String(32), nullable=False, comment="A digest of all that its latest lookup rested on."),
+    Column("checked", Double, nullable=False, comment="When that was."),
+    Column("claimed_until", Double, nullable=False, server_default="0"),
+    Column("claimed_by", Given),
+    Column("decision", BigInteger),
+    Index("reviews_input", "identity", "input", unique=True),
+    # The counts are read from this index alone.
+    Index("reviews_order", "identity", "state", "rank", "id", "seen", "claimed_until"),
+    Index("reviews_checked", "identity", "checked"),
+    sqlite_autoincrement=True,
+)
+
+lessons = Table(
+    "lessons",
+    metadata,
+    Column("identity", String(32), primary_key=True),
+    Column("data", Text, nullable=False),
+    comment="What each index has learnt from its decisions. It is only a cache, which another version learns anew.",
+)
+
 pipelines = Table(
     "pipelines",
     metadata,

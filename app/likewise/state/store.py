@@ -15,7 +15,7 @@ from likewise.options import IndexDefinition
 from likewise.state.database import DatabaseDown, Sql, StateDatabase
 from likewise.state.locks import Locks, presence
 from likewise.state.migrations import migrate
-from likewise.state.schema import changes, decisions, indexes, job_indexes, jobs, snapshots, spellings
+from likewise.state.schema import changes, decisions, indexes, job_indexes, jobs, lessons, reviews, snapshots, spellings
 from likewise.state.sqlite import Sqlite
 from likewise.tables.stored_parts import decode_parts, encode_parts
 from likewise_engine.tables.table import Table
@@ -240,7 +240,7 @@ class Store:
     def delete(self, record: Record) -> None:
         """The jobs whose answers may hold its rows count as deleted from the same moment on."""
         with self.amending(record, "jobs") as (connection, _):
-            for table in (indexes, changes, decisions, spellings):
+            for table in (indexes, changes, decisions, reviews, lessons, spellings):
                 connection.execute(table.delete().where(table.c.identity == record.identity))
             connection.execute(snapshots.delete().where(snapshots.c.snapshot == record.snapshot))
             using = select(job_indexes.c.job).where(job_indexes.c.name == record.name)

@@ -92,12 +92,12 @@ async def list_decisions(call: Call[Page], service: Service) -> Answer:
 
 async def delete_decision(call: Call[NoOptions], service: Service) -> None:
     """Take a decision back"""
-    name, number, catalog = call.name, call.head.names["id"], service.catalog
+    name, catalog = call.name, service.catalog
 
     def work() -> None:
         with catalog.writing(name):
-            is_id = number.isdecimal() and len(number) < 20
-            catalog.decisions.remove(catalog.get(name).record, int(number) if is_id else 0)
+            entry = catalog.get(name)
+            catalog.decisions.remove(entry.record, entry.index, call.id)
 
     await call.write(work)
 

@@ -3,13 +3,15 @@
 from likewise.answers.json import LookupAnswer
 from likewise.answers.render import lookup_answer
 from likewise.catalog.entry import Entry
+from likewise.http.access import check_queueing
 from likewise.http.call import Call
 from likewise.http.endpoint import Endpoint
 from likewise.http.routes.rows import ROW_EXAMPLE
 from likewise.jobs.answer_store import Answer
 from likewise.matching.operations import look_up
 from likewise.matching.results import Found
-from likewise.options import ExactLookup, FuzzyLookup
+from likewise.options import ExactLookup, ServedFuzzyLookup
+from likewise.reviews.items import Doubtful
 from likewise.service.metrics import count_decisions
 from likewise.service.service import Service
 from likewise_engine.runtime.parallel import Progress
@@ -18,19 +20,19 @@ _QUICK_BYTES, _QUICK_OBJECTS, _QUICK_CANDIDATES = 2048, 10, 20
 """Reading and matching so little takes about as long as handing it to a thread."""
 
 
-def _is_quick(call: Call[ExactLookup] | Call[FuzzyLookup], service: Service, entry: Entry) -> bool:
+def _is_quick(call: Call[ExactLookup] | Call[ServedFuzzyLookup], service: Service, entry: Entry) -> bool:
     """Whether the lookup is done on the event loop, which no other work is."""
     options, body = call.options, call.short_json
     if body is None or len(body) > _QUICK_BYTES or body.count(b"{") > _QUICK_OBJECTS:
         return False
     if options.limit > _QUICK_CANDIDATES or call.reply.flat:
         return False
-    if isinstance(options, FuzzyLookup):
-        return not (options.exhaustive or options.explain or entry.index.plan.textbook)
+    if isinstance(options, ServedFuzzyLookup):
+        return not (options.queue or options.exhaustive or options.explain or entry.index.plan.textbook)
     return (entry.built, options.on) in service.joined
 
 
-async def _answer(call: Call[ExactLookup] | Call[FuzzyLookup], service: Service, operation: str) -> Answer:
+async def _answer(call: Call[ExactLookup] | Call[ServedFuzzyLookup], service: Service, operation: str) -> Answer:
     name, options, reply = call.name, call.options, call.reply
     stale = not options.fresh and service.sources.is_stale(name)
     entry = await service.sources.fresh_async(name) if options.fresh else service.catalog.get(name)
@@ -43,6 +45,10 @@ async def _answer(call: Call[ExactLookup] | Call[FuzzyLookup], service: Service,
 
     def write(found: Found) -> Answer:
         answer = reply.of(lookup_answer(found, options, reply.form), stale)
+        if found.queries is not None and isinstance(options, ServedFuzzyLookup):
+            doubtful = [Doubtful.of(entry, found.queries, options, found.matches)]
+            service.reviews.check_room(doubtful)
+            service.reviews.add(doubtful)
         count_decisions(operation, name, found.matches.decisions)
         return answer
 
@@ -56,11 +62,13 @@ async def _answer(call: Call[ExactLookup] | Call[FuzzyLookup], service: Service,
     return answer
 
 
-async def fuzzy_lookup(call: Call[FuzzyLookup], service: Service) -> Answer:
+async def fuzzy_lookup(call: Call[ServedFuzzyLookup], service: Service) -> Answer:
     """Find the most likely reference rows for each input row
 
     Each result has a decision (`match`, `review` or `no_match`) and up to `limit` candidates, the best first.
     """
+    if call.options.queue:
+        check_queueing(call.head.who)
     return await _answer(call, service, "fuzzy-lookup")
 
 
@@ -87,13 +95,13 @@ ENDPOINTS = (
         "POST",
         "/v1/indexes/{name}/fuzzy-lookup",
         fuzzy_lookup,
-        FuzzyLookup,
+        ServedFuzzyLookup,
         ("rows",),
         LookupAnswer,
         flat=True,
         example={"rows": [QUERY_EXAMPLE], "limit": 1},
         answer_example=ANSWER_EXAMPLE,
-        errors=(404, 413, 422, 503),
+        errors=(404, 409, 413, 422, 503),
     ),
     Endpoint(
         "POST",

@@ -14,6 +14,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from starlette.requests import Request
 
 from likewise.http.access import sees_pipeline
+from likewise.http.auth import Caller
 from likewise.http.call import Call
 from likewise.http.endpoint import Endpoint
 from likewise.http.routes.indexes import IndexStatus, statuses
@@ -34,7 +35,7 @@ async def metrics(call: Call[NoOptions], service: Service, request: Request) -> 
 
     A key that is limited to some indexes gets only theirs, and those of their pipelines.
     """
-    who, pipelines, jobs = call.head.who, list[str](), None
+    who, pipelines, jobs, queues = call.head.who, list[str](), None, list[Metric]()
     # A scrape matters most when the service is in trouble, so it needs neither the database nor a place in a queue.
     if service.ready:
         with suppress(LikewiseError, TimeoutError):
@@ -44,11 +45,12 @@ async def metrics(call: Call[NoOptions], service: Service, request: Request) -> 
                 stored = await asyncio.to_thread(service.pipelines.store.all)
                 pipelines = [name for name, pipeline in stored.items() if sees_pipeline(who, pipeline)]
                 jobs = await asyncio.to_thread(service.jobs.records.counts)
+                queues = await asyncio.to_thread(_queues, service, who)
     indexes, totals = statuses(service, who), {family.name: family for family in counted()}
     workers = [int(sample.value) for sample in totals.pop("likewise_worker").samples]
     # Matching without an index is counted under no name.
     names = {index.name for index in indexes} | ({""} if who.indexes is None else set())
-    families = list(_indexes(indexes))
+    families = [*_indexes(indexes), *queues]
     for name, label, shown in (("lookup_rows", "index", names), ("pipeline_rows", "pipeline", set(pipelines))):
         if family := totals.pop(f"likewise_{name}", None):
             family.samples = [sample for sample in family.samples if sample.labels[label] in shown]
@@ -81,6 +83,14 @@ def _indexes(indexes: Sequence[IndexStatus]) -> Iterator[Metric]:
     )
     lags = ((i.name, max(time.time() - i.synced_at.timestamp(), 0)) for i in indexes if i.synced_at)
     yield _gauges("index_sync_lag_seconds", "Since the index was last known to equal its source.", "index", lags)
+
+
+def _queues(service: Service, who: Caller) -> list[Metric]:
+    family = GaugeMetricFamily("likewise_reviews", "Items in the review queue.", labels=["index", "state"])
+    for name, state, count in service.reviews.store.sizes():
+        if who.sees(name):
+            family.add_metric([name, state], count)
+    return [family]
 
 
 def _state(service: Service, jobs: Mapping[State, int] | None) -> Iterator[Metric]:

@@ -79,18 +79,22 @@ async def run_pipeline(call: Call[Run], service: Service) -> Answer:
     Every row comes back with its key, or with the reason why it has none. A run that inserts is all or nothing.
     """
     pipeline, options, reply = call.pipeline, call.options, call.reply
+    name = call.head.names["pipeline"]
     check_run(call.head.who, pipeline, options.dry_run)
 
     def work() -> Answer:
-        state = service.pipelines.run(pipeline, call.uploads[0], options, reply.form, call.claim.check, call.attempt)
+        state = service.pipelines.run(
+            pipeline, call.uploads[0], options, reply.form, call.claim.check, call.attempt, name
+        )
         answer = reply.of(pipeline_answer(state, options, reply.form), state.stale)
         answer.headers["likewise-steps"] = encode(state.counts()).decode()
         # Last, since work that lacks memory for its answer is tried again.
         if not options.dry_run:
-            count_decisions("run", call.head.names["pipeline"], state.outcomes)
+            count_decisions("run", name, state.outcomes)
         return answer
 
-    return await (call.write if pipeline.steps[-1].insert and not options.dry_run else call.read)(work)
+    writes = pipeline.steps[-1].insert or pipeline.queues
+    return await (call.write if writes and not options.dry_run else call.read)(work)
 
 
 _PATH = "/v1/pipelines/{pipeline}"

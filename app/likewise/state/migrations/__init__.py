@@ -10,7 +10,7 @@ from sqlalchemy import Connection, inspect
 
 from likewise.errors import CannotStart
 
-HEAD = "7"
+HEAD = "8"
 
 
 def migrate(connection: Connection) -> None:

@@ -1,0 +1,1 @@
+"""The doubtful rows that wait for a person, and what is learnt from the answers."""

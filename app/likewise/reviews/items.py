@@ -1,0 +1,103 @@
+"""What the queue keeps of a doubtful row: its compared values, and the options that it was looked up with.
+
+It keeps no candidates. They are found when the item is shown, so they are never outdated and hold no deleted row.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from likewise.catalog.decision_store import encode
+from likewise.catalog.entry import Entry
+from likewise.catalog.review_store import Check, NewItem, digest
+from likewise.limits.caps import Limits
+from likewise.matching.decision_inputs import Normaliser
+from likewise.matching.decisions import Verdicts
+from likewise.matching.operations import find_matches
+from likewise.matching.search import as_map, spread_in
+from likewise.options import FuzzyLookup
+from likewise_engine.definition import FuzzyOptions
+from likewise_engine.index import Index
+from likewise_engine.lookup.matches import REVIEW, Matches
+from likewise_engine.runtime.arrays import Doubles, Ints
+from likewise_engine.tables.table import Table
+
+_KEPT = FuzzyOptions.model_fields.keys() - {"limit", "explain", "exhaustive"}
+_decode = msgspec.json.Decoder(dict[str, Any], float_hook=Decimal).decode
+
+
+@dataclass(frozen=True)
+class Doubtful:
+    """One lookup's rows for `review`."""
+
+    entry: Entry
+    items: list[NewItem]
+
+    @classmethod
+    def of(cls, entry: Entry, queries: Table, options: FuzzyOptions, matches: Matches) -> "Doubtful":
+        rows, index = np.flatnonzero(matches.decisions == REVIEW), entry.index
+        inputs = _inputs(index, queries.take(rows, matches.columns))
+        seen, firsts = Counter(inputs), dict(zip(reversed(inputs), rows[::-1].tolist(), strict=True))
+        rows = np.array([firsts[each] for each in seen], np.int64)
+        kept = options.model_dump(mode="json", include=_KEPT, exclude_defaults=True)
+        asked = encode(kept | {"on": matches.columns, "spread": spread_in(index, options)}).decode()
+        shown = zip(
+            seen.items(), queries.take(rows, matches.columns).to_rows(), _worth(matches, rows).tolist(), strict=True
+        )
+        return cls(entry, [NewItem(key, encode(row).decode(), asked, n, worth) for (key, n), row, worth in shown])
+
+
+@dataclass(frozen=True)
+class Asked:
+    """Stored items that have the same options, looked up in the index as it is now."""
+
+    items: Sequence[Any]
+    index: Index
+    queries: Table
+    options: FuzzyLookup
+    matches: Matches
+
+    def checks(self) -> Iterator[Check]:
+        inputs, worths = _inputs(self.index, self.queries), _worth(self.matches, np.arange(len(self.items))).tolist()
+        for item, key, decision, worth in zip(self.items, inputs, self.matches.decisions.tolist(), worths, strict=True):
+            yield Check(item, key, "waiting" if decision == REVIEW else "settled", worth)
+
+
+def ask(items: Sequence[Any], index: Index, verdicts: Verdicts | None, limits: Limits, **shown: Any) -> list[Asked]:
+    """`shown` are the options that only say how much is told of each item."""
+    alike: dict[str, list[Any]] = {}
+    for item in items:
+        alike.setdefault(item.options, []).append(item)
+    asked = []
+    for stored, own in alike.items():
+        options = _options(index, msgspec.json.decode(stored) | shown)
+        queries = Table.from_rows([_decode(item.data) for item in own], options.on)
+        asked.append(Asked(own, index, queries, options, find_matches(index, verdicts, queries, options, limits)))
+    return asked
+
+
+def _options(index: Index, stored: dict[str, Any]) -> FuzzyLookup:
+    """The index may have had other columns when they were stored."""
+    fuzzy = {column.name for column in index.definition.columns if column.match == "fuzzy"}
+    on = [name for name in index.plan.names if name in stored["on"]] or index.plan.names
+    spread = [[name for name in names if name in fuzzy] for names in stored.pop("spread")]
+    return FuzzyLookup.model_validate(stored | {"on": on, "map": as_map(spread)})
+
+
+def _inputs(index: Index, queries: Table) -> list[str]:
+    return list(map(digest, Normaliser(index.definition).inputs(queries, queries.names)))
+
+
+def _worth(matches: Matches, inputs: Ints) -> Doubles:
+    """How much an answer about each of these inputs would teach."""
+    worth, found = np.zeros(len(inputs)), np.diff(matches.offsets)[inputs] > 0
+    best = matches.offsets[inputs[found]]
+    confidence = matches.confidence[best]
+    # Which of several equal rows is meant says nothing about any other input.
+    worth[found] = confidence * (1 - confidence) * (matches.similarity[best] < 1)
+    return worth + 1e-3

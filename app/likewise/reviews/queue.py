@@ -1,0 +1,91 @@
+"""The review queues: filling them, handing items out, and finding those that no longer need a person."""
+
+import hashlib
+import time
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from likewise.catalog.catalog import Catalog
+from likewise.catalog.entry import Entry
+from likewise.catalog.review_store import NewItem, ReviewStore
+from likewise.config.settings import Settings
+from likewise.reviews.items import Asked, Doubtful, ask
+from likewise.reviews.notices import Notices, Queued
+from likewise_engine.runtime.jit import source_stamp
+
+_CHECKED_AT_ONCE = 2000
+
+
+class Reviews:
+    def __init__(self, settings: Settings, catalog: Catalog) -> None:
+        self.catalog, self.store, self._limits = catalog, ReviewStore(catalog.store), settings.limits
+        self._notices = Notices(settings.notify_url)
+        self.additions: Counter[str] = Counter()
+        """How often this process has added to each queue, which gives its index no new revision."""
+
+    def close(self) -> None:
+        self._notices.close()
+
+    def check_room(self, lookups: Sequence[Doubtful]) -> None:
+        """Call this before `add`, and before anything else is committed that must not stand without it."""
+        for each in _by_index(lookups):
+            self.store.check_room(each.entry.record, each.items, self._limits.queued_reviews)
+
+    def add(self, lookups: Sequence[Doubtful], pipeline: str | None = None) -> None:
+        """The doubtful rows of one run."""
+        queues, most = [], self._limits.queued_reviews
+        for each in _by_index(lookups):
+            counts = self.store.add(each.entry.record, each.items, self.basis(each.entry), most)
+            self.additions[each.entry.record.name] += 1
+            queues.append(Queued(each.entry.record.name, len(each.items), *counts))
+        self._notices.send(queues, pipeline)
+
+    def ask(self, entry: Entry, items: Sequence[Any], **shown: Any) -> list[Asked]:
+        verdicts = self.catalog.decisions.verdicts(entry.record, entry.index)
+        return ask(items, entry.index, verdicts, self._limits, **shown)
+
+    def claim(self, entry: Entry, limit: int, seconds: float, reviewer: str | None, skip: Sequence[int]) -> list[Any]:
+        """Nobody is given an item that has been settled since it was last looked up."""
+        basis, given = self.basis(entry), list[Any]()
+        while True:
+            # A reviewer is given their own items again, and anybody else has to keep them.
+            given = [] if reviewer else given
+            items = self.store.claim(entry.record, limit - len(given), seconds, reviewer, skip)
+            settled = self._check(entry, [item for item in items if item.basis != basis], basis)
+            given += [item for item in items if item.id not in settled]
+            if not settled:
+                return given
+
+    def check_some(self, entry: Entry, before: float = float("inf")) -> bool:
+        """Look up some of the items that were last looked up before this time. False if none was due."""
+        basis = self.basis(entry)
+        items = self.store.unchecked(entry.record, basis, _CHECKED_AT_ONCE, before)
+        self._check(entry, items, basis)
+        return bool(items)
+
+    def check_all(self, name: str) -> None:
+        began = time.time()
+        while self.check_some(self.catalog.get(name), began):
+            pass
+
+    def _check(self, entry: Entry, items: Sequence[Any], basis: str) -> set[int]:
+        """Gives those that are settled."""
+        checks = [check for asked in self.ask(entry, items) for check in asked.checks()]
+        if checks:
+            self.store.note(entry.record, checks, basis)
+        return {check.item.id for check in checks if check.state == "settled"}
+
+    def basis(self, entry: Entry) -> str:
+        """While this stays the same, so does the answer to an input that nobody decides."""
+        parts = source_stamp(), entry.record.snapshot, entry.record.position
+        return hashlib.blake2b(repr(parts).encode(), digest_size=8).hexdigest()
+
+
+def _by_index(lookups: Sequence[Doubtful]) -> list[Doubtful]:
+    """An input that several steps had doubts about has the options of the last, and its rows count once."""
+    entries = {each.entry.record.name: each.entry for each in lookups}
+    items: dict[str, dict[str, NewItem]] = {name: {} for name in entries}
+    for each in lookups:
+        items[each.entry.record.name] |= {item.input: item for item in each.items}
+    return [Doubtful(entries[name], list(own.values())) for name, own in items.items() if own]
