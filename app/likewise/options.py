@@ -26,6 +26,8 @@ NAME_PATTERN = r"\w[\w.-]{0,127}"
 
 Decision = Literal["match", "review", "no_match"]
 ColumnMap = Mapping[str, str | tuple[str, ...]]
+Value = str | bool | int | float
+Wanted = Value | Annotated[tuple[Value | None, ...], Field(min_length=1)] | None
 Options = TypeVar("Options", bound=Model)
 
 
@@ -177,6 +179,38 @@ class WithMap(Model):
         return mapping
 
 
+class Filtered(Model):
+    """A row that fails a filter is no candidate and no rival."""
+
+    where: dict[Name, Wanted] | None = Field(
+        default=None,
+        max_length=64,
+        description="Stored columns and the value, or list of values, that each must have. Null asks for a blank.",
+    )
+    between: dict[Name, Annotated[tuple[Name, ...], Field(min_length=2, max_length=2)]] | None = Field(
+        default=None,
+        max_length=8,
+        description="An input column and two stored ones. Its date, time or number must lie from the first up to, "
+        "but not including, the second. A blank bound is open.",
+    )
+
+
+class FilteredExact(Filtered, ExactOptions):
+    on: tuple[Name, ...] | None = Field(
+        default=None, description="The columns to compare; with `between`, maybe none. Default: the index's `columns`."
+    )
+
+    @model_validator(mode="after")
+    def _compares_something(self) -> Self:
+        if self.on == () and not self.between:
+            raise ValueError("`on` needs at least 1 item, unless there is a `between`")
+        return self
+
+
+class FilteredFuzzy(Filtered, FuzzyOptions):
+    pass
+
+
 class Mapped(WithMap, FileInput):
     pass
 
@@ -188,11 +222,11 @@ class Lookup(FileOutput, Mapped):
     )
 
 
-class ExactLookup(Lookup, ExactOptions):
+class ExactLookup(Lookup, FilteredExact):
     """The options of an exact lookup."""
 
 
-class FuzzyLookup(Lookup, FuzzyOptions):
+class FuzzyLookup(Lookup, FilteredFuzzy):
     """The options of a fuzzy lookup."""
 
     spreads: ClassVar[bool] = True
@@ -294,7 +328,9 @@ class Refresh(Model):
 
 
 LISTS = frozenset(("columns", "header", "include", "input_key", "key", "on", "only"))
-OBJECTS = frozenset(("accept", "apart", "map", "rename", "review", "survive", "synonyms", "together"))
+OBJECTS = frozenset(
+    ("between", "where", "accept", "apart", "map", "rename", "review", "survive", "synonyms", "together")
+)
 
 
 def parse_options(

@@ -74,6 +74,7 @@ def look_up(rows: DataFrame, saved: str | os.PathLike[str], *, exact: bool = Fal
 def _without_zones(rows: DataFrame, index: Index, options: ExactLookup | FuzzyLookup) -> list[int]:
     """The columns of timestamps that are compared as the session shows them, since the reference's have no zone."""
     mapped, found = {fold(name): target for name, target in (options.map or {}).items()}, []
+    mapped |= {fold(name): bounds[0] for name, bounds in (options.between or {}).items()}
     for at, field in enumerate(rows.schema):
         target = mapped.get(fold(field.name), field.name)
         if isinstance(field.dataType, TimestampType) and isinstance(target, str):

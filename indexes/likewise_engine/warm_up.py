@@ -13,7 +13,9 @@ from likewise_engine.grouping.survivorship import clean_values
 from likewise_engine.index import Index
 from likewise_engine.lookup.compare_pairs import compare
 from likewise_engine.lookup.exact import exact_lookup
+from likewise_engine.lookup.filters import Filter, Ranges, Sieve
 from likewise_engine.lookup.fuzzy import fuzzy_lookup
+from likewise_engine.lookup.range_join import range_lookup
 from likewise_engine.runtime.jit import INTERPRETED, cache_directory, source_stamp
 from likewise_engine.tables.column_scans import warm_scans
 from likewise_engine.tables.json_list import split_list
@@ -36,6 +38,11 @@ def warm_up() -> None:
         index = Index.build(definition, rows).changed(rows.slice(0, 1))
         fuzzy_lookup(index, rows, FuzzyOptions())
     exact_lookup(index, rows, ExactOptions())
+    sizes = [len(segment.table) for segment in index.segments]
+    sieves = [Sieve(np.ones(size, np.bool_), Ranges.of(size, [(np.full(size, np.nan + 0j),) * 2])) for size in sizes]
+    within = Filter(sieves, np.zeros((len(rows), len(sizes), 1), np.int32))
+    fuzzy_lookup(index, rows, FuzzyOptions(), within=within)
+    range_lookup(index, rows, ExactOptions(), within)
     # Each row of a chain is like its neighbours only, which takes grouping through all its rounds.
     chain = [" ".join(str(7919**n % 10**6) for n in range(at, at + 8)) for at in range(1, 60)]
     for least in (None, 0.7):

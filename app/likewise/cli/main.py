@@ -23,6 +23,8 @@ _COMPARISON: _Flags = (
 _MATCH: _Flags = (
     ("key", "NAMES", "the reference's unique column or columns (default: its row number)"),
     ("map", "JSON", 'input names to reference names, as {"first": "name", "last": "name", "at": ["street", "city"]}'),
+    ("where", "JSON", 'values that a reference row must have, as {"is_current": true}'),
+    ("between", "JSON", 'ranges that must hold an input\'s value, as {"ordered": ["valid_from", "valid_to"]}'),
     ("limit", "N", "candidates for each row (default: 1)"),
     ("only", "DECISIONS", "keep only some of match,review,no_match"),
     ("min_similarity", "0..1", "drop candidates that are less similar"),

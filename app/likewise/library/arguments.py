@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from decimal import Decimal
 from typing import Any
 
 from likewise.library.given import native
@@ -27,6 +28,8 @@ def as_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
             options[name] = list(map(_named, items))
         elif name in ("together", "apart"):
             options[name] = _keys(value)
+        elif name == "where" and isinstance(value, Mapping):
+            options[name] = {str(label): _wanted(each) for label, each in value.items()}
         elif name in OBJECTS and isinstance(value, Mapping):
             options[name] = {str(label): each for label, each in value.items()}
     if isinstance(options.get("map"), dict):
@@ -41,6 +44,13 @@ def _keys(value: object) -> object:
     if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping):
         return list(map(_keys, value))
     return plain(value)
+
+
+def _wanted(value: object) -> object:
+    """A number that a double would round goes as its digits."""
+    if isinstance(value := _keys(value), Decimal):
+        return float(value) if Decimal(repr(float(value))) == value else str(value)
+    return list(map(_wanted, value)) if isinstance(value, list) else value
 
 
 def _named(item: object) -> object:

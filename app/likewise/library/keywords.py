@@ -77,6 +77,11 @@ class Lookup(FileOutput, Mapped, total=False):
     only: Sequence[Literal["match", "review", "no_match"]] | None
 
 
+class Filtered(TypedDict, total=False):
+    where: Mapping[str, str | bool | int | float | Sequence[str | bool | int | float | None] | None] | None
+    between: Mapping[str, Sequence[str]] | None
+
+
 class LookupOptions(TypedDict, total=False):
     on: Sequence[str] | None
     limit: int
@@ -86,7 +91,10 @@ class ExactOptions(LookupOptions, total=False):
     ignore_case: bool
 
 
-class ExactLookup(Lookup, ExactOptions, total=False): ...
+class FilteredExact(Filtered, ExactOptions, total=False): ...
+
+
+class ExactLookup(Lookup, FilteredExact, total=False): ...
 
 
 class Accept(TypedDict, total=False):
@@ -108,7 +116,10 @@ class FuzzyOptions(LookupOptions, total=False):
     prefix: bool
 
 
-class FuzzyLookup(Lookup, FuzzyOptions, total=False): ...
+class FilteredFuzzy(Filtered, FuzzyOptions, total=False): ...
+
+
+class FuzzyLookup(Lookup, FilteredFuzzy, total=False): ...
 
 
 class Match(FuzzyLookup, Reference, total=False): ...

@@ -10,11 +10,13 @@ import numpy as np
 
 from likewise.matching.decided_rows import named_rows, with_aliases
 from likewise.matching.decisions import Decision, Fit, Verdicts
+from likewise.matching.filters import filter_for
 from likewise.matching.search import compared_parts, search
 from likewise.tables.column_names import pick
 from likewise_engine.definition import Column, ExactOptions, FuzzyOptions
 from likewise_engine.index import Index
 from likewise_engine.lookup.compare_pairs import compare
+from likewise_engine.lookup.filters import Filter
 from likewise_engine.lookup.matches import MATCH, NO_MATCH, REVIEW, Explanation, Matches
 from likewise_engine.runtime.arrays import Doubles, Ints
 from likewise_engine.tables.table import Table
@@ -60,7 +62,9 @@ class Verdict:
             self.floor = max(self.floor, decision.floor or 0)
 
 
-def verdicts_on(verdicts: Verdicts, index: Index, queries: Table, names: Sequence[str]) -> list[Verdict]:
+def verdicts_on(
+    verdicts: Verdicts, index: Index, queries: Table, names: Sequence[str], options: Options
+) -> list[Verdict]:
     if not (found := verdicts.find(queries, names)):
         return []
     named, made = iter(named_rows(index, [each for _, decisions in found for each, _ in decisions])), []
@@ -68,14 +72,30 @@ def verdicts_on(verdicts: Verdicts, index: Index, queries: Table, names: Sequenc
         made.append(verdict := Verdict(rows))
         for decision, fit in decisions:
             verdict.add(decision, fit, next(named))
-    return made
+    within = filter_for(index, queries, options)
+    return [each for verdict in made for each in _filtered(verdict, index, within)] if within else made
+
+
+def _filtered(verdict: Verdict, index: Index, within: Filter) -> Iterator[Verdict]:
+    """Equal inputs may differ in what `between` reads. A chosen row that fails gives way to an alias that passes."""
+    alike: dict[bytes, list[int]] = {}
+    for row in verdict.inputs:
+        alike.setdefault(within.points[row].tobytes(), []).append(row)
+    named = [
+        np.append(row, with_aliases(index, np.array([row]))) if row >= 0 else np.empty(0, np.int64)
+        for row in (verdict.chosen, verdict.proposed)
+    ]
+    for inputs in alike.values():
+        passing = (rows[within.admits(index, np.full(len(rows), inputs[0]), rows)] for rows in named)
+        chosen, proposed = (int(rows[0]) if len(rows) else -1 for rows in passing)
+        yield replace(verdict, inputs=inputs, chosen=chosen, proposed=proposed)
 
 
 def apply(
     verdicts: Verdicts, index: Index, queries: Table, options: Options, matches: Matches, named_only: bool = False
 ) -> Matches:
     """With `named_only`, a rejection hides the rows whose keys it has, and neither their aliases nor weaker rows."""
-    if not (found := verdicts_on(verdicts, index, queries, matches.columns)):
+    if not (found := verdicts_on(verdicts, index, queries, matches.columns, options)):
         return matches
     parts, order, size = [matches], np.arange(len(queries)), len(queries)
     undecided = [verdict for verdict in found if verdict.chosen < 0]

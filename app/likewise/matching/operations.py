@@ -16,18 +16,19 @@ from likewise.limits.claims import expect_answer, need, still_wanted
 from likewise.limits.estimates import for_candidate
 from likewise.matching.apply_decisions import apply
 from likewise.matching.decisions import Verdicts
+from likewise.matching.filters import check_filters, check_points, point_name
 from likewise.matching.output_columns import lookup_header
 from likewise.matching.reference import building, check_compared, expected_names, stored_rows, with_keys
 from likewise.matching.results import FEW_CANDIDATES, Found, is_light, stored_sizes
-from likewise.matching.search import search, spread_of
+from likewise.matching.search import compared_names, search, spread_of
 from likewise.options import GENERATED_KEY, Compare, ExactLookup, FuzzyLookup, Queueing, Reference
-from likewise.tables.column_names import known_name, locate, pick
+from likewise.tables.column_names import find_name, known_name, locate, pick
 from likewise_engine.definition import Column, ExactOptions, FuzzyOptions
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
 from likewise_engine.lookup.compare_pairs import compare
 from likewise_engine.lookup.matches import Matches
-from likewise_engine.runtime.arrays import Doubles, Records
+from likewise_engine.runtime.arrays import Doubles, Ints, Records
 from likewise_engine.runtime.parallel import Progress
 from likewise_engine.tables.table import Table
 
@@ -48,15 +49,19 @@ def look_up(
     options, compared = resolve_on(index, options, limits)
     if options.map:
         spread_of(index, options.map, compared)
-    expected = [*compared, *(options.map or ())]
+    expected = [*compared, *(options.map or ()), *(options.between or ())]
     former = upload.optional = verdicts.former if verdicts else ()
     rows = upload.read_frame(expected) if flat else upload.read(expected)
     known = tuple(dict.fromkeys([*index.names, *former])) if former else index.names
-    found = locate(rows, compared, known, options.map, upload.has_header)
+    ranged = {name: find_name(name, rows.names) for name in options.between or ()}
+    lacking = [name for name, column in ranged.items() if not column]
+    known = (*known, *(column or name for name, column in ranged.items()))
+    found = locate(rows, [*compared, *lacking], known, options.map, upload.has_header)
+    points = {point_name(name): (column,) if column else found.get(name) for name, column in ranged.items()}
     if flat:
         lookup_header(rows.names, compared, index.names, options)
         found = {name: column for name, column in found.items() if name in compared or name in former}
-    queries = pick(rows, found)
+    queries = pick(rows, {**found, **{name: columns for name, columns in points.items() if columns}})
     matches = find_matches(index, verdicts, queries, options, limits, progress)
     kept = queries if isinstance(options, Queueing) and options.queue else None
     return Found(rows, index, matches, is_light=is_light(index, matches), queries=kept)
@@ -65,9 +70,10 @@ def look_up(
 def resolve_on(index: Index, options: Asked, limits: Limits) -> tuple[Asked, tuple[str, ...]]:
     """The options with `on` as the index spells it, and the compared columns."""
     limits.check("candidates", options.limit)
-    compared = index.plan.names
+    compared = compared_names(index, options)
+    check_filters(index, options)
     if options.on:
-        allowed = compared if isinstance(options, FuzzyOptions) else index.names
+        allowed = index.plan.names if isinstance(options, FuzzyOptions) else index.names
         given = dict.fromkeys(options.on)
         limits.check("stored_columns", len(given))
         compared = tuple(dict.fromkeys(known_name(name, allowed) for name in given))
@@ -84,14 +90,19 @@ def find_matches(
     options: ExactOptions | FuzzyOptions,
     limits: Limits,
     progress: Progress | None = None,
+    positions: Ints | None = None,
 ) -> Matches:
-    """For a stored index, `verdicts` are `catalog.decisions.verdicts(entry.record, entry.index)`."""
-    most, on = len(queries) * min(options.limit, len(index)), options.on or index.plan.names
+    """For a stored index, `verdicts` are `catalog.decisions.verdicts(entry.record, entry.index)`.
+
+    `positions` say where the queries are in the input, if they are only some of it.
+    """
+    most, on = len(queries) * min(options.limit, len(index)), compared_names(index, options)
     limits.check("answer_candidates", most)
     if isinstance(options, FuzzyOptions):
         check_compared(queries, [column for column in index.definition.columns if column.name in on], limits)
         if options.exhaustive:
             limits.check("exhaustive_pairs", len(queries) * len(index))
+    check_points(index, queries, options, positions)
     find = search if most <= FEW_CANDIDATES else _search_in_parts
     matches = find(index, queries, options, progress)
     if verdicts:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from likewise.matching.filters import between_of, filter_for
 from likewise.options import ColumnMap, WithMap
 from likewise.tables.column_names import Inputs, inputs_of, known_name
 from likewise.tables.spellings import as_stored
@@ -11,6 +12,7 @@ from likewise_engine.index import Index
 from likewise_engine.lookup.exact import exact_lookup
 from likewise_engine.lookup.fuzzy import fuzzy_lookup
 from likewise_engine.lookup.matches import Matches
+from likewise_engine.lookup.range_join import range_lookup
 from likewise_engine.lookup.shapes import Spread, joined_columns
 from likewise_engine.runtime.parallel import Progress
 from likewise_engine.tables.table import Table
@@ -19,18 +21,27 @@ from likewise_engine.tables.table import Table
 def search(
     index: Index, queries: Table, options: ExactOptions | FuzzyOptions, progress: Progress | None = None
 ) -> Matches:
-    on = options.on or index.plan.names
+    on, within = compared_names(index, options), filter_for(index, queries, options)
     if isinstance(options, FuzzyOptions):
         exact = [column.name for column in index.definition.columns if column.match == "exact" and column.name in on]
-        return fuzzy_lookup(index, as_stored(index, queries, exact), options, progress, spread_in(index, options))
+        return fuzzy_lookup(
+            index, as_stored(index, queries, exact), options, progress, spread_in(index, options), within
+        )
     if progress:
         progress(0, 1)
-    return exact_lookup(index, as_stored(index, queries, on), options)
+    if within and between_of(options):
+        return range_lookup(index, as_stored(index, queries, on), options, within)
+    passes = [sieve.passes for sieve in within.sieves] if within else ()
+    return exact_lookup(index, as_stored(index, queries, on), options, passes)
+
+
+def compared_names(index: Index, options: ExactOptions | FuzzyOptions) -> tuple[str, ...]:
+    return index.plan.names if options.on is None else options.on
 
 
 def spread_in(index: Index, options: ExactOptions | FuzzyOptions) -> Spread:
     mapping = options.map if isinstance(options, WithMap) else None
-    return spread_of(index, mapping, options.on or index.plan.names) if mapping else ()
+    return spread_of(index, mapping, compared_names(index, options)) if mapping else ()
 
 
 def as_map(spread: Sequence[Sequence[str]]) -> dict[str, tuple[str, ...]] | None:

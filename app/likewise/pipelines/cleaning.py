@@ -12,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from likewise.pipelines.steps import Rules, Value
+from likewise.options import Value
+from likewise.pipelines.steps import Rules
 from likewise.tables.frame import DATE, STRING, Frame, Series, all_bytes, buffers, flags
 from likewise_engine.runtime.arrays import Doubles, Flags, Hashes, Ints
 from likewise_engine.runtime.parallel import in_parts

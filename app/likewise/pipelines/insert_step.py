@@ -137,10 +137,11 @@ class Insertion:
         locked.target.check(values, rows)
         self._limits.check("index_rows", len(self._entry.index) + len(rows))
         stored = self._index_of(locked.insert(values, self._definition.named, self._key))
-        if not (found := np.any([self._finds(guard, stored, rows) for guard in self._guards], axis=0)).all():
+        if not (found := np.any([self._finds(guard, stored, rows, True) for guard in self._guards], axis=0)).all():
             raise InvalidInput(
                 f"The database would store row {rows[found.argmin()] + 1} in a form that no lookup finds again, as it "
-                "does with 007 in a column of integers. Send values as they are stored. Nothing was inserted."
+                "does with 007 in a column of integers. Send values as they are stored, and give `defaults` for "
+                "what `where` asks. Nothing was inserted."
             )
         self._before_commit(rows, stored)
         return rows
@@ -187,9 +188,12 @@ class Insertion:
     def _index_of(self, rows: Table) -> Index:
         return Index.build(self._entry.index.definition, rows, self._entry.index.weights)
 
-    def _finds(self, guard: _Guard, index: Index, rows: Ints) -> Flags:
+    def _finds(self, guard: _Guard, index: Index, rows: Ints, are_stored: bool = False) -> Flags:
         queries = self._state.read(guard.step.reads, rows).to_table()
-        plain = {"limit": 1} | ({"exhaustive": False, "explain": False} if isinstance(guard.action, FuzzyStep) else {})
+        # A table's defaults may fill what `where` asks for, so that can only be tried on the stored rows.
+        where = guard.action.where if are_stored or not self._state.plan.target else None
+        plain: dict[str, object] = {"limit": 1, "between": None, "where": where}
+        plain |= {"exhaustive": False, "explain": False} if isinstance(guard.action, FuzzyStep) else {}
         return (
             np.diff(find_matches(index, None, queries, guard.action.model_copy(update=plain), self._limits).offsets) > 0
         )
@@ -206,7 +210,7 @@ class Insertion:
             numbers.beside(values),
             self._entry.index.weights,
         )
-        self._look_past_verdicts(rows)
+        self._look_past_filters(rows)
         there = [self._is_there(guard, rows) for guard in self._guards]
         new = np.zeros(len(rows), np.bool_)
         for guard, known in zip(self._guards, there, strict=True):
@@ -221,16 +225,17 @@ class Insertion:
         columns = ", ".join(dict.fromkeys(name for guard in self._guards for name in guard.columns))
         state.refuse(rows[left], Reason(columns, "blank", "error", "No lookup could find it again"), self._step)
 
-    def _look_past_verdicts(self, rows: Ints) -> None:
-        """A rejection also hides rows that no person has seen, and those may be what an earlier run inserted."""
+    def _look_past_filters(self, rows: Ints) -> None:
+        """A rejection also hides rows that no person has seen, and those may be what an earlier run inserted.
+
+        So does `between`, and a member that has no version for the row's date is no new member.
+        """
         verdicts, index = self._state.plan.verdicts[self._action.index], self._entry.index
-        if verdicts is None:
-            return
         for guard in self._guards:
-            queries = self._state.queries(guard.step, rows)
-            if verdicts.find(queries, list(guard.step.reads)):
-                matches = find_matches(index, None, queries, guard.action, self._limits)
-                matches = apply(verdicts, index, queries, guard.action, matches, named_only=True)
+            queries, action = self._state.queries(guard.step, rows), guard.action.model_copy(update={"between": None})
+            if guard.action.between or (verdicts and verdicts.find(queries, list(guard.step.reads))):
+                matches = find_matches(index, None, queries, action, self._limits)
+                matches = apply(verdicts, index, queries, action, matches, named_only=True) if verdicts else matches
                 self._consulted[guard.step.at] = Consulted(index, matches, rows)
 
     def _is_there(self, guard: _Guard, rows: Ints) -> Flags:
@@ -329,7 +334,9 @@ class Insertion:
         for guard in self._fuzzy:
             index, own = self._consulted[guard.step.at].index, rows[state.steps[rows] == guard.step.at]
             own = own[state.outcomes[own] == REVIEW]
-            decided = verdicts and verdicts_on(verdicts, index, state.queries(guard.step, own), list(guard.step.reads))
+            decided = verdicts and verdicts_on(
+                verdicts, index, state.queries(guard.step, own), list(guard.step.reads), guard.action
+            )
             own = np.delete(own, [at for verdict in decided or () for at in verdict.inputs])
             if len(own):
                 values = self._values(own).to_table().select(guard.columns)

@@ -8,6 +8,7 @@ from likewise.catalog.entry import Entry
 from likewise.errors import NotFound
 from likewise.limits.caps import Limits
 from likewise.matching.decisions import Verdicts
+from likewise.matching.filters import point_name
 from likewise.matching.operations import about, resolve_on
 from likewise.matching.search import spread_of
 from likewise.matching.survival import OTHERS, ranking_columns
@@ -29,6 +30,16 @@ class Planned:
     action: Action
     reads: Inputs
     """The input's names for each column that the step reads, by the step's own name for it."""
+
+    @property
+    def points(self) -> Inputs:
+        """What a lookup's `between` reads."""
+        between = self.action.between if isinstance(self.action, ExactStep | FuzzyStep) else None
+        return {point_name(name): (name,) for name in between or ()}
+
+    @property
+    def inputs(self) -> list[str]:
+        return input_names({**self.reads, **self.points})
 
     @property
     def label(self) -> str:
@@ -56,7 +67,7 @@ class Plan:
 
     @property
     def read(self) -> list[str]:
-        return list(dict.fromkeys(name for step in self.steps for name in input_names(step.reads)))
+        return list(dict.fromkeys(name for step in self.steps for name in step.inputs))
 
     @property
     def cleaned(self) -> list[str]:
@@ -125,7 +136,8 @@ def _with_columns(entry: Entry, insert: Insert) -> Entry:
     definition = entry.record.definition
     if len(entry.index) or definition.source or definition.include is not None:
         return entry
-    names = {fold(name): name for name in (*(insert.columns or ()), *inputs_of(insert.map, str), *entry.index.names)}
+    written = (*(insert.columns or ()), *inputs_of(insert.map, str), *insert.defaults)
+    names = {fold(name): name for name in (*written, *entry.index.names)}
     stored = list(dict.fromkeys([*entry.index.names, *names.values()]))
     return replace(entry, index=Index.build(entry.index.definition, Table.from_rows([], stored)))
 

@@ -70,7 +70,7 @@ def look_up(
     if isinstance(action, FuzzyStep):
         check_compared(queries, index.definition.columns, limits, rows)
     verdicts = state.plan.verdicts[action.index]
-    consulted = Consulted(index, find_matches(index, verdicts, queries, action, limits, progress), rows)
+    consulted = Consulted(index, find_matches(index, verdicts, queries, action, limits, progress, rows), rows)
     if isinstance(action, FuzzyStep) and action.queue:
         state.doubtful.append(Doubtful.of(state.plan.entries[action.index], queries, action, consulted.matches))
     decided = consulted.matches.decisions
@@ -118,7 +118,8 @@ def contradicted(state: Resolved) -> Flags:
             holders = [at for at, holder in enumerate(state.holders) if holder is index]
             keys = np.where(np.isin(state.key_holders[roots], holders), state.key_rows[roots], -1)
             for step in state.plan.lookups_on(name):
-                for verdict in verdicts_on(verdicts, index, state.queries(step, rows), list(step.reads)):
+                assert isinstance(step.action, ExactStep | FuzzyStep)
+                for verdict in verdicts_on(verdicts, index, state.queries(step, rows), list(step.reads), step.action):
                     own = keys[verdict.inputs]
                     rejected = with_aliases(index, np.array(verdict.rejected, np.int64))
                     wrong[rows[verdict.inputs]] |= (

@@ -92,7 +92,7 @@ class Resolved:
     def queries(self, step: Planned, rows: Ints) -> Table:
         """What a lookup compares, and any columns of the input that only its index's decisions still read."""
         assert isinstance(step.action, ExactStep | FuzzyStep)
-        verdicts, reads = self.plan.verdicts[step.action.index], dict(step.reads)
+        verdicts, reads = self.plan.verdicts[step.action.index], {**step.reads, **step.points}
         former = [name for name in verdicts.former if name not in reads] if verdicts else []
         mapped = inputs_of(step.action.map, lambda name: find_name(name, former) or name)
         for name in former:
@@ -176,7 +176,7 @@ def _input_names(plan: Plan, rows: Frame, has_header: bool) -> dict[str, str]:
     added: dict[str, str] = {}
     for step in plan.steps:
         action, earlier = step.action, set(names.values())
-        for name in input_names(step.reads):
+        for name in step.inputs:
             if name not in names:
                 names[name] = (
                     find_name(name, rows.names) or added.get(fold(name)) or absent.setdefault(fold(name), name)

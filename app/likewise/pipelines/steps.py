@@ -8,12 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
-from likewise.options import FileInput, FileOutput, GroupOptions, Queueing, WithMap
-from likewise_engine.definition import ExactOptions, FuzzyOptions, Model, Name, Survival
+from likewise.options import FileInput, FileOutput, FilteredExact, FilteredFuzzy, GroupOptions, Queueing, Value, WithMap
+from likewise_engine.definition import Model, Name, Survival
 
 Outcome = Literal["match", "review", "new", "duplicate", "inserted", "invalid"]
 Severity = Literal["error", "warn"]
-Value = str | bool | int | float
 Names = Annotated[tuple[Name, ...], Field(min_length=1)]
 
 NUMBER_FORMATS = ("1,234.5", "1.234,5", "1 234,5", "1'234.5", "1234,5")
@@ -103,11 +102,11 @@ class _LookupStep(_OnIndex):
     )
 
 
-class ExactStep(_LookupStep, ExactOptions):
+class ExactStep(_LookupStep, FilteredExact):
     """An exact lookup."""
 
 
-class FuzzyStep(Queueing, _LookupStep, FuzzyOptions):
+class FuzzyStep(Queueing, _LookupStep, FilteredFuzzy):
     """A fuzzy lookup."""
 
     spreads: ClassVar[bool] = True

@@ -18,16 +18,17 @@ from likewise.catalog.review_store import Check, NewItem, digest
 from likewise.limits.caps import Limits
 from likewise.matching.decision_inputs import Normaliser
 from likewise.matching.decisions import Verdicts
+from likewise.matching.filters import between_of, point_name
 from likewise.matching.operations import find_matches
 from likewise.matching.search import as_map, spread_in
-from likewise.options import FuzzyLookup
+from likewise.options import FilteredFuzzy, FuzzyLookup
 from likewise_engine.definition import FuzzyOptions
 from likewise_engine.index import Index
 from likewise_engine.lookup.matches import REVIEW, Matches
 from likewise_engine.runtime.arrays import Doubles, Ints
 from likewise_engine.tables.table import Table
 
-_KEPT = FuzzyOptions.model_fields.keys() - {"limit", "explain", "exhaustive"}
+_KEPT = FilteredFuzzy.model_fields.keys() - {"limit", "explain", "exhaustive"}
 _decode = msgspec.json.Decoder(dict[str, Any], float_hook=Decimal).decode
 
 
@@ -45,11 +46,17 @@ class Doubtful:
         seen, firsts = Counter(inputs), dict(zip(reversed(inputs), rows[::-1].tolist(), strict=True))
         rows = np.array([firsts[each] for each in seen], np.int64)
         kept = options.model_dump(mode="json", include=_KEPT, exclude_defaults=True)
-        asked = encode(kept | {"on": matches.columns, "spread": spread_in(index, options)}).decode()
+        kept |= {"on": matches.columns, "spread": spread_in(index, options)}
+        points = queries.take(rows, list(map(point_name, between_of(options)))).to_rows()
+        asked = [encode(kept | ({"points": own} if own else {})).decode() for own in points]
         shown = zip(
-            seen.items(), queries.take(rows, matches.columns).to_rows(), _worth(matches, rows).tolist(), strict=True
+            seen.items(),
+            queries.take(rows, matches.columns).to_rows(),
+            asked,
+            _worth(matches, rows).tolist(),
+            strict=True,
         )
-        return cls(entry, [NewItem(key, encode(row).decode(), asked, n, worth) for (key, n), row, worth in shown])
+        return cls(entry, [NewItem(key, encode(row).decode(), own, n, worth) for (key, n), row, own, worth in shown])
 
 
 @dataclass(frozen=True)
@@ -63,7 +70,8 @@ class Asked:
     matches: Matches
 
     def checks(self) -> Iterator[Check]:
-        inputs, worths = _inputs(self.index, self.queries), _worth(self.matches, np.arange(len(self.items))).tolist()
+        inputs = _inputs(self.index, self.queries.select(self.matches.columns))
+        worths = _worth(self.matches, np.arange(len(self.items))).tolist()
         for item, key, decision, worth in zip(self.items, inputs, self.matches.decisions.tolist(), worths, strict=True):
             yield Check(item, key, "waiting" if decision == REVIEW else "settled", worth)
 
@@ -75,14 +83,15 @@ def ask(items: Sequence[Any], index: Index, verdicts: Verdicts | None, limits: L
         alike.setdefault(item.options, []).append(item)
     asked = []
     for stored, own in alike.items():
-        options = _options(index, msgspec.json.decode(stored) | shown)
-        queries = Table.from_rows([_decode(item.data) for item in own], options.on)
+        options, points = _options(index, msgspec.json.decode(stored) | shown), _decode(stored).get("points", {})
+        queries = Table.from_rows([_decode(item.data) | points for item in own], [*(options.on or ()), *points])
         asked.append(Asked(own, index, queries, options, find_matches(index, verdicts, queries, options, limits)))
     return asked
 
 
 def _options(index: Index, stored: dict[str, Any]) -> FuzzyLookup:
     """The index may have had other columns when they were stored."""
+    stored.pop("points", None)
     fuzzy = {column.name for column in index.definition.columns if column.match == "fuzzy"}
     on = [name for name in index.plan.names if name in stored["on"]] or index.plan.names
     spread = [[name for name in names if name in fuzzy] for names in stored.pop("spread")]

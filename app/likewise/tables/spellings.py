@@ -64,11 +64,18 @@ def _may_differ(data: bytes) -> bool:
     return b":" in data or b" day" in data or b"\\x" in data
 
 
-def _common(text: pa.Array) -> pa.Array:
+def common_spellings(text: pa.Array) -> pa.Array:
     if not _may_differ(all_bytes(text)):
         return text
     other = pc.and_not(pc.match_substring_regex(text, _MAY_DIFFER), pc.match_substring_regex(text, _ALREADY_COMMON))
     return changed(text, pc.or_(other, pc.ends_with(text, "T00:00:00")), common_spelling)
+
+
+def plain_numbers(text: pa.Array) -> pa.Array:
+    """12.50 as 12.5, and 12.0 as 12. Other text stays as it is."""
+    if b"." not in all_bytes(text):
+        return text
+    return pc.replace_substring_regex(text, r"\A(-?\d+)(?:\.0+|(\.\d*[1-9])0+)\z", r"\1\2")
 
 
 class _Values(NamedTuple):
@@ -94,7 +101,7 @@ def _uncommon(segment: Segment, name: str) -> _Values | None:
     """The column in its common spellings, if it has any other."""
     if ("spellings", name) not in segment.derived:
         text = _text(segment.table, name)
-        common = _common(text)
+        common = common_spellings(text)
         segment.derived["spellings", name] = None if common.equals(text) else _Values.of(_table(common, name))
     found: _Values | None = segment.derived["spellings", name]
     return found
@@ -155,7 +162,7 @@ def _has_only(text: pa.Array, words: tuple[str, ...]) -> bool:
 
 def _respelt(index: Index, rows: Table, name: str) -> Table:
     text = _text(rows, name)
-    common = _common(text)
+    common = common_spellings(text)
     if common.equals(text) and not any(_uncommon(segment, name) for segment in index.segments):
         return rows
     open_, wanted, spelt = np.ones(len(rows), np.bool_), _table(common, name), text

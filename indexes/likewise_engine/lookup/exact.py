@@ -1,5 +1,6 @@
 """The exact join."""
 
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -28,13 +29,13 @@ _MOST_JOINS = 8
 """For so many sets of columns a segment keeps its postings."""
 
 
-class _Side(NamedTuple):
+class Side(NamedTuple):
     cells: Cells
     positions: Ints
 
 
 class _Joinable(NamedTuple):
-    side: _Side
+    side: Side
     rows: Smalls
     """What the postings' items stand for. Equal rows are in the order of their keys, not that of their arrival."""
     as_written: Ids
@@ -45,19 +46,22 @@ class _Joinable(NamedTuple):
 
 
 @cache
-def _caseless() -> Alphabets:
+def caseless() -> Alphabets:
     return Alphabets([Spelling(frozenset(["case"]), None, whole=True)])
+
+
+def row_hashes(table: Table, on: tuple[str, ...]) -> Hashes:
+    """Those of the values as they are written, and those in any case."""
+    caseless().learn(table)
+    side, hashes = Side(table.cells, table.positions(on)), np.empty((2, len(table)), np.uint64)
+    in_parts(lambda a, b: _hash_rows(side, caseless().entries, a, b, hashes), len(table), 10_000, 100_000)
+    return hashes
 
 
 def _postings(segment: Segment, on: tuple[str, ...], key: tuple[str, ...]) -> tuple[Smalls, Ids, Ids]:
     joins: dict[tuple[str, ...], tuple[Smalls, Ids, Ids]] = segment.derived.get("joins", {})
     if on not in joins:
-        _caseless().learn(segment.table)
-        side, hashes = (
-            _Side(segment.table.cells, segment.table.positions(on)),
-            np.empty((2, len(segment.table)), np.uint64),
-        )
-        in_parts(lambda a, b: _hash_rows(side, _caseless().entries, a, b, hashes), len(segment.table), 10_000, 100_000)
+        hashes = row_hashes(segment.table, on)
         # Blank rows are not filed, so they are kept from looking equal and being sorted.
         rows, _ = collapse(
             np.where(hashes[1], hashes[1], np.arange(len(hashes[1]), dtype=np.uint64)), segment.table, key
@@ -68,37 +72,34 @@ def _postings(segment: Segment, on: tuple[str, ...], key: tuple[str, ...]) -> tu
     return joins[on]
 
 
-def exact_lookup(index: Index, queries: Table, options: ExactOptions) -> Matches:
-    """One equal row is a match. Several are for review, and so is one that differs only in case."""
+def exact_lookup(index: Index, queries: Table, options: ExactOptions, passes: Sequence[Flags] = ()) -> Matches:
+    """One equal row is a match. Several are for review, and so is one that differs only in case.
+
+    `passes` says for each segment which of its rows count; by default, all.
+    """
     on = tuple(dict.fromkeys(options.on or index.plan.names))
     for name in on:
         if name not in index.names and name not in index.plan.names:
             raise UnknownColumn(name, index.names)
-    _caseless().learn(queries)
-    asked, key = _Side(queries.cells, queries.positions(on)), index.definition.key
+    caseless().learn(queries)
+    asked, key = Side(queries.cells, queries.positions(on)), index.definition.key
+    lives = [segment.live & passes[at] if passes else segment.live for at, segment in enumerate(index.segments)]
     segments = tuple(
-        _Joinable(_Side(s.table.cells, s.table.positions(on)), *_postings(s, on, key), s.live, s.row_entities, base)
-        for s, base in zip(index.segments, index.bases, strict=False)
+        _Joinable(Side(s.table.cells, s.table.positions(on)), *_postings(s, on, key), live, s.row_entities, base)
+        for s, live, base in zip(index.segments, lives, index.bases, strict=False)
     )
-    limit = min(options.limit, max(index.bases[-1], 1))
+    given = segments, asked, caseless().entries, options.ignore_case
+    return joined_in_parts(index, len(queries), on, options.limit, lambda *room: _join(*given, *room))
+
+
+def joined_in_parts(index: Index, queries: int, on: tuple[str, ...], limit: int, fill: Callable[..., None]) -> Matches:
+    """`fill` takes the arguments of `_join` from `limit` on."""
+    limit = min(limit, max(index.bases[-1], 1))
 
     def join(start: int, stop: int) -> Matches:
         decisions, offsets = np.empty(stop - start, np.uint8), np.zeros(stop - start + 1, np.int64)
         rows, confidence = np.empty((stop - start) * limit, np.int64), np.empty((stop - start) * limit)
-        seen = np.empty(max(limit, _COUNTED), np.uint64)
-        _join(
-            segments,
-            asked,
-            _caseless().entries,
-            options.ignore_case,
-            limit,
-            start,
-            seen,
-            decisions,
-            offsets,
-            rows,
-            confidence,
-        )
+        fill(limit, start, np.empty(max(limit, _COUNTED), np.uint64), decisions, offsets, rows, confidence)
         size = offsets[-1]
         return Matches(
             on,
@@ -111,7 +112,7 @@ def exact_lookup(index: Index, queries: Table, options: ExactOptions) -> Matches
         )
 
     most = max(100_000 // limit, 1)
-    return Matches.concat(in_parts(join, len(queries), min(5_000, most), most))
+    return Matches.concat(in_parts(join, queries, min(5_000, most), most))
 
 
 @inner
@@ -127,8 +128,8 @@ def _hash_caseless(seed: Hash, data: Bytes, start: int, end: int, alphabets: Int
 
 
 @inner
-def _hash_row(side: _Side, alphabets: Ints, row: int, any_case: bool) -> Hash:
-    """Equal for all rows that `_equal` could accept; 0 when a value is blank."""
+def hash_row(side: Side, alphabets: Ints, row: int, any_case: bool) -> Hash:
+    """Equal for all rows that `equal` could accept; 0 when a value is blank."""
     value, data = ZERO, side.cells.data
     for position in side.positions:
         start, end = span(side.cells, row * side.cells.width + position) if position >= 0 else (0, 0)
@@ -140,14 +141,14 @@ def _hash_row(side: _Side, alphabets: Ints, row: int, any_case: bool) -> Hash:
 
 
 @kernel
-def _hash_rows(side: _Side, alphabets: Ints, start: int, stop: int, hashes: Hashes) -> None:
+def _hash_rows(side: Side, alphabets: Ints, start: int, stop: int, hashes: Hashes) -> None:
     for row in range(start, stop):
         for any_case in range(2):
-            hashes[any_case, row] = _hash_row(side, alphabets, row, any_case == 1)
+            hashes[any_case, row] = hash_row(side, alphabets, row, any_case == 1)
 
 
 @inner
-def _equal(left: _Side, row: int, right: _Side, other: int, alphabets: Ints, any_case: bool) -> bool:
+def equal(left: Side, row: int, right: Side, other: int, alphabets: Ints, any_case: bool) -> bool:
     for at in range(len(left.positions)):
         cell, other_cell = row * left.cells.width + left.positions[at], other * right.cells.width + right.positions[at]
         data, other_data = left.cells.data, right.cells.data
@@ -168,11 +169,33 @@ def _equal(left: _Side, row: int, right: _Side, other: int, alphabets: Ints, any
 
 
 @inner
+def note_row(row: int, entity: Hash, count: int, seen: Hashes, rows: Ints) -> int:
+    """Count an equal row, unless its entity has been seen. Gives the new count."""
+    for earlier in range(count if entity else 0):
+        if seen[earlier] == entity:
+            return count
+    if count < len(rows):
+        rows[count] = row
+    seen[count] = entity
+    return count + 1
+
+
+@inner
+def note_decision(
+    at: int, count: int, rivals: int, doubtful: bool, limit: int, decisions: Bytes, offsets: Ints, confidence: Doubles
+) -> None:
+    decisions[at] = NO_MATCH if not count else MATCH if count == 1 and not doubtful else REVIEW
+    offsets[at + 1] = offsets[at] + min(count, limit)
+    for place in range(offsets[at], offsets[at + 1]):
+        confidence[place] = ((5_000 if doubtful else 10_000) // rivals) / 10_000
+
+
+@inner
 def _collect(
-    segments: tuple[_Joinable, ...], asked: _Side, alphabets: Ints, query: int, any_case: bool, seen: Hashes, rows: Ints
+    segments: tuple[_Joinable, ...], asked: Side, alphabets: Ints, query: int, any_case: bool, seen: Hashes, rows: Ints
 ) -> tuple[int, int]:
     """Fill `rows` with equal rows, one for each entity. Gives how many were found, and how many there may be."""
-    key, count, listed = _hash_row(asked, alphabets, query, any_case), 0, 0
+    key, count, listed = hash_row(asked, alphabets, query, any_case), 0, 0
     for segment in segments:
         postings = segment.any_case if any_case else segment.as_written
         start, stop = find(postings, key) if key and len(segment.live) else (0, 0)
@@ -181,21 +204,16 @@ def _collect(
             row = segment.rows[item(postings, at)]
             if count == len(seen):
                 break
-            entity, known = segment.entities[row] if len(segment.entities) else ZERO, False
-            for earlier in range(count if entity else 0):
-                known |= seen[earlier] == entity
-            if not known and segment.live[row] and _equal(segment.side, row, asked, query, alphabets, any_case):
-                if count < len(rows):
-                    rows[count] = segment.base + row
-                seen[count] = entity
-                count += 1
+            if segment.live[row] and equal(segment.side, row, asked, query, alphabets, any_case):
+                entity = segment.entities[row] if len(segment.entities) else ZERO
+                count = note_row(segment.base + row, entity, count, seen, rows)
     return count, count if count < _COUNTED else listed
 
 
 @kernel
 def _join(
     segments: tuple[_Joinable, ...],
-    asked: _Side,
+    asked: Side,
     alphabets: Ints,
     ignore_case: bool,
     limit: int,
@@ -215,7 +233,4 @@ def _join(
             doubtful = any_case and not ignore_case
             if count or any_case:
                 break
-        decisions[at] = NO_MATCH if not count else MATCH if count == 1 and not doubtful else REVIEW
-        offsets[at + 1] = first + min(count, limit)
-        for place in range(first, offsets[at + 1]):
-            confidence[place] = ((5_000 if doubtful else 10_000) // rivals) / 10_000
+        note_decision(at, count, rivals, doubtful, limit, decisions, offsets, confidence)

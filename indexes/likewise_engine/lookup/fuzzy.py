@@ -9,12 +9,13 @@ from likewise_engine.errors import UnknownColumn
 from likewise_engine.index import Index
 from likewise_engine.lookup.decide import RIVAL, Answers, Holder, Rules, decide
 from likewise_engine.lookup.explain import explain
+from likewise_engine.lookup.filters import Filter
 from likewise_engine.lookup.matches import Matches
 from likewise_engine.lookup.shapes import Spread, joined_columns
 from likewise_engine.model.network import Judge, load_weights
 from likewise_engine.model.table_profile import Trait, measure
 from likewise_engine.retrieval.budgets import effort_for
-from likewise_engine.retrieval.search import NO_SEEDS, SEEDED_RIVALS, Request, Rivals, search
+from likewise_engine.retrieval.search import NO_POINTS, NO_SEEDS, SEEDED_RIVALS, Request, Rivals, search
 from likewise_engine.runtime.arrays import Doubles, Flags, Ints
 from likewise_engine.runtime.parallel import Progress, in_parts, scratch
 from likewise_engine.segments.items import LEVEL_BITS, LEVEL_MASK
@@ -81,6 +82,7 @@ def fuzzy_lookup(
     options: FuzzyOptions,
     progress: Progress | None = None,
     spread: Spread = (),
+    within: Filter | None = None,
 ) -> Matches:
     """Each of `spread` names columns for which the input has one value, which `queries` holds whole in each of them."""
     lookup = index.derived.get((options.on, spread))
@@ -100,6 +102,10 @@ def fuzzy_lookup(
         float(review.confidence),
     )
     further = 0 if limit == 1 else max(_LEAST_FURTHER, limit + limit // 8)
+    segments, forms, points = index.segments, lookup.forms, NO_POINTS
+    if within:
+        segments, points = tuple(within.for_search(index)), within.points
+        forms = tuple(segment.forms for segment in segments)
 
     def answer(start: int, stop: int) -> Matches:
         seeds = NO_SEEDS
@@ -107,10 +113,11 @@ def fuzzy_lookup(
             # Reading first refuses a long cell by its row in the whole input.
             index.plan.check_lengths(queries, start, stop)
             seeds = best_items(
-                index.plan, index.segments, queries.slice(start, stop), options.on, max(SEEDED_RIVALS, further)
+                index.plan, segments, queries.slice(start, stop), options.on, max(SEEDED_RIVALS, further)
             )
-        # Where the measures that decide have ranked every row, the tiers add nothing, unless aliases fill the list.
-        ranked = seeds is not NO_SEEDS and lookup.by_similarity and not index.definition.entity
+        # Where the measures that decide have ranked every row, the tiers add nothing, unless aliases fill the list,
+        # or rows whose ranges do not hold the input.
+        ranked = seeds is not NO_SEEDS and lookup.by_similarity and not index.definition.entity and not points.size
         request = Request(
             lookup.effort,
             lookup.profile.learnt,
@@ -119,9 +126,10 @@ def fuzzy_lookup(
             seeds,
             only_seeds=ranked,
             prefix=options.prefix,
+            points=points,
         )
-        runs = search(index.plan, lookup.forms, reader, request, start, stop)
-        parts = [_decided(index, lookup, queries, reader, rules, *run) for run in runs]
+        runs = search(index.plan, forms, reader, request, start, stop)
+        parts = [_decided(index, lookup, queries, reader, rules, within, *run) for run in runs]
         matches = Matches.concat([part for part, _ in parts])
         if options.explain:
             totals = np.concatenate([totals for _, totals in parts])
@@ -133,8 +141,18 @@ def fuzzy_lookup(
 
 
 def _decided(
-    index: Index, lookup: Lookup, queries: Table, reader: Reader, rules: Rules, start: int, found: Rivals
+    index: Index,
+    lookup: Lookup,
+    queries: Table,
+    reader: Reader,
+    rules: Rules,
+    within: Filter | None,
+    start: int,
+    found: Rivals,
 ) -> tuple[Matches, Doubles]:
+    found, items, holders = (
+        within.narrow(index, found, start, rules.limit) if within else (found, found.items, lookup.holders)
+    )
     size, entities, unequal = len(found.scored), _NO_ENTITIES, _NO_FLAGS
     if index.definition.entity:
         entities = np.zeros(len(found.items), np.uint64)
@@ -166,11 +184,11 @@ def _decided(
     )
     rivals = scratch("rivals", RIVAL, len(found.items))
     decide(
-        found,
+        found._replace(items=items) if within else found,
         odds,
         entities,
         unequal,
-        lookup.holders,
+        holders,
         index.plan.columns,
         reader.positions,
         lookup.telling,

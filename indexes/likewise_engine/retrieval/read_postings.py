@@ -40,11 +40,23 @@ def pair_keys(shortlist: Record, done: int, terms: int, anchors: int) -> int:
 
 
 @inner
-def in_block(blocks: Ids, form: int, shortlist: Record) -> bool:
+def in_block(blocks: Ids, level: int, form: int, shortlist: Record) -> bool:
+    """Whether a form has the input's values in the exact columns and, under a filter, a row that passes it.
+
+    Then a form's line in `blocks` ends with where its rows' lines start and stop, and those have their ranges.
+    """
     at = 0
     while at < shortlist.blocked and blocks[form, shortlist.block[at, 0]] == shortlist.block[at, 1]:
         at += 1
-    return bool(at == shortlist.blocked)
+    if at < shortlist.blocked or not shortlist.filtered:
+        return bool(at == shortlist.blocked)
+    for row in range(i64(blocks[form, blocks.shape[1] - 2]), i64(blocks[form, blocks.shape[1] - 1])):
+        at = 0
+        while at < shortlist.ranges and blocks[row, 2 * at] <= shortlist.point[level, at] < blocks[row, 2 * at + 1]:
+            at += 1
+        if at == shortlist.ranges:
+            return True
+    return False
 
 
 @inner
@@ -88,7 +100,7 @@ def vote_any(
                 return count - at
         for posting in range(start, min(stop, start + budget)):
             form = item(by_key, posting)
-            if in_block(blocks, form, shortlist):
+            if in_block(blocks, level, form, shortlist):
                 vote(shortlist, form << LEVEL_BITS | level, shortlist.key_mask[key], shortlist.key_trust[key])
         budget -= stop - start
         if budget < 0:
@@ -136,7 +148,7 @@ def vote_all(
         form = _next_in_all(forms.by_key, level, keys, straight, shortlist)
         if form < 0:
             break
-        if not forms.alive[form] or not in_block(forms.blocks, form, shortlist):
+        if not forms.alive[form] or not in_block(forms.blocks, level, form, shortlist):
             continue
         voted, entity, chosen, met = (
             form << LEVEL_BITS | level,

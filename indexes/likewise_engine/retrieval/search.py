@@ -27,7 +27,7 @@ from likewise_engine.retrieval.tiers import (
     leave_to_others,
     pairs_suffice,
 )
-from likewise_engine.runtime.arrays import Bytes, Doubles, Floats, Ints, Record, Records
+from likewise_engine.runtime.arrays import Bytes, Doubles, Floats, Ints, Record, Records, Smalls
 from likewise_engine.runtime.intrinsics import ZERO, i64, prefetch
 from likewise_engine.runtime.jit import fixed_kernel, inlined, inner
 from likewise_engine.runtime.parallel import scratch
@@ -47,6 +47,7 @@ from likewise_engine.text.tokenise import NO_VALUE, two_rows
 
 SEEDED_RIVALS = 12
 NO_SEEDS: Ints = np.empty((0, 0), np.int64)
+NO_POINTS: Smalls = np.empty((0, 0, 0), np.int32)
 _MOST_EQUAL = 6
 _MOST_TWINS = 24
 _LIKELY = 0.8
@@ -74,6 +75,8 @@ class Request(NamedTuple):
     prefix: bool = False
     familiar: Bytes = np.empty(0, np.uint8)
     """With `own`, how many words of each form others have too. If given, most pairs are compared from one side only."""
+    points: Smalls = NO_POINTS
+    """Those of a filter, if there is one. The forms must then have its blocks."""
 
 
 class Rivals(NamedTuple):
@@ -278,7 +281,7 @@ def _search(
     """Search until the rows or the room end. Gives how many are done, and the next one's column if it is too long."""
     query, work, shortlist, columns = rows[0], works[0], shortlists[0], len(reader.columns)
     main, shortlist.own_rows, work.prefix = segments[0], request.own, request.prefix
-    shortlist.joining = False
+    shortlist.joining, shortlist.filtered, shortlist.ranges = False, len(request.points) > 0, request.points.shape[2]
     for column in range(columns):
         shortlist.joining |= reader.columns[column].joined
     for at in range(len(found.scored)):
@@ -299,6 +302,9 @@ def _search(
         if not can_match(query, reader, shortlist):
             continue
         clear(shortlist)
+        for level in range(request.points.shape[1]):
+            for which in range(shortlist.ranges):
+                shortlist.point[level, which] = request.points[start + at, level, which]
         if request.own and not request.only_seeds:
             shortlist.taken[place(shortlist, (start + at) << LEVEL_BITS, MOST_VOTED)] = True
         if not request.only_seeds:

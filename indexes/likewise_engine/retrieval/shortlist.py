@@ -7,6 +7,7 @@ from likewise_engine.runtime.arrays import Hash, Record, Records
 from likewise_engine.runtime.intrinsics import ONE, ZERO, lowest_bit, u64
 from likewise_engine.runtime.jit import inner
 from likewise_engine.runtime.parallel import scratch
+from likewise_engine.segments.items import LEVEL_BITS
 
 MOST_PICKED = 64
 """So many of an input's words are searched by; each has one bit in a mask."""
@@ -14,6 +15,7 @@ MOST_TERMS = 256
 MOST_KEYS = 1024
 MOST_VOTED = 1 << 14
 MOST_CHOSEN = 1 << 12
+MOST_RANGES = 8
 _SLOTS = 4 * MOST_VOTED
 
 _SHORTLIST = np.dtype(
@@ -46,6 +48,9 @@ _SHORTLIST = np.dtype(
         ("lists", "i8", (MOST_KEYS, 3)),  # start, stop and key
         ("blocked", "i8"),
         ("block", "i8", (MOST_COMPARED_COLUMNS, 2)),  # which exact column, and the value that it must have
+        ("filtered", "?"),
+        ("ranges", "i8"),
+        ("point", "i8", (1 << LEVEL_BITS, MOST_RANGES)),  # for each segment, the values that a row's ranges must hold
         ("voted", "i8"),
         ("lead", "f4"),  # the most votes that an item has
         ("item", "i4", MOST_VOTED),

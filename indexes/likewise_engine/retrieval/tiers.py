@@ -297,7 +297,7 @@ def choose_of_all(
     for level in range(len(segments)):
         forms = segments[level]
         for form in range(len(forms.alive)):
-            if not forms.alive[form] or not in_block(forms.blocks, form, shortlist):
+            if not forms.alive[form] or not in_block(forms.blocks, level, form, shortlist):
                 continue
             if not is_taken(shortlist, form << LEVEL_BITS | level):
                 load_compared(forms, form, settings, shortlist.joining, rows[1])

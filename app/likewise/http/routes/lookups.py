@@ -25,7 +25,7 @@ def _is_quick(call: Call[ExactLookup] | Call[ServedFuzzyLookup], service: Servic
     options, body = call.options, call.short_json
     if body is None or len(body) > _QUICK_BYTES or body.count(b"{") > _QUICK_OBJECTS:
         return False
-    if options.limit > _QUICK_CANDIDATES or call.reply.flat:
+    if options.limit > _QUICK_CANDIDATES or call.reply.flat or options.where or options.between:
         return False
     if isinstance(options, ServedFuzzyLookup):
         return not (options.queue or options.exhaustive or options.explain or entry.index.plan.textbook)
@@ -57,7 +57,7 @@ async def _answer(call: Call[ExactLookup] | Call[ServedFuzzyLookup], service: Se
     if early and early.is_light:
         return write(early)
     answer = await call.read(lambda: write(early or find(call.claim.check)))
-    if isinstance(options, ExactLookup) and (entry.built, options.on) not in service.joined:
+    if isinstance(options, ExactLookup) and not options.between and (entry.built, options.on) not in service.joined:
         service.joined.append((entry.built, options.on))
     return answer
 

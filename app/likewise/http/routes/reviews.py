@@ -83,7 +83,9 @@ def _shown(service: Service, entry: Entry, items: Sequence[Any], options: _Shown
     shown, now = {}, time.time()
     for asked in service.reviews.ask(entry, items, limit=options.candidates, explain=options.explain):
         results = lookup_results(Found(asked.queries, asked.index, asked.matches), 0, len(asked.items))
-        for item, row, result in zip(asked.items, asked.queries.to_rows(), results, strict=True):
+        for item, row, result in zip(
+            asked.items, asked.queries.select(asked.matches.columns).to_rows(), results, strict=True
+        ):
             shown[item.id] = QueuedReview(
                 item.id,
                 row,
