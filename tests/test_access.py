@@ -75,7 +75,7 @@ def least_role(method, path):
     """What the manual says, in other terms than the table of rules."""
     if "/connections" in path or (method != "GET" and path.endswith(("{name}", "{pipeline}"))):
         return "admin"
-    changes = method != "GET" and re.search("/(rows|decisions|reviews|refresh)", path)
+    changes = method != "GET" and re.search("/(rows|decisions|reviews|refresh|resolve)", path)
     return "write" if changes or path.endswith("/export") else "read"
 
 

@@ -5,6 +5,7 @@ from fastapi.openapi.models import OpenAPI
 from servers import ASYNC, ROOT, finished, serve
 
 from likewise.http.routes.lookups import QUERY_EXAMPLE
+from likewise.http.routes.rows import ROW_EXAMPLE
 
 DOCUMENT = json.loads((ROOT / "openapi" / "openapi.json").read_text("utf-8"))
 
@@ -36,7 +37,11 @@ def test_each_example_gets_an_answer_of_the_documented_shape(tmp_path):
         job = finished(server, server.post("/v1/compare", json={"pairs": [["a", "b"]]}, headers=ASYNC))["id"]
         doubtful = {"rows": [QUERY_EXAMPLE | {"name": "Jon Sward"}], "queue": True, "accept": {"similarity": 1}}
         server.call("POST", "/v1/indexes/customers/fuzzy-lookup", doubtful)
+        server.load("resolved", [ROW_EXAMPLE], key="id", columns=list(QUERY_EXAMPLE), resolve={})
+        server.call("POST", "/v1/indexes/resolved/resolve")
         for method, path, call in calls:
+            path = path.replace("{name}", "resolved") if call["tags"] == ["entities"] else path
+            path = path.replace("{entity}", "1")
             body = call.get("requestBody", {}).get("content", {}).get("application/json", {}).get("example")
             answer = server.request(
                 method,

@@ -23,6 +23,10 @@ from likewise_engine.errors import InvalidInput
 GENERATED_KEY = "_key"
 NAME_PATTERN = r"\w[\w.-]{0,127}"
 """Of an index or a pipeline."""
+HIGHEST_ENTITY = 2**63 - 1
+OTHERS = "*"
+"""In `survive`, every column that has no rule of its own."""
+_SURVIVE = "The rule for a column's `clean` value; `*` names all other columns. Default: the representative's."
 
 Decision = Literal["match", "review", "no_match"]
 ColumnMap = Mapping[str, str | tuple[str, ...]]
@@ -116,6 +120,40 @@ class Source(Model):
         return self
 
 
+class GroupAccept(Model):
+    """What a row needs to join a group."""
+
+    confidence: Share | None = Field(
+        default=None, description="Raising it only splits groups. Default: 0.5, or with `min_similarity` 0."
+    )
+
+
+class GroupThresholds(Model):
+    min_similarity: Share | None = Field(
+        default=None,
+        description="Every member is at least this similar to its representative. Default: the service decides.",
+    )
+    accept: GroupAccept = GroupAccept()
+
+
+def ranking_columns(rules: Mapping[str, Survival]) -> list[str]:
+    """Those by which the rules of `survive` rank a group's rows."""
+    return [rule.column for rule in rules.values() if not isinstance(rule, str)]
+
+
+class Resolve(GroupThresholds):
+    """How an index's rows are grouped into entities."""
+
+    survive: dict[Name, Survival] = Field(default={}, description=_SURVIVE)
+    interval: float | None = Field(
+        None, ge=0.01, le=1e8, description="Resolve within so many seconds of a change. Default: only when called."
+    )
+
+    @property
+    def named(self) -> list[str]:
+        return [*(name for name in self.survive if name != OTHERS), *ranking_columns(self.survive)]
+
+
 class IndexDefinition(Reference):
     """What an index stores, how it compares, and where its rows come from."""
 
@@ -125,6 +163,17 @@ class IndexDefinition(Reference):
         pattern=r"^[A-Za-z0-9._~-]{1,200}$",
         description="Turns on the Reconciliation API. Whoever has this token can read the index's rows.",
     )
+    resolve: Resolve | None = Field(None, description="Gives the rows lasting entity ids. `{}` takes the defaults.")
+
+    @model_validator(mode="after")
+    def _one_source_of_entities(self) -> Self:
+        if self.resolve and self.entity:
+            raise ValueError("give either `entity`, if a column has the entities, or `resolve`, which finds them")
+        return self
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*super().named, *(self.resolve.named if self.resolve else ())]))
 
 
 class FileInput(Model):
@@ -256,22 +305,8 @@ class Evaluation(Match):
     leave_out: float = Field(default=0, ge=0, lt=1)
 
 
-class GroupAccept(Model):
-    """What a row needs to join a group."""
-
-    confidence: Share | None = Field(
-        default=None, description="Raising it only splits groups. Default: 0.5, or with `min_similarity` 0."
-    )
-
-
-class GroupOptions(Comparison):
+class GroupOptions(GroupThresholds, Comparison):
     """What makes rows one group."""
-
-    min_similarity: Share | None = Field(
-        default=None,
-        description="Every member is at least this similar to its representative. Default: the service decides.",
-    )
-    accept: GroupAccept = GroupAccept()
 
 
 class Grouping(FileOutput, FileInput, Keyed, GroupOptions):
@@ -283,15 +318,24 @@ class Grouping(FileOutput, FileInput, Keyed, GroupOptions):
     apart: tuple[tuple[Any, ...], ...] = Field(
         default=(), description="Lists of `key_in`. No two rows of a list are in one group, whatever the scores say."
     )
-    survive: dict[Name, Survival] = Field(
-        default={},
-        description="The rule for a column's `clean` value; `*` names all other columns. "
-        "Default: the representative's.",
-    )
+    survive: dict[Name, Survival] = Field(default={}, description=_SURVIVE)
     only: Literal["representatives", "duplicates"] | None = Field(
         default=None, description="Keep one row for each group, or the rows of groups of two or more."
     )
     explain: bool = Field(default=False, description="Say why each row is in its group, or alone.")
+    previous: Name | None = Field(
+        default=None, description="A column with the `entity` ids of an earlier run, blank for new rows."
+    )
+    next_entity: int | None = Field(
+        default=None,
+        ge=0,
+        le=HIGHEST_ENTITY,
+        description="The first `entity` id to give out. Default: above the highest in `previous`.",
+    )
+
+    @property
+    def has_entities(self) -> bool:
+        return self.previous is not None or self.next_entity is not None
 
     @field_validator("only", mode="before")
     @classmethod
@@ -321,6 +365,26 @@ class Replace(Mapped):
     """How rows are read."""
 
     force: bool = Field(False, description="Allow replacing all rows by none.")
+
+
+class Listing(FileOutput):
+    limit: int | None = Field(None, ge=1, le=10**9, description="At most this many. Default: 1,000; in a file, all.")
+    offset: int = Field(0, ge=0, le=10**9, description="How many to skip.")
+
+
+class EntityListing(Listing):
+    min_size: int = Field(1, ge=1, le=10**9, description="Keep the entities with at least so many members.")
+    order: Literal["entity", "size", "confidence"] = Field(
+        "entity", description="By id, the largest first, or the most doubtful first."
+    )
+
+
+class EventListing(Listing):
+    after: int = Field(0, ge=0, le=HIGHEST_ENTITY, description="The `id` of the last event that is known.")
+
+
+class ResolveNow(Model):
+    force: bool = Field(False, description="Group anew although nothing has changed, as after new weights.")
 
 
 class Refresh(Model):

@@ -1,6 +1,7 @@
 """A snapshot of a reference table, and how changes lead to the next one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate, chain
 from math import isqrt
@@ -11,6 +12,7 @@ import numpy as np
 from likewise_engine.definition import Definition, Kind
 from likewise_engine.model.table_profile import Profile, measure
 from likewise_engine.runtime.arrays import Ints, Records
+from likewise_engine.segments.crosswalk import Crosswalk
 from likewise_engine.segments.segment import Segment
 from likewise_engine.tables.keys import check_keys, find_rows
 from likewise_engine.tables.table import Table
@@ -33,11 +35,14 @@ class Index:
         segments: Sequence[Segment],
         profile: Profile,
         weights: Records | None = None,
+        crosswalk: Crosswalk | None = None,
     ) -> None:
         self.definition, self.segments, self.profile = definition, tuple(segments), profile
         self.weights = weights
         """What `load_weights` gave for its lookups, or None for the shipped ones."""
-        self.plan = plan
+        self.plan, self.crosswalk = plan, crosswalk
+        self.has_entities = any(len(segment.row_entities) for segment in segments)
+        """Whether rows may be aliases, by the column `entity` or by the crosswalk."""
         self.bases = tuple(accumulate((len(segment.table) for segment in segments), initial=0))
         stored = tuple(dict.fromkeys(chain.from_iterable(segment.table.names for segment in segments)))
         self.names = (*(name for name in definition.key if name not in stored), *stored)
@@ -52,10 +57,24 @@ class Index:
 
     @classmethod
     def of(
-        cls, definition: Definition, plan: Plan, main: Segment, profile: Profile, weights: Records | None = None
+        cls,
+        definition: Definition,
+        plan: Plan,
+        main: Segment,
+        profile: Profile,
+        weights: Records | None = None,
+        crosswalk: Crosswalk | None = None,
     ) -> "Index":
         empty = Segment.build(definition, plan, Table.from_rows([]))
-        return cls(definition, plan, (main, empty, empty), profile, weights)
+        return cls(definition, plan, (main, empty, empty), profile, weights, crosswalk)
+
+    def with_crosswalk(self, crosswalk: Crosswalk) -> "Index":
+        """The same rows and postings, with the crosswalk's entities. Later changes get theirs from it too."""
+        main, *others = (segment.with_entities(crosswalk.entities_of(segment.table)) for segment in self.segments)
+        main = replace(main, derived={key: each for key, each in main.derived.copy().items() if key[0] != "profile"})
+        # Aliases are no neighbours. As at a build, the profile does not depend on which rows have died since.
+        built = main.forms._replace(alive=np.diff(main.bounds), entities=main.row_entities[main.firsts])
+        return Index(self.definition, self.plan, (main, *others), measure(self.plan, built), self.weights, crosswalk)
 
     @property
     def kinds(self) -> dict[str, Kind]:
@@ -94,15 +113,20 @@ class Index:
         )
         if self.bases[1] <= _ALWAYS_REBUILT or self.is_outgrown_by(len(upserts)):
             rows = Table.concat([main.live_rows(), middle.live_rows(), recent.live_rows(), upserts])
-            return Index.build(self.definition, rows, self.weights)
+            built = Index.build(self.definition, rows, self.weights)
+            return built.with_crosswalk(self.crosswalk) if self.crosswalk else built
         if len(upserts):
             latest = Table.concat([recent.live_rows(), upserts])
             # Writes of this size cost least, with the overflows, when the recent segment grows to the square root.
             if len(latest) > max(_MOST_RECENT, isqrt(2 * len(middle.table) * len(upserts))):
-                middle = Segment.build(self.definition, self.plan, Table.concat([middle.live_rows(), latest]), main)
+                middle = self._segment(Table.concat([middle.live_rows(), latest]))
                 latest = Table.from_rows([])
-            recent = Segment.build(self.definition, self.plan, latest, main)
-        return Index(self.definition, self.plan, (main, middle, recent), self.profile, self.weights)
+            recent = self._segment(latest)
+        return Index(self.definition, self.plan, (main, middle, recent), self.profile, self.weights, self.crosswalk)
+
+    def _segment(self, rows: Table) -> Segment:
+        segment = Segment.build(self.definition, self.plan, rows, self.segments[0])
+        return segment.with_entities(self.crosswalk.entities_of(rows)) if self.crosswalk else segment
 
     def _check(self, upserts: Table) -> None:
         """Refuse bad rows by their own numbers, before they are mixed with others."""
@@ -118,6 +142,15 @@ class Index:
         for segment, base in zip(self.segments, self.bases, strict=False):
             rows = find_rows(segment.table, segment.keys, segment.live, keys, self.definition.key)
             np.copyto(found, rows + base, where=rows >= 0)
+        return found
+
+    def entities(self, rows: Ints) -> Ints:
+        """The crosswalk's id for each of these rows; 0 if it has none, and for -1."""
+        found = np.zeros(len(rows), np.int64)
+        for segment, start, stop in zip(self.segments, self.bases, self.bases[1:], strict=False):
+            if start < stop:
+                own = (rows >= start) & (rows < stop)
+                found[own] = segment.row_entities[rows[own] - start]
         return found
 
     def take(self, rows: Ints, names: Sequence[str] | None = None) -> Table:

@@ -28,6 +28,7 @@ from likewise_engine.knowledge.facts import facts_stamp
 from likewise_engine.model.table_profile import Profile
 from likewise_engine.runtime.arrays import Records
 from likewise_engine.runtime.jit import source_stamp
+from likewise_engine.segments.crosswalk import Crosswalk
 from likewise_engine.segments.forms import WORD, Forms
 from likewise_engine.segments.segment import Segment
 from likewise_engine.tables.table import Cells, Table
@@ -65,6 +66,7 @@ def _pieces(index: Index, stamp: dict[str, Any]) -> Iterator[bytes | memoryview]
         "stamp": stamp,
         "definition": index.definition.model_dump(mode="json", include=set(Definition.model_fields)),
         "readings": index.plan.readings,
+        "has_crosswalk": index.crosswalk is not None,
         "names": main.table.names,
         "arrays": places,
     }
@@ -136,4 +138,6 @@ def load(path: Path, weights: Records | None = None) -> tuple[Index, dict[str, A
     profile = Profile(*(arrays[name] for name in Profile._fields))
     definition = Definition.model_validate(directory["definition"])
     plan = plan_for(definition, tuple(Reading(*reading) for reading in directory["readings"]))
-    return Index.of(definition, plan, main, profile, weights), directory["stamp"]
+    entities = main.row_entities.view(np.int64)
+    crosswalk = Crosswalk(table, definition.key, main.keys, entities) if directory["has_crosswalk"] else None
+    return Index.of(definition, plan, main, profile, weights, crosswalk), directory["stamp"]

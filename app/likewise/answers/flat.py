@@ -34,7 +34,7 @@ def input_columns(rows: Table | Frame, typed: bool) -> Frame:
 def lookup_parts(found: Found, options: Lookup, typed: bool) -> Iterator[Frame]:
     """One line for each candidate; for `no_match`, one line of nulls and zeros."""
     matches, index, given = found.matches, found.index, input_columns(found.rows, typed)
-    names = tuple(lookup_header(given.names, matches.columns, index.names, options))
+    names = tuple(lookup_header(given.names, matches.columns, index, options))
     candidates = np.where(matches.decisions == NO_MATCH, 0, np.diff(matches.offsets))
     lines = np.maximum(candidates, 1)
     if options.only:
@@ -69,6 +69,8 @@ def lookup_parts(found: Found, options: Lookup, typed: bool) -> Iterator[Frame]:
             told = [matches.explanations[at] for at in candidate.tolist()]
             place = pa.array(np.cumsum(filled) - 1, mask=~filled)
             columns += [Series.of(reasons.take(place)) for reasons in _reasons(told)]
+        if index.crosswalk:
+            columns += [entity_column(index.entities(each)) for each in (accepted, reference)]
         return Frame(names, columns, len(row))
 
     return in_turn(part, spans(sizes, names))
@@ -89,6 +91,9 @@ def group_parts(grouped: Grouped, options: Grouping, typed: bool) -> Iterator[Fr
         ]
         if groups.explanations is not None:
             columns += map(Series.of, _reasons([groups.explanations[row] for row in rows.tolist()]))
+        if grouped.entities is not None:
+            numbers = grouped.entities[rows], np.full(len(rows), grouped.next_entity)
+            columns += [Series.of_numbers(pa.array(each)) for each in numbers]
         yield Frame(names, [*columns, score_column(groups.confidence[rows])], len(rows))
 
 
@@ -111,6 +116,11 @@ def key_column(columns: Sequence[Series]) -> Series:
         return columns[0]
     lists = joined("[", joined(*map(as_json, columns), separator=","), "]")
     return Series.of(pc.if_else(columns[0].text.is_valid(), lists, None), JSON)
+
+
+def entity_column(entities: Ints) -> Series:
+    """0 is null."""
+    return Series.of_numbers(pa.array(entities, mask=entities == 0))
 
 
 def word_column(words: Sequence[str], choices: Bytes | Ints) -> Series:

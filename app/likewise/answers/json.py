@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from likewise.answers.flat import key_column, score_column, word_column
+from likewise.answers.flat import entity_column, key_column, score_column, word_column
 from likewise.formats.chunking import spans
 from likewise.formats.json_lines import as_json, object_parts, value_parts
 from likewise.matching.results import Found, Grouped, candidate_sizes
@@ -35,6 +35,9 @@ class Candidate(Struct, gc=False):
     similarity: Annotated[float, Meta(description="How alike the texts are, from 0 to 1.")]
     confidence: Annotated[float, Meta(description="The estimated probability that this is the right row.")]
     column_similarity: Annotated[dict[str, float | None], Meta(description="Null where the input is blank.")]
+    entity: Annotated[int | None, Meta(description="Only with `resolve`. Null until it is resolved.")] | UnsetType = (
+        UNSET
+    )
     explanation: Annotated[Explanation, Meta(description="Only with `explain`.")] | UnsetType = UNSET
 
 
@@ -57,13 +60,17 @@ class GroupResult(Struct, gc=False):
     score: Annotated[float, Meta(description="Its similarity to the representative.")]
     confidence: Annotated[float, Meta(description="The probability that it belongs in its group; 1 for a row alone.")]
     clean: Annotated[Row, Meta(description="The group's values of the compared columns and of those in `survive`.")]
+    entity: Annotated[int, Meta(description="Its group's id. Only with `previous` or `next_entity`.")] | UnsetType = (
+        UNSET
+    )
     explanation: Annotated[Explanation, Meta(description="Only with `explain`.")] | UnsetType = UNSET
 
 
-class GroupAnswer(Struct, gc=False):
+class GroupAnswer(Struct, gc=False, kw_only=True):
     """One result for each input row that `only` keeps, in order."""
 
     groups: Annotated[int, Meta(description="How many the whole input has, also with `only`.")]
+    next_entity: Annotated[int, Meta(description="For the next run, if the results have `entity`.")] | UnsetType = UNSET
     results: list[GroupResult]
 
 
@@ -109,11 +116,12 @@ def _lookup_part(found: Found, start: int, stop: int) -> bytes:
     rows = Frame.from_table(index.take(matches.rows[span]))
     keys = as_json(key_column(rows.select(index.definition.key).columns))
     by_column = [score_column(scores, json=True) for scores in matches.column_similarity[span].T]
+    entity = (',"entity":', *value_parts(entity_column(index.entities(matches.rows[span])))) if index.crosswalk else ()
     candidates = joined(
         *('{"key":', keys, ',"row":', *object_parts(rows)),
         *(',"similarity":', *value_parts(score_column(matches.similarity[span], json=True))),
         *(',"confidence":', *value_parts(score_column(matches.confidence[span], json=True))),
-        *(',"column_similarity":', *object_parts(Frame(matches.columns, by_column, len(rows))), "}"),
+        *(',"column_similarity":', *object_parts(Frame(matches.columns, by_column, len(rows))), *entity, "}"),
     )
     results = joined(
         *(',{"decision":"', word_column(DECISIONS, decisions).text),
@@ -132,6 +140,9 @@ def lookup_results(found: Found, start: int, stop: int) -> list[LookupResult]:
     explanations: Iterable[Explanation | UnsetType] = (
         matches.explanations[span] if matches.explanations else repeat(UNSET)
     )
+    entities: Iterable[int | UnsetType] = (
+        found.index.entities(matches.rows[span]).tolist() if found.index.crosswalk else repeat(UNSET)
+    )
     candidates = (
         Candidate(
             row[key[0]] if len(key) == 1 else [row[name] for name in key],
@@ -139,13 +150,15 @@ def lookup_results(found: Found, start: int, stop: int) -> list[LookupResult]:
             similarity,
             confidence,
             dict(zip(columns, by_column, strict=False)),
+            None if entity == 0 else entity,
             explanation,
         )
-        for row, similarity, confidence, by_column, explanation in zip(
+        for row, similarity, confidence, by_column, entity, explanation in zip(
             found.index.take(matches.rows[span]).to_rows(),
             matches.similarity[span].tolist(),
             matches.confidence[span].tolist(),
             matches.column_similarity[span].tolist(),
+            entities,
             explanations,
             strict=False,
         )
@@ -159,11 +172,12 @@ def lookup_results(found: Found, start: int, stop: int) -> list[LookupResult]:
 
 
 def group_json(grouped: Grouped) -> Iterable[bytes]:
-    groups, told = grouped.groups, grouped.groups.explanations
+    groups, told, ids = grouped.groups, grouped.groups.explanations, grouped.entities
 
     def part(span: slice) -> bytes:
         rows = grouped.shown[span]
         explanations: Iterable[Explanation | UnsetType] = map(told.__getitem__, rows) if told else repeat(UNSET)
+        entities: Iterable[int | UnsetType] = repeat(UNSET) if ids is None else ids[rows].tolist()
         results = map(
             GroupResult,
             keys_of(grouped.keys.take(rows)),
@@ -171,13 +185,13 @@ def group_json(grouped: Grouped) -> Iterable[bytes]:
             groups.score[rows].tolist(),
             groups.confidence[rows].tolist(),
             grouped.clean.slice(span.start, span.stop).to_rows(),
+            entities,
             explanations,
         )
         return encode(list(results))[1:-1]
 
-    return spliced(
-        GroupAnswer(grouped.count, []), map(part, spans(grouped.sizes, grouped.clean.names, OBJECTS_AT_ONCE))
-    )
+    empty = GroupAnswer(groups=grouped.count, next_entity=UNSET if ids is None else grouped.next_entity, results=[])
+    return spliced(empty, map(part, spans(grouped.sizes, grouped.clean.names, OBJECTS_AT_ONCE)))
 
 
 def compare_json(scores: Doubles) -> Iterable[bytes]:

@@ -19,12 +19,15 @@ import numpy as np
 from likewise.catalog.builds import Builds
 from likewise.catalog.decision_store import DecisionStore
 from likewise.catalog.entry import Entry, keys_of
+from likewise.catalog.resolution import Resolution
 from likewise.errors import NotFound, Unavailable, trace
 from likewise.limits.caps import Limits
+from likewise.limits.claims import still_wanted
 from likewise.limits.system_memory import release_memory
 from likewise.state.data_directory import DataDirectory
 from likewise.state.database import DatabaseDown, Sql
-from likewise.state.store import Change, Log, Overtaken, Record, Store
+from likewise.state.entity_log import Events, append_events, event_parts
+from likewise.state.store import Change, Log, Overtaken, Record, Store, new_id, put_resolution
 from likewise_engine.errors import LikewiseError
 from likewise_engine.index import Index
 from likewise_engine.runtime.arrays import Records
@@ -169,6 +172,7 @@ class Catalog:
         record = stored.record
         try:
             entry = old.following(stored) if old and old.record.leads_to(record) else self._restore(stored, main)
+            entry = entry.with_resolution(self._resolution(record))
             if not old or (old.record.identity, old.record.decided) != (record.identity, record.decided):
                 self.decisions.catch_up(record, old.record if old else None)
             self.decisions.verdicts(record, entry.index)
@@ -189,6 +193,14 @@ class Catalog:
         record = stored.record
         index = main[1] if main and main[0] == record.snapshot else self.builds.restore(record)
         return Entry(replace(record, position=-1), index, record.snapshot, len(index)).following(stored)
+
+    def _resolution(self, record: Record) -> Resolution | None:
+        if not record.resolved:
+            return None
+        known = self._entries.get(record.name)
+        if known and known.record.resolved == record.resolved:
+            return known.resolution
+        return Resolution.decoded(self.store.resolution(record))
 
     @contextmanager
     def writing(self, name: str) -> Iterator[None]:
@@ -223,6 +235,8 @@ class Catalog:
 
     def _apply(self, record: Record, change: Change) -> Entry:
         record, since = replace(record, position=record.position + 1), None
+        if change.upserts or change.deletes:
+            record = replace(record, edited=record.position)
         entry = self.get(record.name).after(change, record)
         if len(entry.touched) > _MOST_CHANGES and record.name != self._building:
             kept = _left_unmerged([len(keys) for _, keys in entry.touched])
@@ -239,6 +253,27 @@ class Catalog:
         with self._publishing(record.name):
             return self._publish(replace(entry, record=self.store.append(record, Change())))
 
+    def set_resolution(self, start: Entry, resolution: Resolution, events: Events) -> Entry | None:
+        """Store what resolving an earlier entry has found; None if that no longer follows from what is stored."""
+        name, summary = start.record.name, resolution.summary
+        assert summary.at
+        data = resolution.encoded()
+        parts = list(event_parts(start.record, events, summary.events - len(events.kinds), summary.at))
+        # The crosswalk remembers what it finds here, so writes wait for little more than the commit.
+        resolution.crosswalk.entities_of(start.index.segments[0].table)
+        with self.writing(name):
+            now = self.get(name)
+            if _lineage(now.record) != _lineage(start.record):
+                return None
+            entry, next_entity = now.with_resolution(resolution), now.record.next_entity + events.counts["created"]
+            record = replace(now.record, resolved=new_id(), next_entity=next_entity)
+            still_wanted(1, 1)
+            with self._publishing(name):
+                with self.store.amending(record) as (connection, stored):
+                    put_resolution(connection, record, data)
+                    append_events(connection, parts)
+                return self._publish(replace(entry, record=stored))
+
     @contextmanager
     def _deciding(self, record: Record) -> Iterator[Sql]:
         """A transaction that changes an index's decisions."""
@@ -249,13 +284,20 @@ class Catalog:
     def reset(self, record: Record, rows: Table) -> Entry:
         """Build an index with the record's definition and these rows, while the old one, if any, answers."""
         old, key = self._entries.get(record.name), record.definition.key_names
+        resolution, rekeyed = self._resolution(record), None
         if old and old.index.definition.key != key:
             self.decisions.extend_keys(old.record, old.index, rows, key)
             now = self.get(record.name).record
             record = replace(record, revision=now.revision, decided=now.decided)
-        record = replace(record, position=record.position + 1, base=record.position + 1)
-        with self.builds.staged(record, rows, binding=True) as (built, parts), self._publishing(record.name):
-            return self._publish(replace(built, record=self.store.rewrite(built.record, parts, Change())))
+            if resolution:
+                resolution = resolution.with_key(old.index, rows, key)
+                record, rekeyed = replace(record, resolved=new_id()), resolution.encoded()
+        position = record.position + 1
+        record = replace(record, position=position, base=position, edited=position)
+        with self.builds.staged(record, rows, binding=True) as (built, parts):
+            entry = built.with_resolution(resolution)
+            with self._publishing(record.name):
+                return self._publish(replace(entry, record=self.store.rewrite(entry.record, parts, Change(), rekeyed)))
 
     def refresh(self, name: str) -> Entry:
         """Leave no change that was made before this call out of the index's main build, in any process."""
@@ -277,6 +319,7 @@ class Catalog:
             change, position = now.change_since(start.record.position), now.record.position + binding
             base = position if binding else max(start.record.position, now.record.base)
             entry = built.after(change, replace(now.record, snapshot=built.built, position=position, base=base))
+            entry = entry.with_resolution(now.resolution)
             with self._publishing(name):
                 return self._publish(replace(entry, record=self.store.rewrite(entry.record, parts, change)))
 
@@ -374,6 +417,10 @@ class Catalog:
                 self.directory.remove_index_file(record.snapshot)
         release_memory()
         return True
+
+
+def _lineage(record: Record) -> tuple[object, ...]:
+    return record.identity, record.resolved, record.definition.key_names
 
 
 def _left_unmerged(sizes: list[int]) -> int:

@@ -39,6 +39,7 @@ class DecisionStore:
         """`deciding` gives a transaction, after which every process calls `catch_up`."""
         self._store, self._deciding = store, deciding
         self._decisions: dict[str, dict[int, Decision]] = {}
+        self._constraints: dict[str, dict[int, Decision]] = {}
         self._verdicts: dict[str, Verdicts] = {}
         self._lock = threading.Lock()
 
@@ -63,11 +64,16 @@ class DecisionStore:
                     verdicts.remove(number, decision)
             known.update(added)
             self._decisions[record.identity] = known
+            self._constraints[record.identity] = {n: each for n, each in known.items() if each.together or each.apart}
             if verdicts and added:
                 verdicts.add(added)
 
     def listed(self, record: Record) -> dict[int, Decision]:
         return self._decisions.get(record.identity, {}).copy()
+
+    def constraints(self, record: Record) -> dict[int, Decision]:
+        """Those with `together` or `apart`, the oldest first."""
+        return self._constraints.get(record.identity, {})
 
     def verdicts(self, record: Record, index: Index) -> Verdicts | None:
         """None if the index has no decisions."""
@@ -117,9 +123,8 @@ class DecisionStore:
         new = iter([old | further[at] if is_found[at] else old for old, at in zip(keys, places.tolist(), strict=True)])
         for number, each in decisions.items():
             chosen = each.chosen and next(new)
-            decisions[number] = msgspec.structs.replace(
-                each, chosen=chosen, rejected=[next(new) for _ in each.rejected]
-            )
+            lists = {name: [next(new) for _ in getattr(each, name)] for name in ("rejected", "together", "apart")}
+            decisions[number] = msgspec.structs.replace(each, chosen=chosen, **lists)
         self._rewrite(record, decisions)
 
     def _rewrite(self, record: Record, decisions: dict[int, Decision]) -> None:
@@ -134,6 +139,7 @@ class DecisionStore:
         """The store has deleted the index, and its decisions with it."""
         with self._lock:
             self._decisions.pop(record.identity, None)
+            self._constraints.pop(record.identity, None)
             self._verdicts.pop(record.identity, None)
 
 

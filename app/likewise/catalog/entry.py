@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from likewise.catalog.resolution import Resolution
+from likewise.errors import Conflict
+from likewise.options import Resolve
 from likewise.state.store import Change, Log, Record
 from likewise_engine.index import Index
 from likewise_engine.tables.keys import file_hashes, find_rows, hash_rows
@@ -23,13 +26,28 @@ class Entry:
     built_rows: int
     touched: tuple[tuple[int, Table], ...] = ()
     """The position and the keys of each change since the snapshot."""
+    resolution: Resolution | None = None
+    """It outlasts the definition's `resolve`, so that leaving that out by mistake loses no id."""
+
+    def with_resolution(self, resolution: Resolution | None) -> "Entry":
+        if not self.record.definition.resolve:
+            return replace(self, resolution=resolution)
+        index, resolution = self.index, resolution or Resolution.empty(self.index.definition.key)
+        if index.crosswalk is not resolution.crosswalk:
+            index = index.with_crosswalk(resolution.crosswalk)
+        return replace(self, index=index, resolution=resolution)
+
+    def resolving(self) -> tuple[Resolve, Resolution]:
+        if not (options := self.record.definition.resolve) or not self.resolution:
+            raise Conflict(f'The index {self.record.name!r} has no entities. Add `"resolve": {{}}` to its definition.')
+        return options, self.resolution
 
     def after(self, change: Change, record: Record) -> "Entry":
         keys = keys_of(change, self.index.definition.key)
         if not keys:
             return replace(self, record=record)
         index = self.index.changed(change.upserts, change.deletes)
-        return Entry(record, index, self.built, self.built_rows, (*self.touched, (record.position, keys)))
+        return replace(self, record=record, index=index, touched=(*self.touched, (record.position, keys)))
 
     def following(self, log: Log) -> "Entry":
         """With what the log has beyond this entry's position."""
@@ -39,8 +57,8 @@ class Entry:
             change = _combined(later, key)
             index = index.changed(change.upserts, change.deletes)
         keys = dict(self.touched) | {at: keys_of(change, key) for at, change in stored.items()}
-        return Entry(
-            log.record, index, self.built, self.built_rows, tuple((at, keys[at]) for at in sorted(log.positions))
+        return replace(
+            self, record=log.record, index=index, touched=tuple((at, keys[at]) for at in sorted(log.positions))
         )
 
     def change_since(self, position: int) -> Change:

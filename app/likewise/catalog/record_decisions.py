@@ -25,20 +25,33 @@ from likewise_engine.tables.table import Table
 _DRIFT = 0.1
 """Similarities move a little with each build, so the rows this close below the best are rejected by their keys."""
 _FEW, _MOST_REJECTED = 20, 1000
+_MOST_KEYS = 1000
 
 
 class NewDecision(Model):
-    """What one input is, or is not. A key of several columns is a list."""
+    """What one input is or is not, or which rows are one entity or are not. A key of several columns is a list."""
 
-    row: dict[str, Any] = Field(description="The input, as a lookup takes it.")
+    row: dict[str, Any] | None = Field(None, description="The input, as a lookup takes it.")
     chosen: Any = Field(None, alias="is", description="The key of the row that it is.")
     is_not: tuple[Any, ...] = Field((), max_length=_MOST_REJECTED, description="The keys of rows that it is not.")
     none: bool = Field(False, description="It is none of the rows that the index has now.")
+    together: tuple[Any, ...] | None = Field(
+        None, min_length=2, max_length=_MOST_KEYS, description="In place of an input: the keys of one entity's rows."
+    )
+    apart: tuple[Any, ...] | None = Field(
+        None, min_length=2, max_length=_MOST_KEYS, description="The same for rows of which no two are one entity."
+    )
     by: str | None = Field(None, max_length=200, description="Who decided.")
 
     @model_validator(mode="after")
     def _says_one_thing(self) -> Self:
-        if self.chosen is None and not self.is_not and not self.none:
+        of_input = self.chosen is not None or bool(self.is_not) or self.none
+        if self.together or self.apart:
+            if of_input or self.row is not None or (self.together and self.apart):
+                raise ValueError("give `together` or `apart` alone, in a decision of its own")
+        elif self.row is None:
+            raise ValueError("give `row`, `together` or `apart`")
+        elif not of_input:
             raise ValueError("give `is`, `is_not` or `none`")
         if self.chosen is not None and self.none:
             raise ValueError("give either `is` or `none`")
@@ -66,6 +79,10 @@ def remember(catalog: Catalog, name: str, options: Decide, limits: Limits) -> di
         reader = Verdicts(index.definition)
         for number, new in enumerate(options.decisions, 1):
             with about(f"Decision {number}"):
+                if new.row is None:
+                    entry.resolving()
+                    decisions.append(_constraint(index, new, now))
+                    continue
                 found = locate(Table.from_rows([new.row]), on, index.names, options.map, has_header=False)
                 row = {name: _value(new.row, found[name]) for name in on if name in found}
                 if not reader.inputs([row])[0]:
@@ -105,6 +122,20 @@ def _decision(
         rows = np.concatenate([rows, closest])
     rejected = [*as_keys(index.take(np.unique(rows[rows >= 0]), index.definition.key)), *rejected]
     return Decision(row, chosen, rejected, floor, new.by, now, on)
+
+
+def _constraint(index: Index, new: NewDecision, now: datetime) -> Decision:
+    field, given = ("together", new.together) if new.together else ("apart", new.apart or ())
+    rows = find_keys(index, [_key(index, value) for value in given])
+    if rows.min() < 0:
+        raise InvalidInput(
+            f"The index has no row with key number {rows.argmin() + 1} in `{field}`. Use a member's `key`."
+        )
+    if len(np.unique(rows)) < len(rows):
+        raise InvalidInput(f"`{field}` names a row twice. List each once.")
+    keys = as_keys(index.take(rows, index.definition.key))
+    together, apart = (keys, []) if new.together else ([], keys)
+    return Decision({}, None, [], None, new.by, now, together=together, apart=apart)
 
 
 def _key(index: Index, value: object) -> Key:

@@ -44,6 +44,8 @@ _GROUP: _Flags = (
     ("survive", "JSON", 'rules for the clean values, as {"phone": {"newest": "changed"}, "*": "filled"}'),
     ("only", "ROWS", "representatives: one row for each group; duplicates: the groups of two or more"),
     ("explain", None, "add why each row is in its group, or alone"),
+    ("previous", "NAME", "a column with the _Entity of an earlier run, blank for new rows; groups keep those ids"),
+    ("next_entity", "N", "the first id to give out: the earlier run's _next_entity, or 1 in the first"),
 )
 _EVALUATE: _Flags = (
     *(flag for flag in _MATCH if flag[0] not in ("limit", "only", "explain", "include", "entity")),

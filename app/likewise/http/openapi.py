@@ -33,6 +33,7 @@ _PATH_PARAMETERS = {
     "job": ("The job's id, as in the Location of its 202.", "3f9c0e1b6a7d4c52b8e4d1a09c7f6e25"),
     "connection": ("One of the connections in the settings.", "demo"),
     "table": ("A table or view, as `name` or `schema.name`.", "customers"),
+    "entity": ("The entity's id.", "1"),
     "id": ("The id that it was given.", "1"),
 }
 _PREFER: Schema = {
@@ -55,8 +56,8 @@ _STARTED = {
 _ERRORS = {
     "401": "The service has API keys, and none of them was sent.",
     "403": "The key lacks the role or the index.",
-    "404": "There is no such index, row, decision, review, pipeline or job.",
-    "409": "The change would discard data, the index follows a source, or the job has not ended.",
+    "404": "There is no such index, row, decision, review, entity, pipeline or job.",
+    "409": "The change would discard data, the index follows a source or lacks `resolve`, or the job has not ended.",
     "413": "The body, or the memory that the call needs, is past a limit.",
     "422": "The rows or options cannot be used.",
     "429": "The service is busy. Try again after the seconds in Retry-After.",
@@ -170,6 +171,7 @@ def _success(endpoint: Endpoint, answer: Schema) -> Schema:
     content: Schema = {JSON: {"schema": answer, "example": endpoint.answer_example}}
     if endpoint.flat:
         content |= {form: {"schema": _BINARY} for form in FILES}
-        content[CSV] = {"schema": {"type": "string", "description": "Every input column, then the added columns."}}
+        lines = "Every input column, then the added columns." if endpoint.tables else "A line for each item."
+        content[CSV] = {"schema": {"type": "string", "description": lines}}
     job = {"202": _STARTED} if endpoint.can_be_job else {}
     return {"200": {"description": "The answer.", "content": content}} | job

@@ -75,7 +75,7 @@ def parse_head(
 ) -> None:
     """The options, with any `fields` or `values` of the body, and the reply to rows that were `sent` in a format."""
     call.options = parse_options(endpoint.options, [*call.head.query(), *fields], values)
-    call.reply = Reply(call.head.headers, call.options if endpoint.flat and endpoint.tables else None, sent)
+    call.reply = Reply(call.head.headers, call.options if endpoint.flat else None, sent)
 
 
 async def parse(

@@ -35,7 +35,7 @@ def as_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(options.get("map"), dict):
         targets = options["map"].items()
         options["map"] = {label: [*map(str, to)] if isinstance(to, list | tuple) else str(to) for label, to in targets}
-    return options | {name: str(options[name]) for name in ("entity", "sheet") if name in options}
+    return options | {name: str(options[name]) for name in ("entity", "previous", "sheet") if name in options}
 
 
 def _keys(value: object) -> object:

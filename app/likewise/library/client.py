@@ -102,9 +102,7 @@ class Client:
         files = {} if reference is None else {"reference": _file(given(reference))}
         response = self._send("POST", path, files | {"rows": _file(source, numbered)}, options, media.ARROW_STREAM)
         warn_if_stale(response)
-        if response.headers.get("content-type") != media.ARROW_STREAM:
-            raise not_ours(response)
-        answer = pa.ipc.open_stream(response.content).read_all()
+        answer = _arrow(response)
         if isinstance(source, Path):
             return answer
         width = len(source.names)
@@ -196,7 +194,10 @@ class ServedIndex(_Served):
         return self._client._table(f"{self._path}/lookup", rows, options, has_row=True)
 
     def decide(self, decisions: Sequence[Mapping[str, Any]], **options: Unpack[keywords.Decide]) -> list[Json]:
-        """Remember what inputs are or are not, each as `{"row": {...}, "is": key}`, or with `is_not` or `none`."""
+        """Remember what inputs are or are not, each as `{"row": {...}, "is": key}`, or with `is_not` or `none`.
+
+        For entities, a decision is `{"together": keys}` or `{"apart": keys}`.
+        """
         return list(self._call("POST", "/decisions", {"decisions": decisions, **as_options(options)})["decisions"])
 
     def decisions(self, limit: int | None = None, offset: int = 0) -> list[Json]:
@@ -219,6 +220,34 @@ class ServedIndex(_Served):
     def clear_reviews(self) -> None:
         self._call("DELETE", "/reviews")
 
+    def resolve(self, **options: Unpack[keywords.ResolveNow]) -> Json:
+        """Group the rows into entities with lasting ids. Gives their number, and the counts of what has changed."""
+        request: Json = {"headers": {}, "params": as_query(options)}
+        with watched("Resolving", self._client._watching) as progress:
+            return dict(decoded(self._client._connection.as_job("POST", f"{self._path}/resolve", progress, **request)))
+
+    def entity(self, id: int) -> Json:
+        """Its clean row and its members. An id that was merged away gives its survivor."""
+        return self._call("GET", f"/entities/{_segment(id)}")
+
+    def entities(self, **options: Unpack[keywords.EntityListing]) -> pa.Table:
+        """The master table: `_Entity`, `_Size`, `_Confidence` and the clean values."""
+        return self._listing("entities", options)
+
+    def crosswalk(self, **options: Unpack[keywords.Listing]) -> pa.Table:
+        """Each resolved row's `_Key` and `_Entity`."""
+        return self._listing("crosswalk", options)
+
+    def events(self, **options: Unpack[keywords.EventListing]) -> pa.Table:
+        """What was created, split, merged and retired, the oldest first."""
+        return self._listing("events", options)
+
+    def _listing(self, path: str, options: Mapping[str, Any]) -> pa.Table:
+        headers, query = {"Accept": media.ARROW_STREAM, "Accept-Encoding": "identity"}, as_query(options)
+        response = self._client._connection.send("GET", f"{self._path}/{path}", headers=headers, params=query)
+        warn_if_stale(response)
+        return _arrow(response)
+
 
 class ServedPipeline(_Served):
     """A pipeline of a server, which need not exist yet."""
@@ -237,6 +266,12 @@ class ServedPipeline(_Served):
     def run(self, rows: Rows, **options: Unpack[keywords.Run]) -> Any:
         """The rows with `_Outcome`, `_Key` and more."""
         return self._client._table(f"{self._path}/run", rows, options)
+
+
+def _arrow(response: httpx.Response) -> pa.Table:
+    if response.headers.get("content-type") != media.ARROW_STREAM:
+        raise not_ours(response)
+    return pa.ipc.open_stream(response.content).read_all()
 
 
 def _segment(value: object) -> str:

@@ -55,9 +55,32 @@ class Source(TypedDict, total=False):
     notify: bool | None
 
 
+class GroupAccept(TypedDict, total=False):
+    confidence: float | None
+
+
+class GroupThresholds(TypedDict, total=False):
+    min_similarity: float | None
+    accept: GroupAccept
+
+
+class Newest(TypedDict, total=False):
+    newest: Required[str]
+
+
+class Prefer(TypedDict, total=False):
+    prefer: Required[Mapping[str, Sequence[str | int | float | bool]]]
+
+
+class Resolve(GroupThresholds, total=False):
+    survive: Mapping[str, Literal["representative", "filled", "most_common", "longest"] | Newest | Prefer]
+    interval: float | None
+
+
 class IndexDefinition(Reference, total=False):
     source: Source | None
     reconcile_token: str | None
+    resolve: Resolve | None
 
 
 class FileOutput(TypedDict, total=False):
@@ -125,21 +148,7 @@ class FuzzyLookup(Lookup, FilteredFuzzy, total=False): ...
 class Match(FuzzyLookup, Reference, total=False): ...
 
 
-class GroupAccept(TypedDict, total=False):
-    confidence: float | None
-
-
-class GroupOptions(Comparison, total=False):
-    min_similarity: float | None
-    accept: GroupAccept
-
-
-class Newest(TypedDict, total=False):
-    newest: Required[str]
-
-
-class Prefer(TypedDict, total=False):
-    prefer: Required[Mapping[str, Sequence[str | int | float | bool]]]
+class GroupOptions(GroupThresholds, Comparison, total=False): ...
 
 
 class Grouping(FileOutput, FileInput, Keyed, GroupOptions, total=False):
@@ -148,6 +157,8 @@ class Grouping(FileOutput, FileInput, Keyed, GroupOptions, total=False):
     survive: Mapping[str, Literal["representative", "filled", "most_common", "longest"] | Newest | Prefer]
     only: Literal["representatives", "duplicates"] | None
     explain: bool
+    previous: str | None
+    next_entity: int | None
 
 
 class Replace(Mapped, total=False):
@@ -166,6 +177,24 @@ class ServedFuzzyLookup(Queueing, FuzzyLookup, total=False): ...
 
 class Refresh(TypedDict, total=False):
     force: bool
+
+
+class ResolveNow(TypedDict, total=False):
+    force: bool
+
+
+class Listing(FileOutput, total=False):
+    limit: int | None
+    offset: int
+
+
+class EntityListing(Listing, total=False):
+    min_size: int
+    order: Literal["entity", "size", "confidence"]
+
+
+class EventListing(Listing, total=False):
+    after: int
 
 
 class Decide(WithMap, total=False):

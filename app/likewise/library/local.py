@@ -26,8 +26,8 @@ from likewise.matching.grouping import group_rows
 from likewise.matching.operations import about, index_reference, look_up
 from likewise.matching.results import Found, Grouped
 from likewise.matching.saved_index import read_saved, verdicts_of, write_saved
-from likewise.matching.survival import OTHERS
 from likewise.options import (
+    OTHERS,
     ExactLookup,
     FileInput,
     FuzzyLookup,

@@ -19,6 +19,9 @@ OPTION_VALUE = 400
 """The same, and what pydantic makes of it or has to say about it."""
 GROUPED_FORM = 500
 """The pairs of one distinct row with its neighbours."""
+RESOLVED_ROW = 200
+"""Its old and its new entity, and the orders that lead from one to the other."""
+LISTED_EVENT = 64
 
 
 def for_build(rows: "Table", columns: Sequence[Column]) -> int:

@@ -67,8 +67,8 @@ def named_rows(index: Index, decisions: Sequence[Decision]) -> list[list[tuple[i
 
 
 def with_aliases(index: Index, rows: Ints) -> Ints:
-    """These rows, and the live ones that have the `entity` of one of them."""
-    if not index.definition.entity:
+    """These rows, and the live ones that have the entity of one of them."""
+    if not index.has_entities:
         return np.unique(rows)
     entities = np.concatenate([segment.row_entities for segment in index.segments])
     live, own = np.concatenate([segment.live for segment in index.segments]), entities[rows]

@@ -35,10 +35,13 @@ class Decision(Struct, frozen=True, omit_defaults=True):
     """The columns that the index compared when it was made."""
     seen: list[list[str]] = []
     """For each of `keys`, a digest of its row's value in each of those."""
+    together: list[Key] = []
+    apart: list[Key] = []
+    """A decision with one of these two is about the index's entities. It has no input, and names no other row."""
 
     @property
     def keys(self) -> list[Key]:
-        return [self.chosen, *self.rejected] if self.chosen else self.rejected
+        return [self.chosen, *self.rejected] if self.chosen else self.rejected or self.together or self.apart
 
 
 class Fit(Enum):
@@ -97,6 +100,8 @@ class Verdicts:
         return self._normaliser.inputs(table, table.names) if table.names else [frozenset()] * len(rows)
 
     def _places(self, decision: Decision, whole: Input) -> Iterator[tuple[tuple[_Redefinition, bool], Input]]:
+        if not decision.row:
+            return
         now = frozenset(self.definition.names)
         then = frozenset(decision.defined or now)
         change = _Redefinition(now - then - set(decision.on), (then - now).intersection(decision.on))
@@ -121,6 +126,8 @@ class Verdicts:
 
     def following(self, number: int, decision: Decision) -> int | None:
         """The next decision about the same input."""
+        if not decision.row:
+            return None
         place, given = next(self._places(decision, *self.inputs([decision.row])))
         return min((other for other in self._filed[place].decisions[given] if other > number), default=None)
 

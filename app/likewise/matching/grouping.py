@@ -13,12 +13,12 @@ from likewise.limits.caps import Limits
 from likewise.limits.claims import need
 from likewise.limits.estimates import GROUPED_FORM, for_candidate
 from likewise.matching.output_columns import group_header
+from likewise.matching.previous_ids import PreviousIds
 from likewise.matching.reference import building, check_compared, key_table
 from likewise.matching.results import Grouped
-from likewise.matching.survival import OTHERS, ranking_columns, surviving
-from likewise.options import Grouping, GroupOptions
+from likewise.matching.survival import rules_for, surviving
+from likewise.options import OTHERS, Grouping, GroupOptions, ranking_columns
 from likewise.tables.column_names import as_named, find_name, locate, pick
-from likewise_engine.definition import Survival
 from likewise_engine.errors import InvalidInput
 from likewise_engine.grouping.constraints import Contradiction, Lists, check_constraints
 from likewise_engine.grouping.group import Groups, group
@@ -36,23 +36,28 @@ def group_rows(
     upload: Upload, options: Grouping, limits: Limits, flat: bool, progress: Progress | None, weights: Records | None
 ) -> Grouped:
     """With `flat`, the answer will be a file, whose column names are then checked before the work."""
-    for_others = options.survive.get(OTHERS)
-    rules: dict[str, Survival] = dict.fromkeys(options.names, for_others or "representative")
-    rules |= {find_name(name, options.names) or name: rule for name, rule in options.survive.items() if name != OTHERS}
+    rules = rules_for(options.survive, options.names)
     needed = list(dict.fromkeys([*(options.key or ()), *rules, *ranking_columns(options.survive)]))
-    limits.check("stored_columns", len(needed))
+    if options.previous and find_name(options.previous, needed):
+        raise InvalidInput(
+            f"`previous` names {options.previous!r}, which another option reads. Give ids a column of their own."
+        )
+    read = [*needed, options.previous] if options.previous else needed
+    limits.check("stored_columns", len(read))
     limits.check("option_values", sum(map(len, (*options.together, *options.apart))))
-    rows = upload.read_frame(needed) if flat else upload.read(needed)
-    found = locate(rows, needed, needed, None, upload.has_header)
-    if for_others:
+    rows = upload.read_frame(read) if flat else upload.read(read)
+    found = locate(rows, read, read, None, upload.has_header)
+    if OTHERS in options.survive:
         spelt = {column: name for name, (column,) in found.items()}
         found = {**as_named([column for column in rows.names if column not in spelt]), **found}
-        rules |= {name: for_others for column in rows.names if (name := spelt.get(column, column)) not in rules}
+        names = (spelt.get(column, column) for column in rows.names)
+        rules = rules_for(options.survive, options.names, [name for name in names if name != options.previous])
     named = pick(rows, found)
     if flat:
         group_header(rows.names, list(rules), options)
     keys = named.select(options.key) if options.key else key_table(np.arange(1, len(rows) + 1))
     together, apart = _constraints(keys, options)
+    previous = PreviousIds.read(named, options) if options.has_entities else None
     # With the key first, it settles which of several equal rows represents them.
     compared = named.select(needed)
     check_compared(compared, options.columns, limits)
@@ -60,7 +65,8 @@ def group_rows(
         need("work", len(rows) * for_candidate(len(options.columns), True), more=True)
     groups = find_groups(compared, options, progress, weights, together, apart, options.explain)
     shown = _shown(groups.representative, options)
-    return Grouped(rows, keys, groups, shown, surviving(named, rules, groups, limits, shown))
+    clean = surviving(named, rules, groups, limits, shown)
+    return Grouped(rows, keys, groups, shown, clean, *(previous.carried(groups, keys) if previous else ()))
 
 
 def find_groups(

@@ -59,7 +59,7 @@ def look_up(
     found = locate(rows, [*compared, *lacking], known, options.map, upload.has_header)
     points = {point_name(name): (column,) if column else found.get(name) for name, column in ranged.items()}
     if flat:
-        lookup_header(rows.names, compared, index.names, options)
+        lookup_header(rows.names, compared, index, options)
         found = {name: column for name, column in found.items() if name in compared or name in former}
     queries = pick(rows, {**found, **{name: columns for name, columns in points.items() if columns}})
     matches = find_matches(index, verdicts, queries, options, limits, progress)

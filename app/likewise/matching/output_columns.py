@@ -5,21 +5,25 @@ from collections.abc import Sequence
 from likewise.options import FileOutput, FuzzyLookup, Grouping, Lookup
 from likewise.tables.column_names import fold
 from likewise_engine.errors import InvalidInput
+from likewise_engine.index import Index
 
 _REASONS = ("_For", "_Against")
 
 
-def lookup_header(given: Sequence[str], compared: Sequence[str], stored: Sequence[str], options: Lookup) -> list[str]:
+def lookup_header(given: Sequence[str], compared: Sequence[str], index: Index, options: Lookup) -> list[str]:
     added = ["_Row", "_Rank", "_Decision", "_Key", "_Similarity", "_Confidence"]
-    added += [f"_Similarity_{name}" for name in compared] + [f"match_{name}" for name in stored]
+    added += [f"_Similarity_{name}" for name in compared] + [f"match_{name}" for name in index.names]
     if isinstance(options, FuzzyLookup) and options.explain:
         added += _REASONS
+    if index.crosswalk:
+        added += ["_Entity", "_Candidate_entity"]
     return flat_header(given, added, options)
 
 
 def group_header(given: Sequence[str], cleaned: Sequence[str], options: Grouping) -> list[str]:
     added = ["_key_in", "_key_out", "_score", *(f"{name}_clean" for name in cleaned)]
-    return flat_header(given, [*added, *_REASONS * options.explain, "_group_confidence"], options)
+    added += [*_REASONS * options.explain, *("_Entity", "_next_entity") * options.has_entities]
+    return flat_header(given, [*added, "_group_confidence"], options)
 
 
 def flat_header(given: Sequence[str], added: Sequence[str], options: FileOutput) -> list[str]:

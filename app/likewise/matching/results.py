@@ -88,6 +88,9 @@ class Grouped:
     """The rows that the answer has, in order."""
     clean: Table
     """For each of those, its group's values."""
+    entities: Ints | None = None
+    """Each row's, if the options ask for them."""
+    next_entity: int = 0
 
     @property
     def sizes(self) -> Ints:

@@ -6,6 +6,7 @@ It is a zip archive. It holds rows and not the engine's arrays, which only the c
     definition.json   the definition, without its source and token
     decisions.json    a list of `likewise.matching.decisions.Decision`, the oldest first
     rows/N            the rows, in the parts that `likewise.tables.stored_parts` describes, from 0
+    entities.npy      only for an index with `resolve`: each row's entity, or 0
     weights.npy       only if the service has the setting `lookup_weights`
 """
 
@@ -18,6 +19,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from likewise.matching.decisions import Decision, Verdicts
 from likewise.options import Reference
@@ -26,6 +28,7 @@ from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
 from likewise_engine.model.network import load_weights, save_weights
 from likewise_engine.runtime.arrays import Records
+from likewise_engine.segments.crosswalk import Crosswalk
 
 MEDIA_TYPE = "application/zip"
 _FORMAT = 1
@@ -42,7 +45,11 @@ def write_saved(index: Index, definition: Reference, decisions: Iterable[Decisio
         if index.weights is not None:
             with archive.open("weights.npy", "w") as member:
                 save_weights(index.weights, member)
-        for at, part in enumerate(encode_parts(index.rows().select(index.names))):
+        rows = index.rows()
+        if index.crosswalk:
+            with archive.open("entities.npy", "w") as member:
+                np.save(member, index.crosswalk.entities_of(rows).astype("<i8"))
+        for at, part in enumerate(encode_parts(rows.select(index.names))):
             archive.writestr(f"rows/{at}", part)
     return file.getvalue()
 
@@ -58,7 +65,12 @@ def read_saved(path: Path | io.BytesIO) -> tuple[Index, Reference, list[Decision
         weights = _weights(archive, path) if "weights.npy" in names else None
         parts = max(sum(name.startswith("rows/") for name in names), 1)
         rows = decode_parts(archive.read(f"rows/{at}") for at in range(parts))
-    return Index.build(definition.for_engine(), rows, weights), definition, decisions
+        crosswalk = None
+        if "entities.npy" in names:
+            entities = np.load(io.BytesIO(archive.read("entities.npy"))).astype(np.int64).reshape(len(rows))
+            crosswalk = Crosswalk.of(rows, definition.key_names, entities)
+    index = Index.build(definition.for_engine(), rows, weights)
+    return index.with_crosswalk(crosswalk) if crosswalk else index, definition, decisions
 
 
 def verdicts_of(index: Index, decisions: Sequence[Decision]) -> Verdicts | None:

@@ -1,25 +1,29 @@
-"""The option `survive`: the columns that its rules read, and the values that they choose."""
+"""The option `survive`: the values that its rules choose."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from likewise.limits.caps import Limits
 from likewise.limits.claims import need
 from likewise.limits.estimates import CELL_OVERHEAD, READING
+from likewise.options import OTHERS
+from likewise.tables.column_names import find_name
 from likewise_engine.definition import Survival
 from likewise_engine.grouping.group import Groups
 from likewise_engine.grouping.survivorship import clean_values
 from likewise_engine.runtime.arrays import Ints
 from likewise_engine.tables.table import Table
 
-OTHERS = "*"
-"""Every column that has no rule of its own."""
 
-
-def ranking_columns(rules: Mapping[str, Survival]) -> list[str]:
-    """Those by which rules rank a group's rows."""
-    return [rule.column for rule in rules.values() if not isinstance(rule, str)]
+def rules_for(
+    survive: Mapping[str, Survival], compared: Sequence[str], others: Sequence[str] = ()
+) -> dict[str, Survival]:
+    """The columns that have a clean value, with their rules. `others` are those that `*` may name."""
+    for_others = survive.get(OTHERS)
+    rules: dict[str, Survival] = dict.fromkeys(compared, for_others or "representative")
+    rules |= {find_name(name, compared) or name: rule for name, rule in survive.items() if name != OTHERS}
+    return rules | {name: for_others for name in others if for_others and name not in rules}
 
 
 def surviving(

@@ -11,8 +11,7 @@ from likewise.matching.decisions import Verdicts
 from likewise.matching.filters import point_name
 from likewise.matching.operations import about, resolve_on
 from likewise.matching.search import spread_of
-from likewise.matching.survival import OTHERS, ranking_columns
-from likewise.options import GENERATED_KEY
+from likewise.options import GENERATED_KEY, OTHERS, ranking_columns
 from likewise.pipelines.cleaning import checked_default, date_reader
 from likewise.pipelines.steps import Action, Dedupe, ExactStep, FuzzyStep, Group, Insert, Pipeline, Step, Validate
 from likewise.sources.registry import Sources

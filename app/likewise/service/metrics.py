@@ -8,7 +8,9 @@ import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, disable_created_metrics
 from prometheus_client.multiprocess import MultiProcessCollector
 
+from likewise.catalog.entry import Entry
 from likewise.pipelines.run_state import OUTCOMES
+from likewise.state.entity_log import Events
 from likewise_engine.lookup.matches import DECISIONS
 from likewise_engine.runtime.arrays import Bytes
 
@@ -23,6 +25,7 @@ _durations = Histogram(
 )
 _lookups = Counter("likewise_lookup_rows", "Input rows of lookups.", ["index", "operation", "decision"], registry=_own)
 _runs = Counter("likewise_pipeline_rows", "Input rows of runs.", ["pipeline", "outcome"], registry=_own)
+_events = Counter("likewise_entity_events", "Events that resolving has logged.", ["index", "kind"], registry=_own)
 _workers = Gauge("likewise_worker", "The id of each worker's process.", registry=_own, multiprocess_mode="all")
 _workers.set(os.getpid())
 
@@ -50,6 +53,11 @@ def count_request(route: str, status: int, seconds: float) -> None:
     requests, durations = _request_series(route, status)
     requests.inc()
     durations.observe(seconds)
+
+
+def count_events(entry: Entry, events: Events) -> None:
+    for kind, count in events.counts.items():
+        _events.labels(entry.record.name, kind).inc(count)
 
 
 def count_decisions(operation: str, index: str, codes: Bytes) -> None:

@@ -8,6 +8,7 @@ from collections import deque
 from likewise.catalog.catalog import Catalog
 from likewise.catalog.replica import Replica
 from likewise.config.settings import Settings
+from likewise.entities.resolver import Resolver
 from likewise.errors import Unavailable
 from likewise.jobs.records import Records
 from likewise.jobs.running import Jobs
@@ -18,6 +19,7 @@ from likewise.reviews.queue import Reviews
 from likewise.reviews.upkeep import Upkeep
 from likewise.service.definitions import Definitions
 from likewise.service.demo import connect_demo, load_demo
+from likewise.service.metrics import count_events
 from likewise.service.work_queues import WorkQueues
 from likewise.sources.registry import Sources
 from likewise_engine.warm_up import is_compiled, warm_up
@@ -33,6 +35,8 @@ class Service:
         self.reviews = Reviews(settings, catalog)
         self.upkeep = Upkeep(self.reviews)
         self.pipelines = Pipelines(self.sources, self.reviews, self.group_weights)
+        self.resolver = Resolver(catalog, self.group_weights)
+        self.resolver.on_resolved.append(count_events)
         records = Records(catalog.store, catalog.directory.path / "jobs", self.limits)
         self.jobs = Jobs(records, self.limits, budget, self.sources.settled)
         self.definitions = Definitions(catalog, self.sources, records, self.upkeep, self.limits)
@@ -61,6 +65,7 @@ class Service:
         self.catalog.start_upkeep(self.limits.erase_seconds)
         self.upkeep.open()
         self.jobs.open()
+        self.resolver.open()
         if self.shared:
             self.replica.open()
         if self.settings.demo:
@@ -82,5 +87,6 @@ class Service:
     def close(self) -> None:
         self.upkeep.close()
         self.reviews.close()
+        self.resolver.close()
         self.replica.close()
         self.sources.close()

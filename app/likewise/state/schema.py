@@ -47,6 +47,9 @@ indexes = Table(
     Column("base", BigInteger, nullable=False, server_default="0"),
     Column("decided", String(32), nullable=False, server_default=""),
     Column("fault", Given),
+    Column("edited", BigInteger, nullable=False, server_default="0"),
+    Column("resolved", String(32), nullable=False, server_default=""),
+    Column("next_entity", BigInteger, nullable=False, server_default="1"),
 )
 
 snapshots = Table(
@@ -118,6 +121,26 @@ lessons = Table(
     Column("identity", String(32), primary_key=True),
     Column("data", Text, nullable=False),
     comment="What each index has learnt from its decisions. It is only a cache, which another version learns anew.",
+)
+
+resolutions = Table(
+    "resolutions",
+    metadata,
+    Column("identity", String(32), primary_key=True),
+    Column("part", Integer, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+    comment="Each index's latest likewise.catalog.resolution.Resolution, cut into parts.",
+)
+
+entity_events = Table(
+    "entity_events",
+    metadata,
+    Column("identity", String(32), primary_key=True),
+    Column("last_id", BigInteger, primary_key=True),
+    Column("first_id", BigInteger, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+    comment="Runs of likewise.state.entity_log.Events.",
 )
 
 pipelines = Table(

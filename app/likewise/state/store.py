@@ -15,12 +15,25 @@ from likewise.options import IndexDefinition
 from likewise.state.database import DatabaseDown, Sql, StateDatabase
 from likewise.state.locks import Locks, presence
 from likewise.state.migrations import migrate
-from likewise.state.schema import changes, decisions, indexes, job_indexes, jobs, lessons, reviews, snapshots, spellings
+from likewise.state.schema import (
+    changes,
+    decisions,
+    entity_events,
+    indexes,
+    job_indexes,
+    jobs,
+    lessons,
+    resolutions,
+    reviews,
+    snapshots,
+    spellings,
+)
 from likewise.state.sqlite import Sqlite
 from likewise.tables.stored_parts import decode_parts, encode_parts
 from likewise_engine.tables.table import Table
 
 _PROCESS_DIGITS = 16
+_PART_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -43,6 +56,11 @@ class Record:
     """New whenever its decisions change."""
     fault: str | None = None
     """Why the last attempt to follow its source failed."""
+    edited: int = 0
+    """The position of the last write that may have changed a row or the definition."""
+    resolved: str = ""
+    """New with every resolution that is stored."""
+    next_entity: int = 1
 
     def leads_to(self, later: "Record") -> bool:
         return self.identity == later.identity and later.base <= self.position <= later.position
@@ -158,6 +176,14 @@ class Store:
             raise Unavailable("Its rows are missing from the service's database.")
         return decode_parts(parts)
 
+    def resolution(self, record: Record) -> bytes:
+        latest = select(indexes.c.name).where(indexes.c.resolved == record.resolved)
+        query = select(resolutions.c.data).where(resolutions.c.identity == record.identity).order_by(resolutions.c.part)
+        with self.reading() as connection:
+            if not connection.execute(latest).first():
+                raise Overtaken
+            return b"".join(connection.execute(query).scalars())
+
     def staged(self, snapshot: str, count: int) -> Table:
         """A snapshot of so many parts that no index need use yet."""
         with self.reading() as connection:
@@ -224,7 +250,7 @@ class Store:
                 connection.execute(changes.insert(), parts)
         return stored
 
-    def rewrite(self, record: Record, staged: int, change: Change) -> Record:
+    def rewrite(self, record: Record, staged: int, change: Change, resolution: bytes | None = None) -> Record:
         """From now on, the index is the record's snapshot, of so many parts, and this one change."""
         parts = _change_rows(record, change)
         with self.amending(record, "snapshots") as (connection, stored):
@@ -235,16 +261,26 @@ class Store:
             connection.execute(changes.delete().where(changes.c.identity == record.identity))
             if parts:
                 connection.execute(changes.insert(), parts)
+            if resolution:
+                put_resolution(connection, record, resolution)
         return stored
 
     def delete(self, record: Record) -> None:
         """The jobs whose answers may hold its rows count as deleted from the same moment on."""
         with self.amending(record, "jobs") as (connection, _):
-            for table in (indexes, changes, decisions, reviews, lessons, spellings):
+            for table in (indexes, changes, decisions, reviews, lessons, spellings, resolutions, entity_events):
                 connection.execute(table.delete().where(table.c.identity == record.identity))
             connection.execute(snapshots.delete().where(snapshots.c.snapshot == record.snapshot))
             using = select(job_indexes.c.job).where(job_indexes.c.name == record.name)
             connection.execute(jobs.update().where(jobs.c.id.in_(using)), {"deleted": True, "retry_key": None})
+
+
+def put_resolution(connection: Sql, record: Record, data: bytes) -> None:
+    """Within the transaction that stores the record with a new `resolved`."""
+    connection.execute(resolutions.delete().where(resolutions.c.identity == record.identity))
+    for part, start in enumerate(range(0, len(data), _PART_BYTES)):
+        values = {"identity": record.identity, "part": part, "data": data[start : start + _PART_BYTES]}
+        connection.execute(resolutions.insert(), values)
 
 
 def _snapshot_parts(connection: Sql, snapshot: str) -> Sequence[bytes]:

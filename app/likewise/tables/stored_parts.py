@@ -5,11 +5,12 @@ zstd unless it is tiny, whose columns are the table's as nullable `large_string`
 that give each cell's kind: 0 null, 1 text, 2 number, 3 other JSON. The names of those last columns mean nothing.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
 
+from likewise_engine.runtime.arrays import Records
 from likewise_engine.tables.table import Table
 
 _PART_BYTES = 8 << 20
@@ -29,12 +30,25 @@ def encode_parts(table: Table) -> Iterator[bytes]:
 
 def _encode(table: Table) -> bytes:
     kinds = [pa.array(column) for column in np.ascontiguousarray(table.kinds.T)]
-    both = pa.table([*table.to_arrow().columns, *kinds], names=[*table.names, *["kind"] * len(kinds)])
-    compression = "zstd" if both.nbytes > _WORTH_COMPRESSING else None
+    return _stream(pa.table([*table.to_arrow().columns, *kinds], names=[*table.names, *["kind"] * len(kinds)]))
+
+
+def _stream(table: pa.Table) -> bytes:
+    compression = "zstd" if table.nbytes > _WORTH_COMPRESSING else None
     sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, both.schema, options=pa.ipc.IpcWriteOptions(compression=compression)) as writer:
-        writer.write_table(both)
+    with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(compression=compression)) as writer:
+        writer.write_table(table)
     return bytes(sink.getvalue().to_pybytes())
+
+
+def encode_numbers(columns: Mapping[str, Records]) -> bytes:
+    """Arrays of one length, as one such stream without kinds."""
+    return _stream(pa.table(dict(columns)))
+
+
+def decode_numbers(data: bytes) -> dict[str, Records]:
+    table = pa.ipc.open_stream(data).read_all()
+    return {name: column.to_numpy() for name, column in zip(table.column_names, table.columns, strict=True)}
 
 
 def decode_parts(parts: Iterable[bytes]) -> Table:

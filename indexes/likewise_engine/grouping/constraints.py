@@ -27,8 +27,11 @@ class _Sets:
         self._parents: dict[int, int] = {}
         self._listed: dict[int, dict[int, int]] = defaultdict(dict)
         for at, rows in enumerate(apart):
-            for row in rows:
-                self._listed[row][at] = row
+            self.keep_apart(at, rows)
+
+    def keep_apart(self, number: int, rows: Sequence[int]) -> None:
+        for row in rows:
+            self._listed[self.find(row)][number] = row
 
     def find(self, row: int) -> int:
         while (parent := self._parents.get(row, row)) != row:
@@ -59,6 +62,28 @@ def _bound(together: Lists, apart: Lists) -> _Sets:
 
 def check_constraints(together: Lists, apart: Lists) -> None:
     _bound(together, apart)
+
+
+def latest_holding(said: Sequence[tuple[bool, Sequence[int]]]) -> tuple[Lists, Lists]:
+    """`together` (True) and `apart` lists from the oldest on, without what a later one contradicts.
+
+    A negative row is not in the batch. It is left out, but what follows through it for other rows is kept.
+    """
+    sets, apart = _Sets(()), []
+    for is_together, rows in reversed(said):
+        if is_together:
+            joined: list[int] = []
+            for row in rows:
+                if all(sets.join(other, row) for other in joined):
+                    joined.append(row)
+        else:
+            apart.append(list(dict.fromkeys(map(sets.find, rows))))
+            sets.keep_apart(len(apart), apart[-1])
+    members: dict[int, list[int]] = defaultdict(list)
+    for row in dict.fromkeys(row for _, rows in said for row in rows if row >= 0):
+        members[sets.find(row)].append(row)
+    apart = [[row for named in rows for row in members[sets.find(named)][:1]] for rows in apart]
+    return [rows for rows in members.values() if len(rows) > 1], [rows for rows in apart if len(rows) > 1]
 
 
 def constrained(labels: Ints, links: Links, together: Lists, apart: Lists) -> Ints:

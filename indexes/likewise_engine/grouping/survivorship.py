@@ -1,6 +1,6 @@
 """A group's own values, each taken from one of its rows by a rule."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -110,17 +110,25 @@ def _survivors(texts: pa.Array, rule: Survival, merit: Ints | None, members: Int
     return best
 
 
-def clean_values(rows: Table, rules: Mapping[str, Survival], groups: Groups, shown: Ints) -> Table:
-    """For each row that is `shown`, its group's values in the columns that have a rule."""
+def surviving_rows(
+    rows: Table, rules: Mapping[str, Survival], groups: Groups, shown: Ints
+) -> Iterator[tuple[str, Ints]]:
+    """Each column whose rule may not choose the representative, and the row whose value each that is `shown` gets."""
     chosen = {name: rule for name, rule in rules.items() if rule != "representative" and len(rows)}
     leaders = groups.representative[shown]
     members = np.flatnonzero(np.bincount(groups.representative)[groups.representative] > 1)
-    columns, last, merit = [rows.take(leaders, [name for name in rules if name not in chosen])], None, None
+    last, merit = None, None
     for name, rule in chosen.items():
         if rule != last:
             last, merit = rule, None if isinstance(rule, str) else _merits(rows, rule)
         best = leaders
         if len(members):
             best = _survivors(_texts(rows.take(members, [name]), name), rule, merit, members, groups)[leaders]
-        columns.append(rows.take(best, [name]))
-    return columns[0].beside(*columns[1:]).select(list(rules))
+        yield name, best
+
+
+def clean_values(rows: Table, rules: Mapping[str, Survival], groups: Groups, shown: Ints) -> Table:
+    """For each row that is `shown`, its group's values in the columns that have a rule."""
+    chosen = {name: rows.take(best, [name]) for name, best in surviving_rows(rows, rules, groups, shown)}
+    plain = rows.take(groups.representative[shown], [name for name in rules if name not in chosen])
+    return plain.beside(*chosen.values()).select(list(rules))

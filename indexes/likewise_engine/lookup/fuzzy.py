@@ -117,7 +117,7 @@ def fuzzy_lookup(
             )
         # Where the measures that decide have ranked every row, the tiers add nothing, unless aliases fill the list,
         # or rows whose ranges do not hold the input.
-        ranked = seeds is not NO_SEEDS and lookup.by_similarity and not index.definition.entity and not points.size
+        ranked = seeds is not NO_SEEDS and lookup.by_similarity and not index.has_entities and not points.size
         request = Request(
             lookup.effort,
             lookup.profile.learnt,
@@ -154,7 +154,7 @@ def _decided(
         within.narrow(index, found, start, rules.limit) if within else (found, found.items, lookup.holders)
     )
     size, entities, unequal = len(found.scored), _NO_ENTITIES, _NO_FLAGS
-    if index.definition.entity:
+    if index.has_entities:
         entities = np.zeros(len(found.items), np.uint64)
         for level, segment in enumerate(index.segments):
             own = found.items & LEVEL_MASK == level

@@ -29,7 +29,7 @@ class Segment:
     keys: Ids
     """Postings from keys to rows."""
     row_entities: Hashes
-    """A hash of each row's entity, 0 where it is blank; empty when the index has none."""
+    """Each row's entity, as a hash or a crosswalk's id, and 0 where it has none; empty when the index has none."""
     forms: Forms
     members: Smalls
     bounds: Smalls
@@ -63,7 +63,22 @@ class Segment:
         live, alive = self.live.copy(), self.forms.alive.copy()
         live[rows] = False
         np.subtract.at(alive, self.form_of[rows], 1)
-        return replace(self, live=live, forms=self.forms._replace(alive=alive))
+        left = replace(self, live=live, forms=self.forms._replace(alive=alive))
+        if len(self.row_entities) and self._has_mixed_form(rows):
+            return left.with_entities(self.row_entities)
+        return left
+
+    def _has_mixed_form(self, rows: Ints) -> bool:
+        forms = self.form_of[rows]
+        return bool(((self.forms.entities[forms] == 0) & (self.forms.alive[forms] > 1)).any())
+
+    def with_entities(self, entities: Hashes) -> "Segment":
+        """Rows that read the same may be given several entities. Their form then has none, so they stay rivals."""
+        forms, own = self.form_of[self.live], entities[self.live]
+        of_forms = np.zeros(len(self.forms.alive), np.uint64)
+        of_forms[forms] = own
+        of_forms[forms[of_forms[forms] != own]] = 0
+        return replace(self, row_entities=entities, forms=self.forms._replace(entities=of_forms))
 
     def live_rows(self) -> Table:
         return self.table if self.live.all() else self.table.take(np.flatnonzero(self.live))

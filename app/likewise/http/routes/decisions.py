@@ -5,7 +5,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct, field
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 from pydantic import Field
 
 from likewise.answers.json import Row
@@ -38,6 +38,8 @@ class RememberedDecision(Struct):
     by: str | None
     at: datetime
     applies: Annotated[bool, Meta(description="False while the index has none of the rows that it names.")]
+    together: Annotated[list[Any], Meta(description="With this or `apart`, `row` is empty.")] | UnsetType = UNSET
+    apart: list[Any] | UnsetType = UNSET
 
 
 class DecisionList(Struct):
@@ -58,7 +60,12 @@ def _answer(reply: Reply, index: Index, decisions: dict[int, Decision], total: i
         chosen, rejected = each.chosen and _bare(each.chosen, names), [_bare(key, names) for key in each.rejected]
         is_none, there = each.floor is not None, [row >= 0 and not is_another for row, is_another in rows]
         applies = there[0] if each.chosen else is_none or any(there)
-        listed.append(RememberedDecision(number, each.row, chosen, rejected, is_none, each.by, each.at, applies))
+        listed.append(
+            shown := RememberedDecision(number, each.row, chosen, rejected, is_none, each.by, each.at, applies)
+        )
+        if each.together or each.apart:
+            shown.applies = sum(row >= 0 for row, _ in rows) > 1
+            setattr(shown, "together" if each.together else "apart", [_bare(key, names) for key in each.keys])
     return reply.of([encode(DecisionList(listed, total))])
 
 
@@ -66,7 +73,8 @@ async def add_decisions(call: Call[Decide], service: Service) -> Answer:
     """Remember what inputs are, or are not
 
     From then on, an input that is equal after normalising is a `match` with the row in `is` while that row exists, and
-    is never offered those in `is_not`. All or nothing, and durable when acknowledged.
+    is never offered those in `is_not`. `together` and `apart` hold whenever the index is resolved. All or nothing,
+    and durable when acknowledged.
     """
     name, catalog = call.name, service.catalog
     reply = call.reply

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from likewise.catalog.entry import Entry
 from likewise.databases.errors import Unusable
@@ -18,6 +18,13 @@ from likewise.state.store import Record
 from likewise_engine.definition import Kind
 
 
+class ResolveStatus(Struct):
+    entities: int
+    at: Annotated[datetime | None, Meta(description="When it was last resolved.")]
+    pending: Annotated[bool, Meta(description="Whether something has changed since.")]
+    error: Annotated[str | None, Meta(description="Why resolving by `interval` has failed.")]
+
+
 class IndexStatus(Struct):
     name: str
     state: Annotated[Literal["ready", "failed"], Meta(description="`failed` if its stored rows could not be opened.")]
@@ -30,6 +37,7 @@ class IndexStatus(Struct):
     definition: Annotated[
         dict[str, Any], Meta(description="As PUT takes it, with the defaults. Only admins get `reconcile_token`.")
     ]
+    resolved: Annotated[ResolveStatus, Meta(description="Only with `resolve`.")] | UnsetType = UNSET
 
 
 class IndexList(Struct):
@@ -50,7 +58,14 @@ def status(service: Service, of: Entry | Record, who: Caller) -> IndexStatus:
         datetime.fromtimestamp(service.sources.caught_up_at(record), UTC) if source else None,
         of.index.kinds if isinstance(of, Entry) else {},
         record.definition.model_dump(exclude=None if who.role == "admin" else {"reconcile_token"}),
+        resolved=_resolved(service, of) if isinstance(of, Entry) and record.definition.resolve else UNSET,
     )
+
+
+def _resolved(service: Service, entry: Entry) -> ResolveStatus:
+    resolution, resolver = entry.resolving()[1], service.resolver
+    at = datetime.fromtimestamp(int(resolution.summary.at), UTC) if resolution.summary.at else None
+    return ResolveStatus(len(resolution.ids), at, resolver.is_pending(entry), resolver.error(entry))
 
 
 def statuses(service: Service, who: Caller) -> list[IndexStatus]:

@@ -51,7 +51,11 @@ async def metrics(call: Call[NoOptions], service: Service, request: Request) -> 
     # Matching without an index is counted under no name.
     names = {index.name for index in indexes} | ({""} if who.indexes is None else set())
     families = [*_indexes(indexes), *queues]
-    for name, label, shown in (("lookup_rows", "index", names), ("pipeline_rows", "pipeline", set(pipelines))):
+    for name, label, shown in (
+        ("lookup_rows", "index", names),
+        ("entity_events", "index", names),
+        ("pipeline_rows", "pipeline", set(pipelines)),
+    ):
         if family := totals.pop(f"likewise_{name}", None):
             family.samples = [sample for sample in family.samples if sample.labels[label] in shown]
             families.append(family)
@@ -83,6 +87,10 @@ def _indexes(indexes: Sequence[IndexStatus]) -> Iterator[Metric]:
     )
     lags = ((i.name, max(time.time() - i.synced_at.timestamp(), 0)) for i in indexes if i.synced_at)
     yield _gauges("index_sync_lag_seconds", "Since the index was last known to equal its source.", "index", lags)
+    resolved = [(i.name, i.resolved) for i in indexes if i.resolved]
+    yield _gauges("index_entities", "Entities at the last resolving.", "index", ((n, r.entities) for n, r in resolved))
+    pending = ((name, each.pending) for name, each in resolved)
+    yield _gauges("index_resolve_pending", "1 while it has changes that are not resolved.", "index", pending)
 
 
 def _queues(service: Service, who: Caller) -> list[Metric]:

@@ -25,7 +25,7 @@ class _Key(PathConvertor):
 register_url_convertor("key", _Key())
 
 
-class WriteAnswer(IndexStatus):
+class WriteAnswer(IndexStatus, kw_only=True):
     """The index after a write."""
 
     written: int

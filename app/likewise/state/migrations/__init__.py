@@ -10,7 +10,7 @@ from sqlalchemy import Connection, inspect
 
 from likewise.errors import CannotStart
 
-HEAD = "8"
+HEAD = "9"
 
 
 def migrate(connection: Connection) -> None:

@@ -1,0 +1,1 @@
+"""Lasting ids for the things that an index's rows stand for."""
