@@ -10,6 +10,7 @@ Sets up .venv when that is needed, then runs a task and passes it the arguments.
   windows    the slow smoke test of Windows' Python under Wine, after installing both
   benchmark  Likewise beside its peers
   following  the benchmark of an index that follows a PostgreSQL table
+  entities   the benchmark of resolving, and of lookups on a resolved index
   pipelines  the benchmark of pipelines and file formats
   replicas   the benchmark of several workers and servers
   soak       20 minutes of mixed work on two replicas, with random kills
@@ -38,6 +39,7 @@ TASKS = {
     "windows": [["scripts.wine"], ["pytest", "tests/slow/test_windows.py"]],
     "benchmark": [["benchmarks"]],
     "following": [["benchmarks.following"]],
+    "entities": [["benchmarks.entities"]],
     "pipelines": [["benchmarks.pipelines"]],
     "replicas": [["benchmarks.replicas"]],
     "soak": [["benchmarks.soak"]],
