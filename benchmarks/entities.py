@@ -115,7 +115,7 @@ def _lookups(server: Server, rows: pa.Table, runs: int) -> Iterator[Line]:
 
 
 def _meanwhile(server: Server, asked: bytes, written: bytes) -> Iterator[Line]:
-    waits = []
+    waits: list[list[float]] = []
     with ThreadPoolExecutor() as threads:
         resolving = threads.submit(server.second_client().call, "POST", f"{_RESOLVED}/resolve?force=true")
         while not waits or not resolving.done():

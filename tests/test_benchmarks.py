@@ -37,6 +37,13 @@ def test_a_threshold_cannot_part_equal_scores():
     assert workload.recall_at(0.75, keys, [0.9, 0.8, 0.8, 0.6]) == 1
 
 
+def test_the_benchmark_of_entities_runs_and_the_log_explains_every_new_id():
+    command = [sys.executable, "-m", "benchmarks.entities", "--rows", "300", "--runs", "1"]
+    output = subprocess.run(command, cwd=Path(__file__).parent.parent, stdout=subprocess.PIPE, text=True, check=True)
+    figures = dict(line.strip("| ").split(" | ") for line in output.stdout.splitlines()[2:])
+    assert len(figures) == 14 and figures["Of those, not explained by the log"] == "0"
+
+
 def test_the_benchmark_of_a_followed_table_runs():
     command = [sys.executable, "-m", "benchmarks.following", "--rows", "1000", "--seconds", "1"]
     output = subprocess.run(command, cwd=Path(__file__).parent.parent, stdout=subprocess.PIPE, text=True, check=True)

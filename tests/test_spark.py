@@ -110,6 +110,16 @@ def customers(server, tmp_path_factory):
     return index, saved, pa.Table.from_pylist(queries)
 
 
+def test_entities_hold_on_spark(spark, server, name, tmp_path):
+    index = server.load(name, [*PEOPLE, PEOPLE[0] | {"id": 5}], key="id", columns=["name", "city"], resolve={})
+    server.call("POST", f"{index}/resolve")
+    server.call("POST", f"{index}/rows", {"rows": [new := {"id": 6, "name": "Wulfric Dray", "city": "Leeds"}]})
+    queries = pa.Table.from_pylist([*PEOPLE, new]).select(["name", "city"])
+    expected = served(server, f"{index}/fuzzy-lookup", queries)
+    assert (expected["_Key"].to_pylist(), expected["_Entity"].to_pylist()) == ([1, 2, 3, 4, 6], [1, 2, 3, 4, None])
+    assert_same(look_up(spark.createDataFrame(queries), export(server, index, tmp_path / "saved")), expected)
+
+
 @pytest.mark.parametrize(
     ("exact", "options"),
     [

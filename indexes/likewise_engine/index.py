@@ -146,8 +146,9 @@ class Index:
 
     def entities(self, rows: Ints) -> Ints:
         """The crosswalk's id for each of these rows; 0 if it has none, and for -1."""
-        found = np.zeros(len(rows), np.int64)
-        for segment, start, stop in zip(self.segments, self.bases, self.bases[1:], strict=False):
+        main = self.segments[0].row_entities.view(np.int64)
+        found: Ints = main.take(rows, mode="clip") * (rows >= 0) if len(main) else np.zeros(len(rows), np.int64)
+        for segment, start, stop in zip(self.segments[1:], self.bases[1:], self.bases[2:], strict=False):
             if start < stop:
                 own = (rows >= start) & (rows < stop)
                 found[own] = segment.row_entities[rows[own] - start]

@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -31,6 +31,7 @@ from likewise.state.store import Change, Log, Overtaken, Record, Store, new_id, 
 from likewise_engine.errors import LikewiseError
 from likewise_engine.index import Index
 from likewise_engine.runtime.arrays import Records
+from likewise_engine.segments.crosswalk import Crosswalk
 from likewise_engine.tables.keys import check_keys
 from likewise_engine.tables.table import Table
 
@@ -259,8 +260,7 @@ class Catalog:
         assert summary.at
         data = resolution.encoded()
         parts = list(event_parts(start.record, events, summary.events - len(events.kinds), summary.at))
-        # The crosswalk remembers what it finds here, so writes wait for little more than the commit.
-        resolution.crosswalk.entities_of(start.index.segments[0].table)
+        _find_entities_ahead(resolution.crosswalk, self.get(name).index)
         with self.writing(name):
             now = self.get(name)
             if _lineage(now.record) != _lineage(start.record):
@@ -312,7 +312,10 @@ class Catalog:
         processes answer from their old one until they have it too.
         """
         start = self.get(name)
-        with self.builds.staged(start.record, start.index.rows(), binding) as (built, parts), self.writing(name):
+        with ExitStack() as held:
+            built, parts = held.enter_context(self.builds.staged(start.record, start.index.rows(), binding))
+            _find_entities_ahead(self.get(name).index.crosswalk, built.index)
+            held.enter_context(self.writing(name))
             now = self.get(name)
             if now.record.snapshot != start.record.snapshot:
                 return None
@@ -408,6 +411,7 @@ class Catalog:
         record = self.get(name).record
         try:
             index = self.builds.restore(record)
+            _find_entities_ahead(self.get(name).index.crosswalk, index)
             with self.writing(name), self._publishing(name):
                 if self.get(name).record.snapshot == record.snapshot:
                     self._take_in(name, (record.snapshot, index))
@@ -417,6 +421,12 @@ class Catalog:
                 self.directory.remove_index_file(record.snapshot)
         release_memory()
         return True
+
+
+def _find_entities_ahead(crosswalk: Crosswalk | None, index: Index) -> None:
+    """The crosswalk remembers them, so whoever then waits for the index's lock waits for little more than a commit."""
+    if crosswalk:
+        crosswalk.entities_of(index.segments[0].table)
 
 
 def _lineage(record: Record) -> tuple[object, ...]:

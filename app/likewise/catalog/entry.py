@@ -32,7 +32,7 @@ class Entry:
     def with_resolution(self, resolution: Resolution | None) -> "Entry":
         if not self.record.definition.resolve:
             return replace(self, resolution=resolution)
-        index, resolution = self.index, resolution or Resolution.empty(self.index.definition.key)
+        index, resolution = self.index, resolution or self.resolution or Resolution.empty(self.index.definition.key)
         if index.crosswalk is not resolution.crosswalk:
             index = index.with_crosswalk(resolution.crosswalk)
         return replace(self, index=index, resolution=resolution)

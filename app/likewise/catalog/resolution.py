@@ -31,6 +31,7 @@ class Basis(NamedTuple):
 class Summary(msgspec.Struct, frozen=True):
     basis: Basis | None = None
     at: float | None = None
+    """When that was read."""
     events: int = 0
     """How many the log has."""
 

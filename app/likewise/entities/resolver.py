@@ -13,9 +13,10 @@ from likewise.catalog.entry import Entry
 from likewise.catalog.resolution import Resolution
 from likewise.config.logs import told_of
 from likewise.entities.resolving import basis_of, resolved
-from likewise.errors import NotFound
+from likewise.errors import Conflict, Gone, NotFound
 from likewise.limits.system_memory import release_memory
 from likewise.state.entity_log import NO_EVENTS, Events
+from likewise.state.store import Record
 from likewise_engine.runtime.arrays import Records
 from likewise_engine.runtime.parallel import Progress
 
@@ -82,7 +83,6 @@ class Resolver:
                 if published := catalog.set_resolution(entry, new, events):
                     break
             schedule.seconds, schedule.error = time.time() - began, None
-            schedule.changed_at = began if self.is_pending(published) else None
             log.info("Resolved the index %r into %d entities in %.1f s", name, len(new.ids), schedule.seconds)
             for tell in self.on_resolved:
                 tell(published, events)
@@ -103,26 +103,30 @@ class Resolver:
             del self._schedules[identity]
         for entry in entries:
             if self._is_due(entry, schedule := self._schedule(entry)):
-                schedule.running = self._background.submit(self._behind, entry.record.name, schedule)
+                schedule.running = self._background.submit(self._behind, entry.record, schedule)
 
     def _is_due(self, entry: Entry, schedule: _Schedule) -> bool:
         """As late as it can be, so that one run takes in many changes and is still over within the interval."""
-        interval, now = entry.resolving()[0].interval, time.time()
-        schedule.changed_at = (schedule.changed_at or now - _TICK) if self.is_pending(entry) else None
+        (options, resolution), now = entry.resolving(), time.time()
+        since, interval = max(schedule.changed_at or now - _TICK, resolution.summary.at or 0), options.interval
+        schedule.changed_at = since if self.is_pending(entry) else None
         if not interval or not schedule.changed_at or (schedule.running and not schedule.running.done()):
             return False
         ahead = max(2 * schedule.seconds, interval / 10) + _TICK
         return now >= max(schedule.changed_at + interval - ahead, schedule.retry_at) and not self._catalog.store.outage
 
-    def _behind(self, name: str, schedule: _Schedule) -> None:
+    def _behind(self, due: Record, schedule: _Schedule) -> None:
         def still_wanted(done: int, total: int) -> None:
             if self._closed.is_set():
-                raise NotFound("The service is stopping.")
+                raise Gone("The service is stopping.")
 
-        began = time.time()
+        name, catalog, began = due.name, self._catalog, time.time()
         try:
-            with suppress(NotFound):
-                self.resolve(name, progress=still_wanted)
+            with suppress(Conflict, Gone, NotFound), catalog.store.locks.hold("resolve", name):
+                catalog.catch_up(name)
+                # It was due in every process, and later changes have their own interval.
+                if catalog.get(name).record.resolved == due.resolved:
+                    self.resolve(name, progress=still_wanted)
         except Exception as error:
             _, told = told_of(error, f"Resolving the index {name!r}")
             if told != schedule.error:

@@ -13,6 +13,7 @@ from likewise.limits.estimates import RESOLVED_ROW
 from likewise.matching.decided_rows import find_keys
 from likewise.matching.decisions import Decision
 from likewise.matching.grouping import find_groups
+from likewise.matching.operations import about
 from likewise.matching.survival import rules_for
 from likewise.options import GroupOptions, ranking_columns
 from likewise.state.entity_log import KINDS, EventKind, Events
@@ -38,7 +39,7 @@ def resolved(
     progress: Progress | None,
 ) -> tuple[Resolution, Events]:
     index, definition, (options, old) = entry.index, entry.record.definition, entry.resolving()
-    key, rules = definition.key_names, rules_for(options.survive, definition.names, index.names)
+    began, key, rules = time.time(), definition.key_names, rules_for(options.survive, definition.names, index.names)
     stored = sum(segment.table.cells.data.nbytes + segment.table.cells.offsets.nbytes for segment in index.segments)
     need("work", 2 * stored + RESOLVED_ROW * len(index))
     live = np.flatnonzero(np.concatenate([segment.live for segment in index.segments]))
@@ -58,12 +59,12 @@ def resolved(
 
     chosen = [name for name, rule in rules.items() if rule != "representative"]
     values = index.take(live, list(dict.fromkeys([*chosen, *ranking_columns(rules)])))
-    survivors = {
-        name: _narrowed(places[rows] - starts) for name, rows in surviving_rows(values, rules, groups, order[starts])
-    }
+    with about("In the index's rows, counted in the order of their keys"):
+        found = surviving_rows(values, rules, groups, order[starts])
+        survivors = {name: _narrowed(places[rows] - starts) for name, rows in found}
     events = _events(carried, entry.record.next_entity, old.ids[~np.isin(old.ids, previous)])
     logged = old.summary.events + len(events.kinds)
-    summary = Summary(basis_of(entry, constraints), time.time(), logged)
+    summary = Summary(basis_of(entry, constraints), began, logged)
     crosswalk = Crosswalk.of(compared.take(order, key), key, carried.entities[order])
     return Resolution(summary, crosswalk, groups.confidence[order], survivors, _merged(old.merged, carried)), events
 

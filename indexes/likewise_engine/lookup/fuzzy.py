@@ -16,7 +16,7 @@ from likewise_engine.model.network import Judge, load_weights
 from likewise_engine.model.table_profile import Trait, measure
 from likewise_engine.retrieval.budgets import effort_for
 from likewise_engine.retrieval.search import NO_POINTS, NO_SEEDS, SEEDED_RIVALS, Request, Rivals, search
-from likewise_engine.runtime.arrays import Doubles, Flags, Ints
+from likewise_engine.runtime.arrays import Doubles, Flags, Hashes, Ints
 from likewise_engine.runtime.parallel import Progress, in_parts, scratch
 from likewise_engine.segments.items import LEVEL_BITS, LEVEL_MASK
 from likewise_engine.similarity.rapidfuzz_scorers import best_items, rescore
@@ -155,10 +155,7 @@ def _decided(
     )
     size, entities, unequal = len(found.scored), _NO_ENTITIES, _NO_FLAGS
     if index.has_entities:
-        entities = np.zeros(len(found.items), np.uint64)
-        for level, segment in enumerate(index.segments):
-            own = found.items & LEVEL_MASK == level
-            entities[own] = segment.forms.entities[found.items[own] >> LEVEL_BITS]
+        entities = _entities_of(index, found.items)
     odds = lookup.judge.log_odds(found, entities)
     if lookup.textbook:
         unequal = np.count_nonzero(found.similarities < 1, axis=1) > 0
@@ -199,6 +196,17 @@ def _decided(
     used = out.offsets.item(size)
     scores = out.similarity[:used], out.confidence[:used], out.column_similarity[:used]
     return Matches(lookup.columns, out.decisions, out.offsets, out.rows[:used], *scores), out.totals
+
+
+def _entities_of(index: Index, items: Ints) -> Hashes:
+    """Most items are of the main segment, and for one input row each call of numpy counts."""
+    main, forms = index.segments[0].forms.entities, items >> LEVEL_BITS
+    entities: Hashes = main.take(forms, mode="clip") if len(main) else np.zeros(len(items), np.uint64)
+    for level, segment in enumerate(index.segments):
+        if level and len(segment.table):
+            own = items & LEVEL_MASK == level
+            entities[own] = segment.forms.entities[forms[own]]
+    return entities
 
 
 def _rows_of(index: Index, items: Ints) -> Ints:

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from likewise_engine.runtime.arrays import Flags, Hashes, Ids, Ints
+from likewise_engine.runtime.parallel import in_parts
 from likewise_engine.tables.keys import file_hashes, find_rows, hash_rows
 from likewise_engine.tables.table import Table
 
@@ -28,13 +29,16 @@ class Crosswalk:
         return cls(keys, tuple(key), file_hashes(hash_rows(keys, key)), entities)
 
     def entities_of(self, rows: Table) -> Hashes:
-        """0 for a row whose key it lacks."""
+        """0 for a row whose key it lacks. Asking again for the same table costs nothing."""
         if (entities := self._found.get(rows)) is None:
-            found = find_rows(self.keys, self.postings, self._all, rows, self.key)
             entities = np.zeros(len(rows), np.uint64)
-            entities[found >= 0] = self.entities[found[found >= 0]]
+            in_parts(partial(self._fill, rows, entities), len(rows), 20_000, 100_000)
             self._found[rows] = entities
         return entities
+
+    def _fill(self, rows: Table, entities: Hashes, start: int, stop: int) -> None:
+        found = find_rows(self.keys, self.postings, self._all, rows.slice(start, stop), self.key)
+        entities[start:stop][found >= 0] = self.entities[found[found >= 0]]
 
     @cached_property
     def _all(self) -> Flags:
