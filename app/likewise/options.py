@@ -154,7 +154,13 @@ class Resolve(GroupThresholds):
         return [*(name for name in self.survive if name != OTHERS), *ranking_columns(self.survive)]
 
 
-class IndexDefinition(Reference):
+class DecidedReference(Reference):
+    """A reference about whose inputs there can be decisions."""
+
+    learn: bool = Field(True, description="Let decisions correct the confidences of other inputs too.")
+
+
+class IndexDefinition(DecidedReference):
     """What an index stores, how it compares, and where its rows come from."""
 
     source: Source | None = Field(None, description="Default: rows are pushed.")

@@ -25,7 +25,7 @@ from likewise.library.columns import Columns, positions
 from likewise.library.progress import compile_kernels
 from likewise.limits.caps import Limits
 from likewise.matching import operations
-from likewise.matching.decisions import Decision, Verdicts
+from likewise.matching.decisions import Verdicts
 from likewise.matching.saved_index import read_saved, verdicts_of
 from likewise.options import ExactLookup, FileInput, FuzzyLookup, parse_options
 from likewise.tables.column_names import find_name, fold
@@ -107,14 +107,15 @@ def _ship(context: SparkContext, saved: Path) -> tuple[Index, _Shipped]:
 @lru_cache(16)
 def _ship_once(context: SparkContext, saved: Path, *version: int) -> tuple[Index, _Shipped]:
     compile_kernels()
-    index, _, decisions = read_saved(saved)
+    index, definition, decisions = read_saved(saved)
+    verdicts = verdicts_of(index, decisions, definition.learn)
     # An executor that joins later still fetches the files from here.
     folder = Path(tempfile.mkdtemp(prefix="likewise-spark-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     name = f"likewise-{uuid.uuid4().hex}"
     shipped = _Shipped(f"{name}.index", f"{name}.decisions", None if index.weights is None else f"{name}.npy")
     index_file.save(index, folder / shipped.index, {})
-    (folder / shipped.decisions).write_bytes(pickle.dumps(decisions))
+    (folder / shipped.decisions).write_bytes(pickle.dumps((decisions, verdicts and verdicts.correction)))
     if index.weights is not None:
         with (folder / f"{name}.npy").open("wb") as file:
             save_weights(index.weights, file)
@@ -134,8 +135,10 @@ def _load(shipped: _Shipped) -> tuple[Index, Verdicts | None]:
         raise UnusableIndexFile(
             f"{error} The executors need the same versions of Python, Likewise and its libraries as the driver."
         ) from None
-    decisions: list[Decision] = pickle.loads(Path(SparkFiles.get(shipped.decisions)).read_bytes())
-    return index, verdicts_of(index, decisions)
+    decisions, correction = pickle.loads(Path(SparkFiles.get(shipped.decisions)).read_bytes())
+    if verdicts := verdicts_of(index, decisions, learn=False):
+        verdicts.correction = correction
+    return index, verdicts
 
 
 @dataclass(frozen=True)

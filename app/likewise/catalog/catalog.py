@@ -19,6 +19,7 @@ import numpy as np
 from likewise.catalog.builds import Builds
 from likewise.catalog.decision_store import DecisionStore
 from likewise.catalog.entry import Entry, keys_of
+from likewise.catalog.lesson import model_stamp
 from likewise.catalog.resolution import Resolution
 from likewise.errors import NotFound, Unavailable, trace
 from likewise.limits.caps import Limits
@@ -53,7 +54,7 @@ class Catalog:
         if database:
             directory.mark_as_cache()
         self.builds = Builds(self.store, directory, weights)
-        self.decisions = DecisionStore(self.store, self._deciding)
+        self.decisions = DecisionStore(self.store, self._deciding, model_stamp(weights))
         self._entries: dict[str, Entry] = {}
         self.failed: dict[str, Record] = {}
         """The indexes that could not be opened. They can only be deleted."""

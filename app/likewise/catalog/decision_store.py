@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 from sqlalchemy import bindparam, func, select
 
+from likewise.catalog.lesson import Lesson, stamp
 from likewise.catalog.review_store import close_items, digest, reopen_items
 from likewise.catalog.same_rows import same_rows
 from likewise.errors import NotFound
@@ -35,12 +36,15 @@ def as_keys(keys: Table) -> list[Key]:
 class DecisionStore:
     """Decisions belong to an index's identity, which outlives its builds. Change them within `catalog.writing`."""
 
-    def __init__(self, store: Store, deciding: Callable[[Record], AbstractContextManager[Sql]]) -> None:
+    def __init__(self, store: Store, deciding: Callable[[Record], AbstractContextManager[Sql]], model: str) -> None:
         """`deciding` gives a transaction, after which every process calls `catch_up`."""
-        self._store, self._deciding = store, deciding
+        self._store, self._deciding, self.model = store, deciding, model
         self._decisions: dict[str, dict[int, Decision]] = {}
         self._constraints: dict[str, dict[int, Decision]] = {}
         self._verdicts: dict[str, Verdicts] = {}
+        self._lessons: dict[str, Lesson] = {}
+        self._taught: dict[str, tuple[Verdicts, Lesson | None, bool]] = {}
+        """What each index's verdicts have their correction from."""
         self._lock = threading.Lock()
 
     def catch_up(self, record: Record, known_at: Record | None) -> None:
@@ -53,6 +57,7 @@ class DecisionStore:
             gone: Set[int] = set()
             if connection.execute(select(func.count()).where(own)).scalar_one() != len(known) + len(rows):
                 gone = known.keys() - connection.execute(select(table.c.id).where(own)).scalars().all()
+            lesson = connection.execute(select(schema.lessons.c.data).filter_by(identity=record.identity)).scalar()
         added = {row.id: _decode(row.data) for row in rows}
         with self._lock:
             if anew:
@@ -64,6 +69,7 @@ class DecisionStore:
                     verdicts.remove(number, decision)
             known.update(added)
             self._decisions[record.identity] = known
+            self._lessons[record.identity] = msgspec.json.decode(lesson or "{}", type=Lesson)
             self._constraints[record.identity] = {n: each for n, each in known.items() if each.together or each.apart}
             if verdicts and added:
                 verdicts.add(added)
@@ -85,7 +91,24 @@ class DecisionStore:
                 verdicts = Verdicts(index.definition)
                 verdicts.add(self.listed(record))
                 self._verdicts[record.identity] = verdicts
+        if self._taught.get(record.identity) != (verdicts, self._lessons.get(record.identity), record.definition.learn):
+            with self._lock:
+                verdicts.correction = self.lesson(record).correction()
+                self._taught[record.identity] = verdicts, self._lessons.get(record.identity), record.definition.learn
         return verdicts
+
+    def fitting(self, record: Record) -> str:
+        """What a lesson for the index must have as `fits`."""
+        return stamp(self.model, record.definition.for_engine().model_dump_json(), record.definition.learn)
+
+    def lesson(self, record: Record) -> Lesson:
+        lesson = self._lessons.get(record.identity)
+        return lesson if lesson and lesson.fits and lesson.fits == self.fitting(record) else Lesson()
+
+    def teach(self, record: Record, lesson: Lesson) -> None:
+        with self._deciding(_with_news(record)) as connection:
+            connection.execute(schema.lessons.delete().filter_by(identity=record.identity))
+            connection.execute(schema.lessons.insert(), {"identity": record.identity, "data": encode(lesson).decode()})
 
     def add(self, record: Record, decisions: Sequence[Decision]) -> dict[int, Decision]:
         if not decisions:
@@ -141,6 +164,8 @@ class DecisionStore:
             self._decisions.pop(record.identity, None)
             self._constraints.pop(record.identity, None)
             self._verdicts.pop(record.identity, None)
+            self._lessons.pop(record.identity, None)
+            self._taught.pop(record.identity, None)
 
 
 def _with_news(record: Record) -> Record:

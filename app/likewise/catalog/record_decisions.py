@@ -121,7 +121,7 @@ def _decision(
         closest, floor = _closest(index, Table.from_rows([row]), on, mapping)
         rows = np.concatenate([rows, closest])
     rejected = [*as_keys(index.take(np.unique(rows[rows >= 0]), index.definition.key)), *rejected]
-    return Decision(row, chosen, rejected, floor, new.by, now, on)
+    return Decision(row, chosen, rejected, floor, new.by, now, on, spread=spread_of(index, mapping, on))
 
 
 def _constraint(index: Index, new: NewDecision, now: datetime) -> Decision:

@@ -12,6 +12,7 @@ from likewise.formats.json_reader import split_body
 from likewise.options import parse_options
 from likewise.pipelines.runner import Pipelines
 from likewise.pipelines.steps import Pipeline
+from likewise.reviews.learner import learn
 from likewise.reviews.queue import Reviews
 from likewise.sources.registry import Sources
 from likewise.state.data_directory import DATABASE, InUse, reserved
@@ -44,6 +45,9 @@ def opened(settings: Settings, names: Iterable[str] | None = None) -> Iterator[P
         sources = stack.enter_context(closing(Sources(settings, catalog)))
         catalog.open(names)
         sources.open()
+        # No server has done it, if one was stopped right after a decision, or this is a new version.
+        for entry in catalog.entries():
+            learn(catalog, entry.record.name)
         reviews = stack.enter_context(closing(Reviews(settings, catalog)))
         yield Pipelines(sources, reviews, settings.weights("group"))
 

@@ -45,6 +45,10 @@ class Reference(Keyed, total=False):
 class ReferenceFile(FileInput, Reference, total=False): ...
 
 
+class DecidedReference(Reference, total=False):
+    learn: bool
+
+
 class Source(TypedDict, total=False):
     connection: Required[str]
     table: str | None
@@ -77,7 +81,7 @@ class Resolve(GroupThresholds, total=False):
     interval: float | None
 
 
-class IndexDefinition(Reference, total=False):
+class IndexDefinition(DecidedReference, total=False):
     source: Source | None
     reconcile_token: str | None
     resolve: Resolve | None

@@ -28,6 +28,7 @@ from likewise.matching.results import Found, Grouped
 from likewise.matching.saved_index import read_saved, verdicts_of, write_saved
 from likewise.options import (
     OTHERS,
+    DecidedReference,
     ExactLookup,
     FileInput,
     FuzzyLookup,
@@ -83,7 +84,7 @@ class Index:
 
     def _hold(self, index: engine.Index, definition: Reference, decisions: Sequence[Decision], limits: Limits) -> None:
         self._index, self._definition, self._decisions, self._limits = index, definition, decisions, limits
-        self._verdicts = verdicts_of(index, decisions)
+        self._verdicts = verdicts_of(index, decisions, isinstance(definition, DecidedReference) and definition.learn)
 
     @classmethod
     def load(cls, path: FilePath, *, limits: Mapping[str, int | str] | None = None, progress: Watching = None) -> Self:

@@ -16,6 +16,7 @@ from likewise.tables.column_names import pick
 from likewise_engine.definition import Column, ExactOptions, FuzzyOptions
 from likewise_engine.index import Index
 from likewise_engine.lookup.compare_pairs import compare
+from likewise_engine.lookup.correction import Correction
 from likewise_engine.lookup.filters import Filter
 from likewise_engine.lookup.matches import MATCH, NO_MATCH, REVIEW, Explanation, Matches
 from likewise_engine.runtime.arrays import Doubles, Ints
@@ -41,6 +42,11 @@ class Verdict:
     suspect: list[int] = field(default_factory=list)
     """They were rejected in the same circumstances. They are offered, but are no `match`."""
     floor: float = 0.0
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether it says something about the index's rows, and nobody needs to look again."""
+        return self.proposed < 0 and not self.suspect and (self.chosen >= 0 or bool(self.rejected or self.floor))
 
     def add(self, decision: Decision, fit: Fit, named: list[tuple[int, bool]]) -> None:
         """Rejections add up. Where two decisions disagree, the later one holds."""
@@ -112,7 +118,7 @@ def apply(
     if narrowed := [verdict for verdict in undecided if verdict.rejected or verdict.floor]:
         view = _View(index)
         for verdict in narrowed:
-            answer([verdict], partial(_narrow, view, verdict, options, named_only))
+            answer([verdict], partial(_narrow, view, verdict, options, verdicts.correction, named_only))
     so_far = Matches.concat(parts).decisions
     chosen = [verdict for verdict in found if verdict.chosen >= 0]
     answer(chosen, partial(offer, index, [verdict.chosen for verdict in chosen], options, True))
@@ -188,13 +194,15 @@ class _View:
                 yield self.index
 
 
-def _narrow(view: _View, verdict: Verdict, options: Options, named_only: bool, query: Table) -> Matches:
+def _narrow(
+    view: _View, verdict: Verdict, options: Options, correction: Correction | None, named_only: bool, query: Table
+) -> Matches:
     """The answer of an index that lacks the rejected rows: they neither take a place nor lower a confidence."""
     rejected = np.array(verdict.rejected, np.int64)
     if isinstance(options, FuzzyOptions) and verdict.floor > options.min_similarity and not named_only:
         options = options.model_copy(update={"min_similarity": verdict.floor})
     with view.without(np.unique(rejected) if named_only else with_aliases(view.index, rejected)) as index:
-        return search(index, query, options)
+        return search(index, query, options, None, correction)
 
 
 def _reordered(matches: Matches, inputs: Ints) -> Matches:

@@ -10,6 +10,8 @@ from msgspec import Struct
 
 from likewise.matching.decision_inputs import Input, Normaliser
 from likewise_engine.definition import Definition
+from likewise_engine.lookup.correction import Correction
+from likewise_engine.lookup.shapes import Spread
 from likewise_engine.tables.table import Table
 
 Key = dict[str, Any]
@@ -38,6 +40,8 @@ class Decision(Struct, frozen=True, omit_defaults=True):
     together: list[Key] = []
     apart: list[Key] = []
     """A decision with one of these two is about the index's entities. It has no input, and names no other row."""
+    spread: Spread = ()
+    """The columns of `row` that have one value of the input between them."""
 
     @property
     def keys(self) -> list[Key]:
@@ -94,6 +98,8 @@ class Verdicts:
         """Under their whole input, and with True, under what is still compared of it."""
         self.former: tuple[str, ...] = ()
         """Columns that are no longer compared. Queries that have them are told apart better."""
+        self.correction: Correction | None = None
+        """What has been learnt from them, for all other inputs."""
 
     def inputs(self, rows: Sequence[dict[str, Any]]) -> list[Input]:
         table = Table.from_rows(rows)

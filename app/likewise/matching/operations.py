@@ -27,6 +27,7 @@ from likewise_engine.definition import Column, ExactOptions, FuzzyOptions
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
 from likewise_engine.lookup.compare_pairs import compare
+from likewise_engine.lookup.correction import Correction
 from likewise_engine.lookup.matches import Matches
 from likewise_engine.runtime.arrays import Doubles, Ints, Records
 from likewise_engine.runtime.parallel import Progress
@@ -104,7 +105,7 @@ def find_matches(
             limits.check("exhaustive_pairs", len(queries) * len(index))
     check_points(index, queries, options, positions)
     find = search if most <= FEW_CANDIDATES else _search_in_parts
-    matches = find(index, queries, options, progress)
+    matches = find(index, queries, options, progress, verdicts.correction if verdicts else None)
     if verdicts:
         matches = apply(verdicts, index, queries, options, matches)
     if len(matches.rows) > FEW_CANDIDATES:
@@ -116,7 +117,11 @@ def find_matches(
 
 
 def _search_in_parts(
-    index: Index, queries: Table, options: ExactOptions | FuzzyOptions, progress: Progress | None
+    index: Index,
+    queries: Table,
+    options: ExactOptions | FuzzyOptions,
+    progress: Progress | None,
+    correction: Correction | None,
 ) -> Matches:
     """Rows often have far fewer candidates than `limit`, so the parts that are done say what all will need."""
     each = for_candidate(len(options.on or index.plan.names), isinstance(options, FuzzyOptions) and options.explain)
@@ -130,7 +135,7 @@ def _search_in_parts(
     for start in range(0, size, step):
         part = queries.slice(start, start + step)
         need("search", each * max(found * size // max(start, 1), found + len(part) * limit))
-        parts.append(search(index, part, options, told))
+        parts.append(search(index, part, options, told, correction))
         found += len(parts[-1].rows)
     need("search", 0)
     need("work", each * found, more=True)

@@ -1,6 +1,7 @@
 """A saved index: one file with all that a lookup needs, which every later version must read.
 
-It is a zip archive. It holds rows and not the engine's arrays, which only the code that made them can use.
+It is a zip archive. It holds rows and not the engine's arrays, which only the code that made them can use. For the
+same reason it holds the decisions and not what was learnt from them.
 
     format            the number 1
     definition.json   the definition, without its source and token
@@ -22,7 +23,8 @@ import msgspec
 import numpy as np
 
 from likewise.matching.decisions import Decision, Verdicts
-from likewise.options import Reference
+from likewise.matching.learning import learn_from
+from likewise.options import DecidedReference, Reference
 from likewise.tables.stored_parts import decode_parts, encode_parts
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
@@ -40,7 +42,7 @@ def write_saved(index: Index, definition: Reference, decisions: Iterable[Decisio
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr("format", str(_FORMAT))
-        archive.writestr("definition.json", definition.model_dump_json(include=set(Reference.model_fields)))
+        archive.writestr("definition.json", definition.model_dump_json(include=set(DecidedReference.model_fields)))
         archive.writestr("decisions.json", _encode(list(decisions)))
         if index.weights is not None:
             with archive.open("weights.npy", "w") as member:
@@ -54,13 +56,13 @@ def write_saved(index: Index, definition: Reference, decisions: Iterable[Decisio
     return file.getvalue()
 
 
-def read_saved(path: Path | io.BytesIO) -> tuple[Index, Reference, list[Decision]]:
+def read_saved(path: Path | io.BytesIO) -> tuple[Index, DecidedReference, list[Decision]]:
     """The index, built by this version, with its definition and decisions."""
     with _readable(path), zipfile.ZipFile(path) as archive:
         if int(archive.read("format")) > _FORMAT:
             raise InvalidInput(f"The saved index {path} was written by a newer Likewise. Upgrade this one.")
         names = archive.namelist()
-        definition = Reference.model_validate_json(archive.read("definition.json"))
+        definition = DecidedReference.model_validate_json(archive.read("definition.json"))
         decisions = _decode(archive.read("decisions.json"))
         weights = _weights(archive, path) if "weights.npy" in names else None
         parts = max(sum(name.startswith("rows/") for name in names), 1)
@@ -73,11 +75,12 @@ def read_saved(path: Path | io.BytesIO) -> tuple[Index, Reference, list[Decision
     return index.with_crosswalk(crosswalk) if crosswalk else index, definition, decisions
 
 
-def verdicts_of(index: Index, decisions: Sequence[Decision]) -> Verdicts | None:
+def verdicts_of(index: Index, decisions: Sequence[Decision], learn: bool) -> Verdicts | None:
     if not decisions:
         return None
     verdicts = Verdicts(index.definition)
     verdicts.add(dict(enumerate(decisions)))
+    verdicts.correction = learn_from(index, verdicts, decisions) if learn else None
     return verdicts
 
 

@@ -9,6 +9,7 @@ from likewise.tables.spellings import as_stored
 from likewise_engine.definition import ExactOptions, FuzzyOptions
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
+from likewise_engine.lookup.correction import Correction
 from likewise_engine.lookup.exact import exact_lookup
 from likewise_engine.lookup.fuzzy import fuzzy_lookup
 from likewise_engine.lookup.matches import Matches
@@ -19,13 +20,17 @@ from likewise_engine.tables.table import Table
 
 
 def search(
-    index: Index, queries: Table, options: ExactOptions | FuzzyOptions, progress: Progress | None = None
+    index: Index,
+    queries: Table,
+    options: ExactOptions | FuzzyOptions,
+    progress: Progress | None = None,
+    correction: Correction | None = None,
 ) -> Matches:
     on, within = compared_names(index, options), filter_for(index, queries, options)
     if isinstance(options, FuzzyOptions):
         exact = [column.name for column in index.definition.columns if column.match == "exact" and column.name in on]
         return fuzzy_lookup(
-            index, as_stored(index, queries, exact), options, progress, spread_in(index, options), within
+            index, as_stored(index, queries, exact), options, progress, spread_in(index, options), within, correction
         )
     if progress:
         progress(0, 1)

@@ -1,18 +1,18 @@
 """The review queues: filling them, handing items out, and finding those that no longer need a person."""
 
-import hashlib
 import time
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
+from zlib import crc32
 
 from likewise.catalog.catalog import Catalog
 from likewise.catalog.entry import Entry
+from likewise.catalog.lesson import stamp
 from likewise.catalog.review_store import NewItem, ReviewStore
 from likewise.config.settings import Settings
 from likewise.reviews.items import Asked, Doubtful, ask
 from likewise.reviews.notices import Notices, Queued
-from likewise_engine.runtime.jit import source_stamp
 
 _CHECKED_AT_ONCE = 2000
 
@@ -78,8 +78,8 @@ class Reviews:
 
     def basis(self, entry: Entry) -> str:
         """While this stays the same, so does the answer to an input that nobody decides."""
-        parts = source_stamp(), entry.record.snapshot, entry.record.position
-        return hashlib.blake2b(repr(parts).encode(), digest_size=8).hexdigest()
+        record, decisions = entry.record, self.catalog.decisions
+        return stamp(decisions.model, record.snapshot, record.position, crc32(decisions.lesson(record).arrays))
 
 
 def _by_index(lookups: Sequence[Doubtful]) -> list[Doubtful]:

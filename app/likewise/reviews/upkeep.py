@@ -1,4 +1,4 @@
-"""The work that follows decisions and writes in the background."""
+"""The work that follows decisions and writes in the background: learning, and looking queued rows up again."""
 
 import logging
 import threading
@@ -6,6 +6,7 @@ import time
 
 from likewise.catalog.entry import Entry
 from likewise.errors import trace
+from likewise.reviews.learner import is_due, learn
 from likewise.reviews.queue import Reviews
 from likewise_engine.errors import LikewiseError
 
@@ -35,6 +36,7 @@ class Upkeep:
 
     def finish(self, name: str) -> Entry:
         """Do all that is due for an index now."""
+        learn(self._catalog, name, anew=True)
         self._reviews.check_all(name)
         return self._catalog.get(name)
 
@@ -58,7 +60,9 @@ class Upkeep:
         if (entry := self._catalog.find(name)) and (lease := self._catalog.store.locks.lease("reviews", name)):
             try:
                 began, standing = time.monotonic(), self._standing(entry)
-                if not self._reviews.check_some(entry):
+                if learns := is_due(self._catalog, entry):
+                    learn(self._catalog, name)
+                if not self._reviews.check_some(self._catalog.get(name) if learns else entry) and not learns:
                     self._done[name] = standing
                 del entry
                 self._closed.wait(_REST * (time.monotonic() - began))

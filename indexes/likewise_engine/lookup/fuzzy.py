@@ -7,6 +7,7 @@ import numpy as np
 from likewise_engine.definition import FuzzyOptions
 from likewise_engine.errors import UnknownColumn
 from likewise_engine.index import Index
+from likewise_engine.lookup.correction import Correction
 from likewise_engine.lookup.decide import RIVAL, Answers, Holder, Rules, decide
 from likewise_engine.lookup.explain import explain
 from likewise_engine.lookup.filters import Filter
@@ -28,6 +29,7 @@ _MOST_MEASURED = 5_000
 """In an index of up to so many rows, a textbook measure is computed for all of them."""
 _LEAST_FURTHER = 24
 _MOST_PREPARED = 16
+_WORTH_TELLING = 0.02
 _NO_ENTITIES = np.empty(0, np.uint64)
 _NO_FLAGS: Flags = np.empty(0, np.bool_)
 
@@ -83,6 +85,7 @@ def fuzzy_lookup(
     progress: Progress | None = None,
     spread: Spread = (),
     within: Filter | None = None,
+    correction: Correction | None = None,
 ) -> Matches:
     """Each of `spread` names columns for which the input has one value, which `queries` holds whole in each of them."""
     lookup = index.derived.get((options.on, spread))
@@ -101,6 +104,8 @@ def fuzzy_lookup(
         float(review.similarity),
         float(review.confidence),
     )
+    # Nobody has decided about unfinished words.
+    correction = None if options.prefix else correction
     further = 0 if limit == 1 else max(_LEAST_FURTHER, limit + limit // 8)
     segments, forms, points = index.segments, lookup.forms, NO_POINTS
     if within:
@@ -129,7 +134,7 @@ def fuzzy_lookup(
             points=points,
         )
         runs = search(index.plan, forms, reader, request, start, stop)
-        parts = [_decided(index, lookup, queries, reader, rules, within, *run) for run in runs]
+        parts = [_decided(index, lookup, queries, reader, rules, within, correction, *run) for run in runs]
         matches = Matches.concat([part for part, _ in parts])
         if options.explain:
             totals = np.concatenate([totals for _, totals in parts])
@@ -137,7 +142,24 @@ def fuzzy_lookup(
         return matches
 
     most = max(400_000 // max(index.bases[-1], 1_000), 1) if options.exhaustive else max(2_000 // limit, 20)
-    return Matches.concat(in_parts(answer, len(queries), min(100, most), most, progress))
+    matches = Matches.concat(in_parts(answer, len(queries), min(100, most), most, progress))
+    if correction and matches.explanations:
+        plain = options.model_copy(update={"explain": False, "limit": max(limit, _LEAST_FURTHER)})
+        _tell_of_learning(matches, fuzzy_lookup(index, queries, plain, None, spread, within))
+    return matches
+
+
+def _tell_of_learning(matches: Matches, unlearnt: Matches) -> None:
+    """Say so where the correction has moved a confidence."""
+    assert matches.explanations
+    for at in range(len(matches.decisions)):
+        span = slice(*unlearnt.offsets[at : at + 2])
+        before = dict(zip(unlearnt.rows[span].tolist(), unlearnt.confidence[span].tolist(), strict=True))
+        for candidate in range(*matches.offsets[at : at + 2]):
+            told, old = matches.explanations[candidate], before.get(matches.rows[candidate], 0.0)
+            if abs(change := matches.confidence[candidate] - old) >= _WORTH_TELLING:
+                sentence = f"Learnt from decisions about other inputs. Without that, the confidence is {old:.0%}."
+                (told.in_favour if change > 0 else told.against).append(sentence)
 
 
 def _decided(
@@ -147,16 +169,17 @@ def _decided(
     reader: Reader,
     rules: Rules,
     within: Filter | None,
+    correction: Correction | None,
     start: int,
     found: Rivals,
 ) -> tuple[Matches, Doubles]:
     found, items, holders = (
         within.narrow(index, found, start, rules.limit) if within else (found, found.items, lookup.holders)
     )
-    size, entities, unequal = len(found.scored), _NO_ENTITIES, _NO_FLAGS
-    if index.has_entities:
-        entities = _entities_of(index, found.items)
+    size, entities, unequal = len(found.scored), entities_of(index, found.items), _NO_FLAGS
     odds = lookup.judge.log_odds(found, entities)
+    if correction:
+        correction.apply(found, odds, entities, lookup.forms, reader, start)
     if lookup.textbook:
         unequal = np.count_nonzero(found.similarities < 1, axis=1) > 0
         inputs, rows = np.repeat(np.arange(size), np.diff(found.offsets)), _rows_of(index, found.items)
@@ -198,8 +221,11 @@ def _decided(
     return Matches(lookup.columns, out.decisions, out.offsets, out.rows[:used], *scores), out.totals
 
 
-def _entities_of(index: Index, items: Ints) -> Hashes:
-    """Most items are of the main segment, and for one input row each call of numpy counts."""
+def entities_of(index: Index, items: Ints) -> Hashes:
+    """Each item's entity or 0; empty if the index has none."""
+    if not index.has_entities:
+        return _NO_ENTITIES
+    # Most items are of the main segment, and for one input row each call of numpy counts.
     main, forms = index.segments[0].forms.entities, items >> LEVEL_BITS
     entities: Hashes = main.take(forms, mode="clip") if len(main) else np.zeros(len(items), np.uint64)
     for level, segment in enumerate(index.segments):

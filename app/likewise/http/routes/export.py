@@ -6,6 +6,7 @@ from likewise.jobs.answer_store import Answer
 from likewise.limits.claims import need
 from likewise.matching.saved_index import MEDIA_TYPE, write_saved
 from likewise.options import NoOptions
+from likewise.reviews.learner import learn
 from likewise.service.service import Service
 
 
@@ -17,6 +18,8 @@ async def export_index(call: Call[NoOptions], service: Service) -> Answer:
     entry = await service.sources.fresh_async(call.name)
 
     def work() -> Answer:
+        # The file learns from its decisions when it is opened, and the service is not to lag behind it.
+        learn(service.catalog, call.name)
         # The rows are gathered, and then written.
         cells = [segment.table.cells for segment in entry.index.segments]
         need("answer", 2 * sum(each.data.nbytes + each.offsets.nbytes for each in cells))

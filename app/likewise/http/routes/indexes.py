@@ -25,6 +25,11 @@ class ResolveStatus(Struct):
     error: Annotated[str | None, Meta(description="Why resolving by `interval` has failed.")]
 
 
+class Learned(Struct):
+    decisions: Annotated[int, Meta(description="How many decisions about inputs it had when it last learnt.")]
+    in_use: Annotated[bool, Meta(description="Whether what it learnt proved better, and corrects its confidences.")]
+
+
 class IndexStatus(Struct):
     name: str
     state: Annotated[Literal["ready", "failed"], Meta(description="`failed` if its stored rows could not be opened.")]
@@ -34,6 +39,7 @@ class IndexStatus(Struct):
     sync: Annotated[Literal["triggers", "poll", "manual"] | None, Meta(description="Null for pushed rows.")]
     synced_at: Annotated[datetime | None, Meta(description="It holds all that the source had committed by then.")]
     kinds: Annotated[dict[str, Kind], Meta(description="As which kind of value each compared column is read.")]
+    learned: Learned
     definition: Annotated[
         dict[str, Any], Meta(description="As PUT takes it, with the defaults. Only admins get `reconcile_token`.")
     ]
@@ -48,6 +54,7 @@ def status(service: Service, of: Entry | Record, who: Caller) -> IndexStatus:
     """A bare record is that of an index that could not be opened."""
     record = of.record if isinstance(of, Entry) else of
     source, fault = record.definition.source, service.sources.fault(record.name)
+    lesson = service.catalog.decisions.lesson(record)
     return IndexStatus(
         record.name,
         "ready" if isinstance(of, Entry) else "failed",
@@ -57,6 +64,7 @@ def status(service: Service, of: Entry | Record, who: Caller) -> IndexStatus:
         source.sync if source else None,
         datetime.fromtimestamp(service.sources.caught_up_at(record), UTC) if source else None,
         of.index.kinds if isinstance(of, Entry) else {},
+        Learned(lesson.decisions, bool(lesson.arrays)),
         record.definition.model_dump(exclude=None if who.role == "admin" else {"reconcile_token"}),
         resolved=_resolved(service, of) if isinstance(of, Entry) and record.definition.resolve else UNSET,
     )
@@ -118,8 +126,8 @@ async def delete_index(call: Call[NoOptions], service: Service) -> None:
 async def refresh_index(call: Call[Refresh], service: Service) -> Answer:
     """Build an index anew
 
-    Afterwards it answers exactly like a new index of the same rows. A source is read in full.
-    Lookups and writes go on meanwhile.
+    Afterwards it answers exactly like a new index of the same rows and decisions, from which it has learnt. A source is
+    read in full. Lookups and writes go on meanwhile.
     """
     name = call.name
     entry = await call.write(lambda: service.definitions.refresh(name, call.options.force), large=True)
@@ -137,6 +145,7 @@ STATUS_EXAMPLE = {
     "sync": None,
     "synced_at": None,
     "kinds": {"name": "person", "street": "address", "city": "text", "zip": "code"},
+    "learned": {"decisions": 120, "in_use": True},
     "definition": IndexDefinition.model_validate(_DEFINITION).model_dump(mode="json"),
 }
 

@@ -85,6 +85,8 @@ def _indexes(indexes: Sequence[IndexStatus]) -> Iterator[Metric]:
     yield _gauges(
         "index_stale", "1 while its source cannot be followed.", "index", ((i.name, i.stale) for i in indexes)
     )
+    learnt = ((i.name, i.learned.decisions * i.learned.in_use) for i in indexes)
+    yield _gauges("index_learned_decisions", "Decisions that its correction is from; 0 without one.", "index", learnt)
     lags = ((i.name, max(time.time() - i.synced_at.timestamp(), 0)) for i in indexes if i.synced_at)
     yield _gauges("index_sync_lag_seconds", "Since the index was last known to equal its source.", "index", lags)
     resolved = [(i.name, i.resolved) for i in indexes if i.resolved]
