@@ -164,6 +164,49 @@ def test_a_claim_holds_for_a_while_and_is_its_reviewers(server, name):
     assert take() == ids and take() == []
 
 
+def test_an_item_keeps_its_filters_for_as_long_as_they_can_be_applied(server, name):
+    dated = [row | {"since": "2020-01-01", "until": "2025-01-01" if row["id"] == 1 else None} for row in ROWS]
+    index = server.load(name, dated, key="id", columns=["name", "city"])
+    fill(server, index, [ADA | {"day": "2024-01-01"}], between={"day": ["since", "until"]}, where={"city": "London"})
+    (item,) = listed(server, index, candidates=9)["reviews"]
+    assert (item["row"], [candidate["key"] for candidate in item["candidates"]]) == (ADA, [1, 2])
+    server.call("POST", f"{index}/rows", {"rows": [dated[0] | {"until": "2023-01-01"}]})
+    server.call("POST", f"{index}/refresh")
+    assert counts(server, index) == (0, 0, 1)
+    server.call("PUT", f"{index}/rows", {"rows": ROWS})
+    server.call("POST", f"{index}/refresh")
+    assert [item["row"] for item in listed(server, index)["reviews"]] == [ADA]
+
+
+def test_doubtful_members_of_entities_wait_too(server, name):
+    names = ["Ada Byron", "Ada Brown", "Grace Hopper", "Grace Harper", "Alan Turing", "Alan Tuning", "Zoë Müller"]
+    rows = [{"system": "crm", "id": at, "name": each} for at, each in enumerate([*names, "ZOË MÜLLER"])]
+    # With `min_similarity`, rows are grouped however doubtful that is.
+    index = server.load(name, rows, key=["system", "id"], columns=["name"], resolve={"min_similarity": 0.5})
+    server.call("POST", f"{index}/resolve")
+    entities = server.call("GET", f"{index}/entities?min_size=2")["entities"]
+    items = listed(server, index)["reviews"]
+    assert len(items) == sum(entity["confidence"] < 0.9 for entity in entities) >= 2
+    pairs = [[item["member"], item["candidates"][0]["key"]] for item in items]
+    for item, ((_, one), (_, other)) in zip(items, pairs, strict=True):
+        assert (item["row"], one ^ 1, len(item["candidates"])) == ({"name": names[one]}, other, 1)
+
+    def say(**decision):
+        return server.call("POST", f"{index}/decisions", {"decisions": [decision]})["decisions"][0]["id"]
+
+    server.call("DELETE", f"{index}/decisions/{say(together=pairs[0])}")
+    server.call("POST", f"{index}/resolve", {"force": True})
+    assert listed(server, index)["reviews"] == items
+    say(apart=pairs[0])
+    assert counts(server, index) == (len(items) - 1, 1, 0)
+    server.call("DELETE", f"{index}/rows/crm,{pairs[1][1][1]}")
+    assert len(server.call("POST", f"{index}/reviews/next")["reviews"]) == len(items) - 2
+    server.call("POST", f"{index}/resolve")
+    assert counts(server, index)[1:] == (1, 1)
+    server.call("PUT", index, {"key": "id", "columns": ["name"]})
+    assert counts(server, index)[0] == 0 and listed(server, index, state="settled")["reviews"]
+
+
 @contextmanager
 def listening():
     """A URL, and the bodies that are posted to it."""

@@ -255,8 +255,13 @@ class Catalog:
         with self._publishing(record.name):
             return self._publish(replace(entry, record=self.store.append(record, Change())))
 
-    def set_resolution(self, start: Entry, resolution: Resolution, events: Events) -> Entry | None:
-        """Store what resolving an earlier entry has found; None if that no longer follows from what is stored."""
+    def set_resolution(
+        self, start: Entry, resolution: Resolution, events: Events, beside: Callable[[Sql], None]
+    ) -> Entry | None:
+        """Store what resolving an earlier entry has found; None if that no longer follows from what is stored.
+
+        `beside` writes what must be committed with it.
+        """
         name, summary = start.record.name, resolution.summary
         assert summary.at
         data = resolution.encoded()
@@ -273,6 +278,7 @@ class Catalog:
                 with self.store.amending(record) as (connection, stored):
                     put_resolution(connection, record, data)
                     append_events(connection, parts)
+                    beside(connection)
                 return self._publish(replace(entry, record=stored))
 
     @contextmanager

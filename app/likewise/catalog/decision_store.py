@@ -11,7 +11,7 @@ import numpy as np
 from sqlalchemy import bindparam, func, select
 
 from likewise.catalog.lesson import Lesson, stamp
-from likewise.catalog.review_store import close_items, digest, reopen_items
+from likewise.catalog.review_store import close_items, digest, member_digest, reopen_items
 from likewise.catalog.same_rows import same_rows
 from likewise.errors import NotFound
 from likewise.matching.decided_rows import anchored, find_keys
@@ -118,7 +118,11 @@ class DecisionStore:
         inputs = list(map(digest, Verdicts(record.definition.for_engine()).inputs([each.row for each in decisions])))
         with self._deciding(_with_news(record)) as connection:
             numbers = connection.execute(insert, rows).scalars().all()
-            close_items(connection, record, dict(zip(inputs[::-1], numbers[::-1], strict=True)))
+            firsts: dict[str, int] = {}
+            for number, given, each in zip(numbers, inputs, decisions, strict=True):
+                for item in [given] if each.row else map(member_digest, each.keys):
+                    firsts.setdefault(item, number)
+            close_items(connection, record, firsts)
         return dict(zip(numbers, decisions, strict=True))
 
     def remove(self, record: Record, index: Index, number: int) -> None:

@@ -13,6 +13,7 @@ from sqlalchemy import ColumnElement, bindparam, case, func, select
 
 from likewise.errors import Conflict, NotFound
 from likewise.matching.decision_inputs import Input
+from likewise.matching.decisions import Key
 from likewise.state.database import Sql
 from likewise.state.schema import indexes, reviews
 from likewise.state.store import Record, Store
@@ -21,6 +22,8 @@ State = Literal["waiting", "decided", "settled"]
 """A person has `decided` an item. It is `settled` while a lookup has no doubt about it, although nobody has."""
 
 UNCHECKED = ""
+MEMBER = "member"
+"""In place of the options, for an item that is a member of an entity. Its `data` is its key."""
 _AT_ONCE = 5000
 """Values in one statement. Both databases take about 32,000."""
 _ORDER = reviews.c.rank, reviews.c.id
@@ -53,6 +56,10 @@ def digest(given: Input) -> str:
     return hashlib.blake2b(ascii(sorted(given)).encode(), digest_size=16).hexdigest()
 
 
+def member_digest(key: Key) -> str:
+    return digest(frozenset((f"\0{name}", str(value)) for name, value in key.items()))
+
+
 def _own(record: Record) -> ColumnElement[bool]:
     return reviews.c.identity == record.identity
 
@@ -80,6 +87,30 @@ def reopen_items(connection: Sql, record: Record, decision: int, later: int | No
     """Within the transaction that takes a decision back. `later` is the next one about the same input."""
     values = {"decision": later, "state": "decided" if later else "waiting", "basis": UNCHECKED, "checked": 0}
     connection.execute(reviews.update().where(_own(record), reviews.c.decision == decision), values)
+
+
+def put_members(connection: Sql, record: Record, items: Sequence[NewItem], known: int) -> tuple[int, int]:
+    """Within the transaction that stores a resolution, which rests on the decisions up to `known`.
+
+    These members wait, and all others are settled. Gives how many wait anew, and how many items in all.
+    """
+    columns = reviews.c.input, reviews.c.id, reviews.c.state, reviews.c.rank, reviews.c.decision
+    stored = connection.execute(select(*columns).where(_own(record), reviews.c.options == MEMBER))
+    old, now = {item.input: item for item in stored}, time.time()
+    same = {"identity": record.identity, "options": MEMBER, "state": "waiting", "seen": 1, "basis": UNCHECKED}
+    new, again, reopened = [], [], 0
+    for item in items:
+        if not (was := old.pop(item.input, None)):
+            new.append({"input": item.input, "data": item.data, "rank": -item.worth, "queued": now, "checked": now})
+        elif (was.state, was.rank) != ("waiting", -item.worth) and (was.decision or 0) <= known:
+            again.append({"number": was.id, "state": "waiting", "rank": -item.worth, "decision": None, "checked": now})
+            reopened += was.state != "waiting"
+    if new:
+        connection.execute(reviews.insert().values(same), new)
+    _update(connection, again)
+    ended = (item for item in old.values() if item.state == "waiting")
+    _update(connection, [{"number": item.id, "state": "settled", "checked": now} for item in ended])
+    return len(new) + reopened, _counts(connection, record)["waiting"].items
 
 
 class ReviewStore:

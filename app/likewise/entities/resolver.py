@@ -15,6 +15,7 @@ from likewise.config.logs import told_of
 from likewise.entities.resolving import basis_of, resolved
 from likewise.errors import Conflict, Gone, NotFound
 from likewise.limits.system_memory import release_memory
+from likewise.reviews.queue import Reviews
 from likewise.state.entity_log import NO_EVENTS, Events
 from likewise.state.store import Record
 from likewise_engine.runtime.arrays import Records
@@ -40,8 +41,8 @@ class _Schedule:
 
 
 class Resolver:
-    def __init__(self, catalog: Catalog, weights: Records | None) -> None:
-        self._catalog, self._weights = catalog, weights
+    def __init__(self, catalog: Catalog, reviews: Reviews, weights: Records | None) -> None:
+        self._catalog, self._reviews, self._weights = catalog, reviews, weights
         self.on_resolved: list[Callable[[Entry, Events], None]] = []
         """Each is told after the commit, in the process that has made it."""
         self._schedules: dict[str, _Schedule] = {}
@@ -80,7 +81,9 @@ class Resolver:
                     return old, NO_EVENTS
                 constraints = catalog.decisions.constraints(entry.record)
                 new, events = resolved(entry, constraints, self._weights, progress)
-                if published := catalog.set_resolution(entry, new, events):
+                with self._reviews.adding_members(entry, new) as queue:
+                    published = catalog.set_resolution(entry, new, events, queue)
+                if published:
                     break
             schedule.seconds, schedule.error = time.time() - began, None
             log.info("Resolved the index %r into %d entities in %.1f s", name, len(new.ids), schedule.seconds)

@@ -142,7 +142,7 @@ def offer(index: Index, offered: Sequence[int], options: Options, is_sure: bool,
     similarity, by_column = np.empty(size), np.empty((size, len(found.columns)))
     similarity[inputs[same]], by_column[inputs[same]] = found.similarity[same], found.column_similarity[same]
     if len(rest := np.setdiff1d(np.arange(size), inputs[same])):
-        similarity[rest], by_column[rest] = _compare(index, queries.take(rest), rows[rest], found.columns, options)
+        similarity[rest], by_column[rest] = compare_rows(index, queries.take(rest), rows[rest], found.columns, options)
     decisions, confidence = np.full(size, MATCH if is_sure else REVIEW, np.uint8), np.full(size, float(is_sure))
     told = None
     if found.explanations is not None:
@@ -152,7 +152,7 @@ def offer(index: Index, offered: Sequence[int], options: Options, is_sure: bool,
     return Matches(found.columns, decisions, np.arange(size + 1), rows, similarity, confidence, by_column, told)
 
 
-def _compare(
+def compare_rows(
     index: Index, queries: Table, rows: Ints, names: Sequence[str], options: Options
 ) -> tuple[Doubles, Doubles]:
     defined = {column.name: column for column in index.definition.columns}

@@ -2,19 +2,25 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 from zlib import crc32
 
 from likewise.catalog.catalog import Catalog
 from likewise.catalog.entry import Entry
 from likewise.catalog.lesson import stamp
-from likewise.catalog.review_store import NewItem, ReviewStore
+from likewise.catalog.resolution import Resolution
+from likewise.catalog.review_store import MEMBER, NewItem, ReviewStore, put_members
 from likewise.config.settings import Settings
 from likewise.reviews.items import Asked, Doubtful, ask
+from likewise.reviews.members import ask_members, doubtful_members
 from likewise.reviews.notices import Notices, Queued
+from likewise.state.database import Sql
 
 _CHECKED_AT_ONCE = 2000
+_MEMBERS_SHARE = 10
+"""Members take at most one in so many places of a queue, since nobody has asked for them."""
 
 
 class Reviews:
@@ -41,9 +47,31 @@ class Reviews:
             queues.append(Queued(each.entry.record.name, len(each.items), *counts))
         self._notices.send(queues, pipeline)
 
-    def ask(self, entry: Entry, items: Sequence[Any], **shown: Any) -> list[Asked]:
+    @contextmanager
+    def adding_members(self, entry: Entry, resolution: Resolution) -> Iterator[Callable[[Sql], None]]:
+        """Gives what queues a new resolution's doubtful members, within the transaction that stores it."""
+        items, queues = doubtful_members(resolution, self._limits.queued_reviews // _MEMBERS_SHARE), []
+        known = resolution.summary.basis.last_decision if resolution.summary.basis else 0
+
+        def put(connection: Sql) -> None:
+            counts = put_members(connection, entry.record, items, known)
+            queues.append(Queued(entry.record.name, len(items), *counts))
+
+        yield put
+        # An index may be resolved every few seconds, and mostly has the same doubts as before.
+        self._notices.send([each for each in queues if each.new], None)
+
+    def ask(self, entry: Entry, items: Sequence[Any], limit: int = 1, explain: bool = False) -> list[Asked]:
         verdicts = self.catalog.decisions.verdicts(entry.record, entry.index)
-        return ask(items, entry.index, verdicts, self._limits, **shown)
+        alike: dict[str, list[Any]] = {}
+        for item in items:
+            alike.setdefault(item.options, []).append(item)
+        return [
+            ask_members(own, entry, limit)
+            if options == MEMBER
+            else ask(own, entry.index, verdicts, self._limits, limit=limit, explain=explain)
+            for options, own in alike.items()
+        ]
 
     def claim(self, entry: Entry, limit: int, seconds: float, reviewer: str | None, skip: Sequence[int]) -> list[Any]:
         """Nobody is given an item that has been settled since it was last looked up."""

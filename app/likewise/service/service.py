@@ -35,7 +35,7 @@ class Service:
         self.reviews = Reviews(settings, catalog)
         self.upkeep = Upkeep(self.reviews)
         self.pipelines = Pipelines(self.sources, self.reviews, self.group_weights)
-        self.resolver = Resolver(catalog, self.group_weights)
+        self.resolver = Resolver(catalog, self.reviews, self.group_weights)
         self.resolver.on_resolved.append(count_events)
         records = Records(catalog.store, catalog.directory.path / "jobs", self.limits)
         self.jobs = Jobs(records, self.limits, budget, self.sources.settled)

@@ -52,6 +52,9 @@ class NextReviews(_Shown):
 
 class QueuedReview(Struct):
     id: int
+    member: Annotated[
+        Any, Meta(description="Null for an input. Else the key of a row that may not belong with its `candidates`.")
+    ]
     row: Annotated[Row, Meta(description="The input's compared values. Send it in a decision, with `on` and `map`.")]
     on: Sequence[str]
     map: Annotated[ColumnMap | None, Meta(description="Null unless one value of the input stands for several columns.")]
@@ -81,13 +84,13 @@ class ReviewList(Struct):
 
 def _shown(service: Service, entry: Entry, items: Sequence[Any], options: _Shown) -> list[QueuedReview]:
     shown, now = {}, time.time()
-    for asked in service.reviews.ask(entry, items, limit=options.candidates, explain=options.explain):
+    for asked in service.reviews.ask(entry, items, options.candidates, options.explain):
         results = lookup_results(Found(asked.queries, asked.index, asked.matches), 0, len(asked.items))
-        for item, row, result in zip(
-            asked.items, asked.queries.select(asked.matches.columns).to_rows(), results, strict=True
-        ):
+        rows = asked.queries.to_rows()
+        for item, member, row, result in zip(asked.items, asked.members(), rows, results, strict=True):
             shown[item.id] = QueuedReview(
                 item.id,
+                member,
                 row,
                 asked.matches.columns,
                 asked.options.map,
@@ -159,6 +162,7 @@ _PATH = "/v1/indexes/{name}/reviews"
 _SCORES = {"similarity": 0.81, "confidence": 0.62, "column_similarity": dict.fromkeys(QUERY_EXAMPLE, 0.81)}
 _ITEM = {
     "id": 1,
+    "member": None,
     "row": QUERY_EXAMPLE,
     "on": list(QUERY_EXAMPLE),
     "map": None,
