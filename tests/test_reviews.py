@@ -2,10 +2,11 @@
 
 import json
 import queue
+import sqlite3
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -254,10 +255,15 @@ def test_runs_queue_and_give_notice_and_the_queue_survives_a_kill(tmp_path):
         assert done.returncode == 0, done.stderr
         notice = posted.get_nowait()
         assert (notice["pipeline"], notice["new"], notice["waiting"], posted.qsize()) == ("nightly", 0, 1, 0)
+    # As if an earlier version, which read values otherwise, had queued it.
+    with closing(sqlite3.connect(next(server.data_dir.glob("*.db")))) as state, state:
+        state.execute("UPDATE reviews SET input = 'earlier', basis = 'earlier'")
     with serve(tmp_path, **settings) as server:
         server.headers["Authorization"] = "Bearer all"
+        server.call("POST", f"{index}/refresh")
         assert listed(server, index)["reviews"] == [before["reviews"][0] | {"seen": 3}]
         fill(server, index, [ADA])
+        assert counts(server, index) == (1, 0, 0)
         server.wait_for_log("did not reach notify_url")
         assert "Secret" not in server.log
 

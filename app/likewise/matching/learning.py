@@ -16,8 +16,8 @@ from likewise_engine.lookup.fit_correction import learn
 from likewise_engine.lookup.shapes import Spread
 from likewise_engine.tables.table import Table
 
-_MOST_DECISIONS, _MOST_CELLS = 1000, 10_000
-"""So many of the latest decisions are learnt from. More would teach little more, and a fit would take seconds."""
+_MOST_DECISIONS, _MOST_CELLS = 1000, 4000
+"""So many of the latest decisions are learnt from. More would teach little more, and take much time and memory."""
 
 
 def learn_from(index: Index, verdicts: Verdicts, decisions: Iterable[Decision]) -> Correction | None:

@@ -16,6 +16,7 @@ from likewise.catalog.decision_store import encode
 from likewise.catalog.entry import Entry
 from likewise.catalog.review_store import Check, NewItem, digest
 from likewise.limits.caps import Limits
+from likewise.limits.claims import need
 from likewise.matching.decision_inputs import Normaliser
 from likewise.matching.decisions import Verdicts
 from likewise.matching.filters import between_of, check_filters, check_points, point_name
@@ -30,6 +31,8 @@ from likewise_engine.runtime.arrays import Doubles, Ints
 from likewise_engine.tables.table import Table
 
 _KEPT = FilteredFuzzy.model_fields.keys() - {"limit", "explain", "exhaustive"}
+_ITEM_BYTES, _TEXT_COPIES = 2000, 8
+"""The memory that an item takes on its way to the store, as Python's objects."""
 _LEAST_WORTH = 1e-3
 """So that items which teach nothing still come in the order of how many rows they stand for."""
 decode = msgspec.json.Decoder(dict[str, Any], float_hook=Decimal).decode
@@ -45,7 +48,9 @@ class Doubtful:
     @classmethod
     def of(cls, entry: Entry, queries: Table, options: FuzzyOptions, matches: Matches) -> "Doubtful":
         rows, index = np.flatnonzero(matches.decisions == REVIEW), entry.index
-        inputs = _inputs(index, queries.take(rows, matches.columns))
+        compared = queries.take(rows, matches.columns)
+        need("work", _ITEM_BYTES * len(rows) + _TEXT_COPIES * len(compared.cells.data), more=True)
+        inputs = _inputs(index, compared)
         seen, firsts = Counter(inputs), dict(zip(reversed(inputs), rows[::-1].tolist(), strict=True))
         rows = np.array([firsts[each] for each in seen], np.int64)
         kept = options.model_dump(mode="json", include=_KEPT, exclude_defaults=True)

@@ -3,6 +3,7 @@
 import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import httpx
 from msgspec import Struct, to_builtins
@@ -40,7 +41,9 @@ class Notices:
         text = " ".join(f"Reviews waiting for {each.index}: {each.waiting:,} ({each.new:,} new)." for each in queues)
         totals = {name: sum(getattr(each, name) for each in queues) for name in ("queued", "new", "waiting")}
         notice = {"text": text, "pipeline": pipeline, **totals, "indexes": to_builtins(queues)}
-        self._thread.submit(self._post, self._url.get_secret_value(), notice)
+        # While the service stops, the executor takes no more work.
+        with suppress(RuntimeError):
+            self._thread.submit(self._post, self._url.get_secret_value(), notice)
 
     def _post(self, url: str, notice: object) -> None:
         """An error's message would quote the URL, which is the secret of most hooks."""

@@ -107,7 +107,8 @@ class Reviews:
     def basis(self, entry: Entry) -> str:
         """While this stays the same, so does the answer to an input that nobody decides."""
         record, decisions = entry.record, self.catalog.decisions
-        return stamp(decisions.model, record.snapshot, record.position, crc32(decisions.lesson(record).arrays))
+        learnt = crc32(decisions.lesson(record).arrays)
+        return stamp(decisions.model, record.snapshot, record.position, record.resolved, learnt)
 
 
 def _by_index(lookups: Sequence[Doubtful]) -> list[Doubtful]:

@@ -17,6 +17,8 @@ _POLL_SECONDS = 0.25
 _RETRY_SECONDS = 5
 _REST = 10
 """Each piece of work is followed by a rest of this many times its length, which is left to lookups."""
+_LONGEST_REST = 30
+"""Seconds. Work that seems to call for more has been waiting for a lock."""
 
 
 class Upkeep:
@@ -57,6 +59,8 @@ class Upkeep:
 
     def _work_alone(self, name: str) -> None:
         self._catalog.store.check()
+        if self._catalog.store.shared:
+            self._catalog.catch_up(name)
         if (entry := self._catalog.find(name)) and (lease := self._catalog.store.locks.lease("reviews", name)):
             try:
                 began, standing = time.monotonic(), self._standing(entry)
@@ -65,6 +69,6 @@ class Upkeep:
                 if not self._reviews.check_some(self._catalog.get(name) if learns else entry) and not learns:
                     self._done[name] = standing
                 del entry
-                self._closed.wait(_REST * (time.monotonic() - began))
+                self._closed.wait(min(_REST * (time.monotonic() - began), _LONGEST_REST))
             finally:
                 lease.release()

@@ -121,7 +121,7 @@ def _tabulated(used: Sequence[DecidedList]) -> tuple[_Lists, Callable[[Doubles],
         general, by_column = general * _GENERAL_SPREAD, np.zeros(varied.shape, np.float32)
         by_column[varied] = by_feature * spread
         general[0] -= _dot(by_feature * spread, usual.astype(np.float64))
-        shapes = np.column_stack([1 - filled, filled]) >= _RARE_SHAPE
+        shapes = np.array([(1 - share, share) for share in filled]) >= _RARE_SHAPE
         return Correction(general, by_column, words, by_word * _WORD_SPREAD, shapes)
 
     general = np.concatenate([each.general for each in used]) * _GENERAL_SPREAD
