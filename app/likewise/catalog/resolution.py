@@ -32,6 +32,8 @@ class Summary(msgspec.Struct, frozen=True):
     basis: Basis | None = None
     at: float | None = None
     """When that was read."""
+    seconds: float = 0
+    """How long resolving it took."""
     events: int = 0
     """How many the log has."""
 

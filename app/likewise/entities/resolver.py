@@ -34,8 +34,6 @@ class _Schedule:
     changed_at: float | None = None
     """Since when it has had a change that is not resolved."""
     retry_at: float = 0
-    seconds: float = 0
-    """How long resolving it took."""
     error: str | None = None
     running: Future[None] | None = None
 
@@ -85,8 +83,8 @@ class Resolver:
                     published = catalog.set_resolution(entry, new, events, queue)
                 if published:
                     break
-            schedule.seconds, schedule.error = time.time() - began, None
-            log.info("Resolved the index %r into %d entities in %.1f s", name, len(new.ids), schedule.seconds)
+            schedule.error, seconds = None, time.time() - began
+            log.info("Resolved the index %r into %d entities in %.1f s", name, len(new.ids), seconds)
             for tell in self.on_resolved:
                 tell(published, events)
         return new, events
@@ -115,7 +113,7 @@ class Resolver:
         schedule.changed_at = since if self.is_pending(entry) else None
         if not interval or not schedule.changed_at or (schedule.running and not schedule.running.done()):
             return False
-        ahead = max(2 * schedule.seconds, interval / 10) + _TICK
+        ahead = max(2 * resolution.summary.seconds, interval / 10) + _TICK
         return now >= max(schedule.changed_at + interval - ahead, schedule.retry_at) and not self._catalog.store.outage
 
     def _behind(self, due: Record, schedule: _Schedule) -> None:

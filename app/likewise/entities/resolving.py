@@ -64,7 +64,7 @@ def resolved(
         survivors = {name: _narrowed(places[rows] - starts) for name, rows in found}
     events = _events(carried, entry.record.next_entity, old.ids[~np.isin(old.ids, previous)])
     logged = old.summary.events + len(events.kinds)
-    summary = Summary(basis_of(entry, constraints), began, logged)
+    summary = Summary(basis_of(entry, constraints), began, seconds=time.time() - began, events=logged)
     crosswalk = Crosswalk.of(compared.take(order, key), key, carried.entities[order])
     return Resolution(summary, crosswalk, groups.confidence[order], survivors, _merged(old.merged, carried)), events
 
