@@ -133,6 +133,21 @@ def test_corrections_hold_and_the_later_one_wins(server, path):
 
 
 @pytest.mark.parametrize(
+    ("said", "entities"),
+    [
+        ([{"together": [1, 2, 3, 4]}, {"apart": [1, 2]}, {"apart": [3, 1]}], [1, 2, 2, 1]),
+        ([{"apart": [1, 2, 3, 4]}, {"together": [2, 4]}], [1, 2, 3, 2]),
+    ],
+)
+def test_all_that_can_hold_of_an_earlier_list_does(server, name, said, entities):
+    rows = [{"id": key, "code": f"C{key}"} for key in range(1, 5)]
+    path = server.load(name, rows, key="id", columns=[{"name": "code", "match": "exact"}], resolve={})
+    server.call("POST", f"{path}/decisions", {"decisions": said})
+    server.call("POST", f"{path}/resolve")
+    assert crosswalk(server, path) == entities
+
+
+@pytest.mark.parametrize(
     ("decision", "message"),
     [
         ({"together": [["crm", 1], ["crm", 8]]}, "no row with key number 2"),

@@ -4,14 +4,26 @@ import random
 import shutil
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from functools import cache
 from itertools import count
 
 import httpx
+import pytest
 from databases import Session
-from servers import ROOT, SOURCES, serve
+from servers import PATIENCE, ROOT, SOURCES, serve
 
+from likewise.catalog import pushed_rows
+from likewise.catalog.catalog import Catalog
+from likewise.config.settings import Settings
+from likewise.entities.resolver import Resolver
+from likewise.limits.caps import Limits
+from likewise.options import IndexDefinition
+from likewise.reviews.queue import Reviews
 from likewise.service.demo import customers
+from likewise.state.data_directory import reserved
+from likewise.state.store import Change
+from likewise_engine.tables.table import Table
 
 PATH, COLUMNS = "/v1/indexes/people", ["name", "street", "city"]
 SURVIVE = {"zip": "longest", "*": "filled"}
@@ -168,3 +180,29 @@ def test_servers_resolve_once_and_see_the_same_entities(tmp_path, postgres):
         other.call("PUT", PATH, DEFINITION | {"key": "name"})
         assert one.call("GET", f"{PATH}/entities/2") == other.call("GET", f"{PATH}/entities/1")
         assert state(one) == state(other) == [300, answers[0]["entities"] + 1]
+
+
+@pytest.mark.usefixtures("server")
+@pytest.mark.parametrize("key", ["id", "name"])
+def test_writes_go_on_while_rows_are_grouped(tmp_path, key):
+    """With another key, the result would be of no use, and resolving begins again."""
+    limits, rows = Limits(), Table.from_rows(customers()[:301])
+    with reserved(tmp_path) as directory, closing(Catalog(directory)) as catalog, ThreadPoolExecutor() as threads:
+        entry = pushed_rows.define(catalog, "people", IndexDefinition(**DEFINITION), limits)
+        catalog.reset(entry.record, rows.slice(0, 300))
+
+        def write():
+            with catalog.writing("people"):
+                change = Change(rows.slice(300, 301), rows.slice(0, 1).select(["id"]))
+                catalog.change(catalog.get("people").record, change, limits)
+            pushed_rows.define(catalog, "people", IndexDefinition(**DEFINITION | {"key": key}), limits)
+
+        resolver, once = (
+            Resolver(catalog, Reviews(Settings(), catalog), None),
+            cache(lambda: threads.submit(write).result(PATIENCE)),
+        )
+        resolver.resolve("people", progress=lambda *_: once())
+        entry = catalog.get("people")
+        has_id = entry.index.entities(entry.index.find(rows)) > 0
+        assert has_id.tolist() == [False, *[True] * 299, key == "name"]
+        assert resolver.is_pending(entry) == (key == "id")

@@ -13,7 +13,7 @@ from likewise.catalog.entry import Entry
 from likewise.catalog.resolution import Resolution
 from likewise.config.logs import told_of
 from likewise.entities.resolving import basis_of, resolved
-from likewise.errors import Conflict, Gone, NotFound
+from likewise.errors import Conflict, Gone, NotFound, Unavailable
 from likewise.limits.system_memory import release_memory
 from likewise.reviews.queue import Reviews
 from likewise.state.entity_log import NO_EVENTS, Events
@@ -132,6 +132,9 @@ class Resolver:
             _, told = told_of(error, f"Resolving the index {name!r}")
             if told != schedule.error:
                 log.warning("The index %r could not be resolved, and keeps its entities. Its status says why", name)
-            schedule.error, schedule.changed_at = told, None
+            schedule.error = told
+            if not isinstance(error, Unavailable):
+                # The same rows would fail again.
+                schedule.changed_at = None
             schedule.retry_at = time.time() + max(4 * (time.time() - began), _LEAST_RETRY_SECONDS)
         release_memory()
