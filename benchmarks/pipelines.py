@@ -93,7 +93,7 @@ def _checks(rows: int, scratch: Path) -> Iterator[Line]:
         state, seconds = timed(lambda: pipelines.run(pipeline, _Read(frame), options, media.JSON))
         busy = time.process_time() - began
     yield f"Reading {rows:,} rows of 60 columns from CSV", f"{reading:.2f} s"
-    invalid = rows - state.counts()[0].out
+    invalid = rows - state.steps[0].out
     yield f"Their checks, which find {invalid:,} invalid", f"{seconds:.2f} s ({busy:.2f} s of CPU)"
 
 

@@ -1,5 +1,6 @@
 """The statements for SQL Server, as its dialect gives them to the driver. No server runs them."""
 
+import re
 from unittest.mock import MagicMock
 
 import pyarrow as pa
@@ -7,6 +8,7 @@ from sqlalchemy import create_engine
 from sqlalchemy.dialects import mssql
 
 from likewise.databases.describe import TableName
+from likewise.sources import bulk
 from likewise.sources.inserts import Batch, insert
 from likewise.sources.reader import select_all
 from likewise.tables.frame import Frame, Series
@@ -20,15 +22,19 @@ COLUMNS = {
 }
 
 
-def statements(**values):
+def sent_by(write, rows=1, **values):
     driver = MagicMock(paramstyle="pyformat", Error=OSError, __version__="2.3.0")
     cursor = driver.connect().cursor()
     cursor.description = [("Key", None, None, None, None, None, None)]
     cursor.fetchall.return_value = [(7,)]
-    frame = Frame.of({name: Series.of(pa.array([value])) for name, value in values.items()}, 1)
+    frame = Frame.of({name: Series.of(pa.array([value] * rows)) for name, value in values.items()}, rows)
     with create_engine("mssql+pymssql://", module=driver, _initialize=False).connect() as connection:
-        assert len(insert(connection, Batch(NAME, COLUMNS, frame, ["Key"], ["Key"]))) == 1
+        write(connection, Batch(NAME, COLUMNS, frame, ["Key"], ["Key"]))
     return [call.args for call in cursor.execute.call_args_list]
+
+
+def statements(**values):
+    return sent_by(insert, **values)
 
 
 def test_the_query():
@@ -54,3 +60,28 @@ def test_own_keys_go_into_an_identity_while_that_is_allowed():
     before, inserting, after = (statement for statement, _ in statements(Key="7")[2:5])
     assert (before, after) == (f"SET IDENTITY_INSERT {TABLE} ON", f"SET IDENTITY_INSERT {TABLE} OFF")
     assert inserting.startswith(f"INSERT INTO {TABLE} ([Key])")
+
+
+def test_many_rows_stay_within_the_limits_of_a_statement():
+    """At most 1,000 rows of values, and 2,100 parameters."""
+    assert [len(values) for _, values in sent_by(bulk.append, 1500, Since="2024-02-01")[1:]] == [1000, 500]
+    first, before, *inserts, after = sent_by(bulk.append, 700, Key="7", Since="2024-02-01", Hash="\\x00")
+    assert (first[0], before[0], after[0]) == (
+        "SET DATEFORMAT ymd",
+        *(f"SET IDENTITY_INSERT {TABLE} {state}" for state in ("ON", "OFF")),
+    )
+    assert [len(values) for _, values in inserts] == [1998, 102]
+    assert inserts[0][0].startswith(f"INSERT INTO {TABLE} ([Key], [Since], [Hash]) VALUES (%(Key_m0)s, ")
+
+
+def test_an_update_joins_a_temporary_table_that_has_no_identity():
+    sent = sent_by(bulk.update, **{"a]b :c%": "Ada", "Key": "7"})
+    stage = "[dbo].[#stage]"
+    assert [re.sub("likewise_[0-9a-f]+", "stage", statement) for statement, _ in sent] == [
+        f"SELECT n.place, r.[a]]b :c%] AS c0, r.[Key] AS c1 INTO {stage} "
+        f"FROM (SELECT 0 AS place) n LEFT JOIN {TABLE} r ON 1 = 0 WHERE 1 = 0",
+        "SET DATEFORMAT ymd",
+        f"INSERT INTO {stage} ([c0], [c1], [place]) VALUES (%(c0_m0)s, %(c1_m0)s, %(place_m0)s)",
+        f"UPDATE {TABLE} SET [a]]b :c%]=s.[c0] FROM {TABLE}, {stage} AS s WHERE {TABLE}.[Key] = s.[c1]",
+        f"DROP TABLE {stage}",
+    ]

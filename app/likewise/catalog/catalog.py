@@ -8,7 +8,7 @@ and never lock. A writer holds the index's lock, `writing`. What another process
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -223,10 +223,7 @@ class Catalog:
         if not rows:
             return self._apply(record, change)
         key = index.definition.key
-        limits.check("stored_columns", len({*index.names, *rows.names}))
-        if len(index) + len(rows) > limits.index_rows:
-            added = int(np.count_nonzero(index.find(rows.select(key)) < 0))
-            limits.check("index_rows", len(index) + added - len(change.deletes or ()))
+        _check_room(index, change, limits)
         if not index.is_outgrown_by(len(rows)):
             return self._apply(record, change)
         # The engine would build anew, so that build is stored as the next snapshot.
@@ -235,7 +232,28 @@ class Catalog:
             rows = Table.concat([index.changed(deletes=keys_of(change, key)).rows(), rows])
         return self.reset(record, rows)
 
+    def change_together(self, changes: Sequence[tuple[Record, Change]], limits: Limits) -> None:
+        """Change some indexes in one transaction."""
+        if len(changes) == 1:
+            self.change(*changes[0], limits)
+            return
+        for record, change in changes:
+            _check_room(self.get(record.name).index, change, limits)
+        self._apply_together(sorted(changes, key=lambda each: each[0].name))
+
     def _apply(self, record: Record, change: Change) -> Entry:
+        return self._apply_together([(record, change)])[0]
+
+    def _apply_together(self, changes: Sequence[tuple[Record, Change]]) -> list[Entry]:
+        entries, appended = zip(*(self._prepared(*each) for each in changes), strict=True)
+        with ExitStack() as stack:
+            for record, _ in changes:
+                stack.enter_context(self._publishing(record.name))
+            stored = self.store.append_together(appended)
+            return [self._publish(replace(entry, record=own)) for entry, own in zip(entries, stored, strict=True)]
+
+    def _prepared(self, record: Record, change: Change) -> tuple[Entry, tuple[Record, Change, int | None]]:
+        """The next entry, and what to store for it."""
         record, since = replace(record, position=record.position + 1), None
         if change.upserts or change.deletes:
             record = replace(record, edited=record.position)
@@ -246,8 +264,7 @@ class Catalog:
             change = entry.change_since(since - 1)
             keys = keys_of(change, record.definition.key_names)
             entry = replace(entry, touched=(*entry.touched[:kept], (record.position, keys)))
-        with self._publishing(record.name):
-            return self._publish(replace(entry, record=self.store.append(record, change, since)))
+        return entry, (record, change, since)
 
     def amend(self, record: Record) -> Entry:
         """Store a record that changes no row."""
@@ -438,6 +455,14 @@ def _find_entities_ahead(crosswalk: Crosswalk | None, index: Index) -> None:
 
 def _lineage(record: Record) -> tuple[object, ...]:
     return record.identity, record.resolved, record.definition.key_names
+
+
+def _check_room(index: Index, change: Change, limits: Limits) -> None:
+    if rows := change.upserts:
+        limits.check("stored_columns", len({*index.names, *rows.names}))
+        if len(index) + len(rows) > limits.index_rows:
+            added = int(np.count_nonzero(index.find(rows.select(index.definition.key)) < 0))
+            limits.check("index_rows", len(index) + added - len(change.deletes or ()))
 
 
 def _left_unmerged(sizes: list[int]) -> int:

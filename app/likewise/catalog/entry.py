@@ -54,7 +54,7 @@ class Entry:
         key, stored = self.index.definition.key, log.changes()
         index, later = self.index, [change for at, change in stored.items() if at > self.record.position]
         if later:
-            change = _combined(later, key)
+            change = combined(later, key)
             index = index.changed(change.upserts, change.deletes)
         keys = dict(self.touched) | {at: keys_of(change, key) for at, change in stored.items()}
         return replace(
@@ -90,7 +90,7 @@ def keys_of(change: Change, key: Sequence[str]) -> Table:
     return Table.concat([table.select(key) for table in (change.deletes, change.upserts) if table])
 
 
-def _combined(changes: Sequence[Change], key: Sequence[str]) -> Change:
+def combined(changes: Sequence[Change], key: Sequence[str]) -> Change:
     """One change with the effect of these. The engine builds a segment for each that it is given."""
     latest_first = [
         (table, is_upsert)

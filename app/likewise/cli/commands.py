@@ -94,30 +94,38 @@ def evaluate_groups(rows: Path, as_json: bool, texts: Texts, settings: Settings)
     print(msgspec.json.encode(quality).decode() if as_json else group_report(quality))
 
 
-def run(definition: Path, rows: Path, output: Path | None, texts: Texts, settings: Settings) -> None:
+def run(definition: Path, rows: Path | None, output: Path | None, texts: Texts, settings: Settings) -> None:
     # Only this command needs the service's database, whose library is slow to import.
     from likewise.cli.local_run import opened_for, read_pipeline
-    from likewise.pipelines.answers import pipeline_answer
-    from likewise.pipelines.run_state import OUTCOMES
+    from likewise.pipelines.run_state import CHANGED, OUTCOMES
     from likewise.pipelines.steps import Run
 
     options = parse_options(Run, texts)
-    form = _format(output, options)
     with about(str(definition)):
         pipeline = read_pipeline(definition)
-    with _writing(output, [definition, rows]) as write:
-        upload = _open(rows, options, settings.limits)
+    if bool(rows) == bool(pipeline.input):
+        raise InvalidInput("The pipeline has an `input`, so give no INPUT." if rows else "Give the INPUT file.")
+    if pipeline.input:
+        refuse_file_options(options, "Give its outputs an `only` or a `map`")
+    form = media.JSON if pipeline.input else _format(output, options)
+    with _writing(output, [definition, rows or definition]) as write:
+        sent = _open(rows, options, settings.limits) if rows else None
         _compile()
         with opened_for(pipeline, settings) as pipelines:
+            upload = pipelines.rows_for(pipeline, sent, settings.limits)
             with _progress("Running") as progress:
-                state = pipelines.run(pipeline, upload, options, form, progress, name=definition.stem)
-            write(pipeline_answer(state, options, form))
-    for at, count in enumerate(state.counts()):
-        print(f"Step {at} ({count.step}): {count.entered:,} in, {count.out:,} out", file=sys.stderr)
-    counts = np.bincount(state.outcomes, minlength=len(OUTCOMES))
-    outcomes = ", ".join(f"{count:,} {name}" for name, count in zip(OUTCOMES, counts, strict=True))
-    remarks = " (a dry run)" * options.dry_run + " (an index is stale)" * state.stale
-    print(f"{_counted(len(state.rows), 'row')}: {outcomes}{remarks}", file=sys.stderr)
+                result = pipelines.run(pipelines.store.linked(pipeline), upload, options, form, progress)
+            write([*result.answer, b"\n"] if pipeline.input else result.answer)
+    for at, count in enumerate(result.steps):
+        expired = f", {count.expired:,} expired" if count.expired else ""
+        print(f"Step {at} ({count.step}): {count.entered:,} in, {count.out:,} out{expired}", file=sys.stderr)
+    for written in result.written:
+        print(f"{written.table}: {_counted(written.rows, 'row')}", file=sys.stderr)
+    shown = OUTCOMES if pipeline.steps[-1].merge else OUTCOMES[:CHANGED]
+    counts = np.bincount(result.outcomes, minlength=len(shown))
+    outcomes = ", ".join(f"{count:,} {name}" for name, count in zip(shown, counts, strict=True))
+    remarks = " (a dry run)" * options.dry_run + " (an index is stale)" * result.stale
+    print(f"{_counted(len(result.outcomes), 'row')}: {outcomes}{remarks}", file=sys.stderr)
 
 
 def _with_kinds(model: type[Compared], texts: Texts) -> Compared:

@@ -1,7 +1,7 @@
 """Running a pipeline without a server, on the indexes of a data directory or a shared database."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,6 +12,7 @@ from likewise.formats.json_reader import split_body
 from likewise.options import parse_options
 from likewise.pipelines.runner import Pipelines
 from likewise.pipelines.steps import Pipeline
+from likewise.pipelines.storage import PipelineStore
 from likewise.reviews.learner import learn
 from likewise.reviews.queue import Reviews
 from likewise.sources.registry import Sources
@@ -29,8 +30,8 @@ def read_pipeline(path: Path) -> Pipeline:
 
 
 @contextmanager
-def opened(settings: Settings, names: Iterable[str] | None = None) -> Iterator[Pipelines]:
-    """With the named indexes, or all."""
+def opened(settings: Settings, pipeline: Pipeline | None = None) -> Iterator[Pipelines]:
+    """With the indexes that a pipeline needs, or all."""
     database = settings.database.get_secret_value() if settings.database else None
     with ExitStack() as stack:
         try:
@@ -43,7 +44,7 @@ def opened(settings: Settings, names: Iterable[str] | None = None) -> Iterator[P
             directory = stack.enter_context(reserved(Path(folder)))
         catalog = stack.enter_context(closing(Catalog(directory, database, settings.weights("lookup"))))
         sources = stack.enter_context(closing(Sources(settings, catalog)))
-        catalog.open(names)
+        catalog.open(PipelineStore(catalog.store).linked(pipeline).indexes if pipeline else None)
         sources.open()
         # No server has done it, if one was stopped right after a decision, or this is a new version.
         for entry in catalog.entries():
@@ -54,16 +55,15 @@ def opened(settings: Settings, names: Iterable[str] | None = None) -> Iterator[P
 
 @contextmanager
 def opened_for(pipeline: Pipeline, settings: Settings) -> Iterator[Pipelines]:
-    """A pipeline that names no index leaves the data directory alone, and so runs beside a server."""
-    if pipeline.indexes:
+    """One that names no index and no other pipeline leaves the data directory alone, and so runs beside a server."""
+    if pipeline.indexes or pipeline.attaches:
         # Unlike Path.exists, this does not raise for a folder that cannot be read.
         if not settings.database and not os.path.exists(settings.data_dir.expanduser() / DATABASE):  # noqa: PTH110
             raise InvalidInput(f"There are no indexes in {settings.data_dir}. Set --data-dir to where they are.")
-        with opened(settings, pipeline.indexes) as pipelines:
+        with opened(settings, pipeline) as pipelines:
             yield pipelines
     else:
-        with (
-            TemporaryDirectory(prefix="likewise-") as folder,
-            opened(Settings.model_validate({"data_dir": folder, "group_weights": settings.group_weights})) as pipelines,
-        ):
-            yield pipelines
+        with TemporaryDirectory(prefix="likewise-") as folder:
+            own = {"data_dir": folder, "group_weights": settings.group_weights, "connections": settings.connections}
+            with opened(Settings.model_validate(own)) as pipelines:
+                yield pipelines

@@ -55,8 +55,10 @@ _EVALUATE: _Flags = (
     ("leave_out", "0..1", "take this share of the true rows out of the reference, to test inputs without a match"),
 )
 _RUN: _Flags = (
-    ("dry_run", None, "say what would happen, and insert nothing"),
-    ("only", "OUTCOMES", "keep only some of match,review,new,duplicate,inserted,invalid"),
+    ("dry_run", None, "say what would happen, and write nothing"),
+    ("only", "OUTCOMES", "keep only some of match,review,new,duplicate,inserted,invalid,changed,unchanged"),
+    ("as_of", "MOMENT", "when versions start and end, in ISO 8601 (default: now)"),
+    ("force", None, "allow ending over half of a dimension's members, and replacing a table's rows by none"),
 )
 _FILES: _Flags = (
     ("encoding", "NAME", "the input's character encoding (default: utf-8)"),
@@ -115,9 +117,9 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--columns", required=True, metavar="NAMES", help="what to compare: name,city or JSON")
     evaluate.add_argument("--json", action="store_true", help="print the figures as JSON")
     _add_flags(evaluate, (*_EVALUATE, *_COMPARISON, *_FILES[:6]))
-    run = command("run", "run a pipeline on a file, with stored indexes")
+    run = command("run", "run a pipeline on a file or a table, with stored indexes")
     run.add_argument("pipeline", type=Path, metavar="PIPELINE_FILE", help='JSON, as {"steps": [...]}')
-    run.add_argument("input", type=Path, metavar="INPUT", help=_INPUT)
+    run.add_argument("input", type=Path, metavar="INPUT", help=f"{_INPUT}; none if it has an `input`").required = False
     run.add_argument("-o", "--output", type=Path, metavar="OUT", help="its ending is its format (default: print)")
     run.add_argument("--data-dir", type=Path, metavar="DIR", help="where the indexes are, or their cache")
     _add_flags(run, (*_RUN, *_FILES))

@@ -8,7 +8,7 @@ from pydantic import Field, SecretStr, field_validator
 
 from likewise_engine.definition import Model, Name
 
-VARIABLE = re.compile(r"connections_(.+?)_(?:queries_(.+)|(url|tables|write|timeout|reload_pause))")
+VARIABLE = re.compile(r"connections_(.+?)_(?:queries_(.+)|(url|tables|write|change|timeout|reload_pause))")
 """A variable's name in small letters, without its prefix."""
 _RELATIVE_FILE = re.compile(r"(sqlite(?:\+\w+)?:///)([^?]+)(.*)")
 
@@ -17,6 +17,7 @@ class ConnectionSettings(Model):
     url: SecretStr
     tables: tuple[Name, ...] | None = None
     write: bool = False
+    change: tuple[Name, ...] = ()
     queries: dict[str, Name] = Field(default_factory=dict)
     timeout: float = Field(default=600, gt=0, le=86_400)
     reload_pause: float = Field(default=600, ge=0, le=1e8)
@@ -28,7 +29,7 @@ class ConnectionSettings(Model):
             raise ValueError("write it as postgresql://user:password@host/database or sqlite:///file")
         return url
 
-    @field_validator("tables", mode="before")
+    @field_validator("tables", "change", mode="before")
     @classmethod
     def _split(cls, tables: object) -> object:
         return [name.strip() for name in tables.split(",")] if isinstance(tables, str) else tables

@@ -60,6 +60,13 @@ class Database:
         self.readers = min(share - share // 3 - 1, 5)
         """How many indexes may read at once. One more connection watches for changes."""
 
+    def query(self, name: str) -> str:
+        if name not in self.settings.queries:
+            raise Unusable(
+                f"The connection {self.name!r} has no query {name!r}. Add it to its `queries`.", self.settings.queries
+            )
+        return self.settings.queries[name].strip().rstrip(";")
+
     def run(self, work: Callable[[Connection], Result]) -> Result:
         """Call `work` in this thread on a new connection, and roll back what it does not commit.
 

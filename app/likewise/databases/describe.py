@@ -70,6 +70,15 @@ def find_table(connection: Connection, database: Database, spelling: str) -> Tab
     return _find(inspect(connection), database, spelling)
 
 
+def check_changeable(connection: Connection, database: Database, table: TableName) -> None:
+    default = inspect(connection).default_schema_name or ""
+    if not any(_allows(pattern, table.schema, table.name, default) for pattern in database.settings.change):
+        raise Unusable(
+            f"This changes or deletes rows of {str(table)!r}, which is not in the setting "
+            f"connections.{database.name}.change. Add it there."
+        )
+
+
 def describe(connection: Connection, database: Database, spelling: str) -> SourceTable:
     inspector = inspect(connection)
     found = _find(inspector, database, spelling)

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -30,22 +30,29 @@ async def column_names(connection: Any, relation: str) -> list[str]:
 async def copy_rows(
     connection: Any, query: str, names: Sequence[str], columns: Sequence[Column], limits: Limits
 ) -> Table:
-    collected, buffer = Collected(names, limits), bytearray()
+    collected = Collected(names, limits)
+    await copy_parts(connection, query, names, columns, lambda part: collected.add(part.to_table()))
+    return collected.table()
+
+
+async def copy_parts(
+    connection: Any, query: str, names: Sequence[str], columns: Sequence[Column], add: Callable[[Frame], None]
+) -> None:
+    buffer = bytearray()
 
     async def receive(rows: bytes) -> None:
         # The protocol sends whole rows.
         buffer.extend(rows)
         if len(buffer) > _PART_BYTES:
-            collected.add(_parse(buffer, names, columns))
+            add(_parse(buffer, names, columns))
             buffer.clear()
 
     await connection.copy_from_query(query, output=receive, format="csv")
     if buffer:
-        collected.add(_parse(buffer, names, columns))
-    return collected.table()
+        add(_parse(buffer, names, columns))
 
 
-def _parse(rows: bytearray, names: Sequence[str], columns: Sequence[Column]) -> Table:
+def _parse(rows: bytearray, names: Sequence[str], columns: Sequence[Column]) -> Frame:
     numbers = [str(at) for at in range(len(names))]
     # Without a header before it, a byte-order mark in the first value would be dropped.
     data = ",".join(numbers).encode() + b"\n" + rows
@@ -62,4 +69,4 @@ def _parse(rows: bytearray, names: Sequence[str], columns: Sequence[Column]) -> 
     )
     texts = zip(columns, table.columns, strict=True)
     finished = [Series.of(column.finished(whole(text)), column.kind) for column, text in texts]
-    return Frame(tuple(names), finished, table.num_rows).to_table()
+    return Frame(tuple(names), finished, table.num_rows)

@@ -51,6 +51,11 @@ class Column:
             return NUMBER
         return JSON if self.type in ("json", "jsonb") or self.category in "ABC" else TEXT
 
+    @property
+    def is_read_as_typed(self) -> bool:
+        """Whether PostgreSQL reads the one text of its values by itself."""
+        return self.value("v") == f"v::{self.type}"
+
     def text(self, value: str) -> str:
         """The SQL that writes a value of this column as `finished` takes it."""
         if self.kind != JSON:

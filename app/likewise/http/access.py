@@ -124,19 +124,19 @@ def _with_key(new: IndexDefinition, old: IndexDefinition) -> IndexDefinition:
 
 
 def sees_pipeline(who: Caller, pipeline: Pipeline) -> bool:
-    return who.sees(*pipeline.indexes)
+    return who.indexes is None if pipeline.names_a_connection else who.sees(*pipeline.indexes)
 
 
 def named_pipeline(who: Caller, name: str, store: PipelineStore) -> Pipeline:
-    """To a key that lacks one of its indexes, it is as if it did not exist."""
+    """To a key that may not see it, it is as if it did not exist."""
     if sees_pipeline(who, pipeline := store.get(name)):
         return pipeline
     raise no_such_pipeline(name)
 
 
 def check_run(who: Caller, pipeline: Pipeline, dry_run: bool) -> None:
-    if pipeline.steps[-1].insert and not dry_run and who.role == "read":
-        raise Forbidden("This pipeline inserts, and this key has the role `read`. Use a `write` key, or `dry_run`.")
+    if pipeline.writes and not dry_run and who.role == "read":
+        raise Forbidden("This pipeline writes, and this key has the role `read`. Use a `write` key, or `dry_run`.")
     if pipeline.queues and not dry_run:
         check_queueing(who)
 
@@ -151,5 +151,6 @@ def check_pipeline_change(who: Caller, pipeline: Pipeline) -> None:
     if not who.is_operator and not (pipeline.indexes and sees_pipeline(who, pipeline)):
         raise Forbidden(
             "This key is limited to some indexes. It can only make, replace or delete a pipeline that names at least "
-            "one of them, and no other. Choose another name or other steps, or use an admin key that has no `indexes`."
+            "one of them, no other and no connection, and that only such pipelines attach. "
+            "Choose another name or other steps, or use an admin key that has no `indexes`."
         )

@@ -30,6 +30,7 @@ from likewise.jobs.answer_store import Answer
 from likewise.jobs.records import Effect, Job, State
 from likewise.jobs.running import Running
 from likewise.limits.claims import Claim
+from likewise.pipelines.steps import Insert
 from likewise.service.service import Service
 from likewise.state.store import new_id
 from likewise_engine.errors import InvalidInput, LikewiseError
@@ -65,8 +66,10 @@ def effects(endpoint: Endpoint, head: Head, service: Service) -> dict[str, Effec
     if "pipeline" in head.names:
         with suppress(NotFound):
             pipeline = service.pipelines.store.get(head.names["pipeline"])
-            target = (insert := pipeline.steps[-1].insert) and insert.index
-            return {name: "insert" if name == target else "read" for name in pipeline.indexes}
+            written: dict[str, Effect] = {
+                name: "insert" if isinstance(step, Insert) else "write" for name, step in pipeline.written.items()
+            }
+            return {name: written.get(name, "read") for name in pipeline.indexes}
     return {head.names["name"][:200]: "write" if endpoint.writes else "read"} if "name" in head.names else {}
 
 

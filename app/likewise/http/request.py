@@ -149,6 +149,9 @@ async def body_pieces(request: Request, limits: Limits) -> AsyncIterator[bytes]:
 def _json(endpoint: Endpoint, call: Call[Any], data: Buffer) -> None:
     tables, limits = endpoint.tables, call.limits
     values, undecoded = split_body(data, tables, limits)
+    # Rows under a wrong name are still refused as missing.
+    if endpoint.own_rows and not undecoded and values.keys() <= endpoint.options.model_fields.keys():
+        tables = ()
     for name in tables:
         if name not in undecoded:
             found = ", ".join(repr(field[:100]) for field in list(values)[:20]) or "no other field"

@@ -23,6 +23,7 @@ Effect = Literal["read", "insert", "write"]
 """What a job does to an index. Only pipelines `insert`."""
 
 INTERRUPTED = "The service stopped before the job ended. Its writes are all there or all absent. Send it again."
+_PART_BYTES = 8 << 20
 _DAY = 86_400
 _UNFINISHED = jobs.c.finished.is_(None)
 _RECEIPT = job_parts.c.kind == "receipt"
@@ -243,6 +244,7 @@ def _link(connection: Sql, job: str, effects: Mapping[str, Effect]) -> None:
 
 def _put_receipt(connection: Sql, job: str, receipt: Receipt) -> None:
     connection.execute(job_parts.delete().where(job_parts.c.job == job, _RECEIPT))
-    connection.execute(
-        job_parts.insert(), {"job": job, "kind": "receipt", "part": 0, "data": msgspec.msgpack.encode(receipt)}
-    )
+    data = msgspec.msgpack.encode(receipt)
+    for part, at in enumerate(range(0, len(data), _PART_BYTES)):
+        values = {"job": job, "kind": "receipt", "part": part, "data": data[at : at + _PART_BYTES]}
+        connection.execute(job_parts.insert(), values)

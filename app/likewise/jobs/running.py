@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from likewise.config.logs import log, told_of
-from likewise.errors import Conflict, NotFound, Overloaded, Unavailable, trace
+from likewise.errors import Conflict, Overloaded, Unavailable, trace
 from likewise.jobs.answer_store import Answer
 from likewise.jobs.records import INTERRUPTED, Effect, Job, Records
 from likewise.limits.budget import Budget
@@ -21,7 +21,6 @@ from likewise.limits.claims import Claim
 from likewise.limits.system_memory import release_memory
 from likewise.state.receipts import Attempt, Receipt
 from likewise_engine.errors import LikewiseError
-from likewise_engine.index import Index
 
 _AT_ONCE = 2
 """Each job uses every core. The second slot keeps one long job from holding up all others."""
@@ -54,9 +53,10 @@ Operation = Callable[[Running, Claim], Awaitable[Answer]]
 
 
 class Jobs:
-    def __init__(self, records: Records, limits: Limits, budget: Budget, settled: Callable[[str], Index]) -> None:
-        """`settled` gives an index with all that is committed, and that a dead process's write no longer reaches."""
-        self.records, self._limits, self._budget, self._settled = records, limits, budget, settled
+    def __init__(
+        self, records: Records, limits: Limits, budget: Budget, was_committed: Callable[[Receipt], bool]
+    ) -> None:
+        self.records, self._limits, self._budget, self._was_committed = records, limits, budget, was_committed
         self._running: dict[str, Running] = {}
         self._slots, self._admission = asyncio.Semaphore(_AT_ONCE), asyncio.Lock()
         self._watching: asyncio.Task[None] | None = None
@@ -90,10 +90,7 @@ class Jobs:
         if first is None or not first.finished or (first.state == "done" and self.records.has_answer(first.id)):
             return None, None
         receipt = self.records.receipt(first.id)
-        try:
-            if receipt and first.state == "failed" and not receipt.holds_in(self._settled(receipt.index)):
-                receipt = None
-        except NotFound:
+        if receipt and first.state == "failed" and not self._was_committed(receipt):
             receipt = None
         return (None, None) if receipt and first.request != retry.request else (first, receipt)
 

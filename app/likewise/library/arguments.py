@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from datetime import date
 from decimal import Decimal
 from typing import Any
 
@@ -28,6 +29,8 @@ def as_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
             options[name] = list(map(_named, items))
         elif name in ("together", "apart"):
             options[name] = _keys(value)
+        elif name == "as_of":
+            options[name] = value.isoformat() if isinstance(value := native(value), date) else value
         elif name == "where" and isinstance(value, Mapping):
             options[name] = {str(label): _wanted(each) for label, each in value.items()}
         elif name in OBJECTS and isinstance(value, Mapping):

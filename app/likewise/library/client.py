@@ -23,6 +23,7 @@ from likewise.limits.caps import Limits
 from likewise.matching.operations import about
 from likewise.tables.frame import Series
 from likewise.tables.one_text import value_text
+from likewise_engine.errors import InvalidInput
 
 Json = dict[str, Any]
 
@@ -95,12 +96,18 @@ class Client:
         return self._table(_GROUP, rows, options)
 
     def _table(
-        self, path: str, rows: Rows, options: Mapping[str, Any], has_row: bool = False, reference: Rows | None = None
+        self,
+        path: str,
+        rows: Rows,
+        options: Mapping[str, Any],
+        has_row: bool = False,
+        reference: Rows | None = None,
+        key: str | None = None,
     ) -> Any:
         """The answer's lines are the input's rows, unless it `has_row` to say which, or `only` leaves some out."""
         source, numbered = given(rows), not has_row and options.get("only") is not None
         files = {} if reference is None else {"reference": _file(given(reference))}
-        response = self._send("POST", path, files | {"rows": _file(source, numbered)}, options, media.ARROW_STREAM)
+        response = self._send("POST", path, files | {"rows": _file(source, numbered)}, options, media.ARROW_STREAM, key)
         warn_if_stale(response)
         answer = _arrow(response)
         if isinstance(source, Path):
@@ -113,10 +120,16 @@ class Client:
         return source.beside(lines, answer.select(added))
 
     def _send(
-        self, method: str, path: str, files: Mapping[str, tuple[str, bytes]], options: Mapping[str, Any], accept: str
+        self,
+        method: str,
+        path: str,
+        files: Mapping[str, tuple[str, bytes]],
+        options: Mapping[str, Any],
+        accept: str,
+        key: str | None = None,
     ) -> httpx.Response:
         # Compressing a table takes longer than sending it within a data centre.
-        headers = {"Accept": accept, "Accept-Encoding": "identity"}
+        headers = {"Accept": accept, "Accept-Encoding": "identity", **_retry(key)}
         texts = as_query(as_options(options))
         request: Json = {"headers": headers}
         if len(files) > 1 or (path == _GROUP and sum(map(len, texts.values())) > _FITS_A_URL):
@@ -260,12 +273,30 @@ class ServedPipeline(_Served):
         return self._call("GET")
 
     @overload
-    def run(self, rows: Same, **options: Unpack[keywords.Run]) -> Same: ...
+    def run(self, *, idempotency_key: str | None = None, **options: Unpack[keywords.Run]) -> Json: ...
     @overload
-    def run(self, rows: Rows, **options: Unpack[keywords.Run]) -> Any: ...
-    def run(self, rows: Rows, **options: Unpack[keywords.Run]) -> Any:
-        """The rows with `_Outcome`, `_Key` and more."""
-        return self._client._table(f"{self._path}/run", rows, options)
+    def run(self, rows: Same, *, idempotency_key: str | None = None, **options: Unpack[keywords.Run]) -> Same: ...
+    @overload
+    def run(self, rows: Rows, *, idempotency_key: str | None = None, **options: Unpack[keywords.Run]) -> Any: ...
+    def run(
+        self, rows: Rows | None = None, *, idempotency_key: str | None = None, **options: Unpack[keywords.Run]
+    ) -> Any:
+        """The rows with `_Outcome`, `_Key` and more. One that has an `input` takes none, and gives its counts."""
+        if rows is None:
+            return self._load(options, idempotency_key)
+        return self._client._table(f"{self._path}/run", rows, options, key=idempotency_key)
+
+    def _load(self, options: Mapping[str, Any], key: str | None) -> Json:
+        headers, body = {"Content-Type": media.JSON, **_retry(key)}, encode(as_options(options))
+        with watched("Loading", self._client._watching) as progress:
+            request = self._client._connection.as_job
+            return dict(decoded(request("POST", f"{self._path}/run", progress, headers=headers, content=body)))
+
+
+def _retry(key: str | None) -> dict[str, str]:
+    if key is not None and not (key.isascii() and key.isprintable()):
+        raise InvalidInput("An `idempotency_key` is printable ASCII.")
+    return {} if key is None else {"Idempotency-Key": key.strip()}
 
 
 def _arrow(response: httpx.Response) -> pa.Table:

@@ -83,9 +83,11 @@ class Connection:
             time.sleep(wait)
 
     def as_job(self, method: str, path: str, progress: Progress | None, **request: Any) -> httpx.Response:
-        """No proxy tires of waiting for a job, and it tells its progress. Ctrl-C cancels it."""
+        """No proxy tires of waiting for a job, and it tells its progress. Ctrl-C cancels it, unless it has a key."""
         request["headers"] = {**request["headers"], "Prefer": "respond-async"}
         job, pause = f"/v1/jobs/{decoded(self.send(method, path, **request))['id']}", 0.05
+        # Deleting the job would forget its key, and a retry would write again.
+        is_kept = "Idempotency-Key" in request["headers"]
         try:
             while (status := self.json("GET", job))["state"] in ("queued", "running"):
                 if progress:
@@ -93,8 +95,9 @@ class Connection:
                 time.sleep(pause := min(1.5 * pause, _LONGEST_POLL))
             return self.send("GET", f"{job}/result")
         finally:
-            with suppress(httpx.HTTPError):
-                self._http.delete(job)
+            if not is_kept:
+                with suppress(httpx.HTTPError):
+                    self._http.delete(job)
 
 
 def as_query(options: Mapping[str, Any]) -> dict[str, str]:

@@ -207,4 +207,6 @@ class Decide(WithMap, total=False):
 
 class Run(FileOutput, FileInput, total=False):
     dry_run: bool
-    only: Sequence[Literal["match", "review", "new", "duplicate", "inserted", "invalid"]] | None
+    as_of: str | None
+    force: bool
+    only: Sequence[Literal["match", "review", "new", "duplicate", "inserted", "invalid", "changed", "unchanged"]] | None

@@ -1,13 +1,13 @@
 """A run's result as JSON or as a flat table."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import pairwise, repeat
 from typing import Annotated, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec import UNSET, Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from likewise.answers.flat import input_columns, key_column, score_column, stored_columns, word_column
 from likewise.answers.json import OBJECTS_AT_ONCE, Candidate, encode, lookup_results, spliced
@@ -17,7 +17,7 @@ from likewise.formats.media import JSON, TYPED
 from likewise.formats.types import key_type, with_type
 from likewise.matching.output_columns import flat_header
 from likewise.matching.results import Found, candidate_sizes, row_sizes, stored_sizes
-from likewise.pipelines.plan import Planned
+from likewise.pipelines.plan import Plan, Planned
 from likewise.pipelines.run_state import (
     DUPLICATE,
     INSERTED,
@@ -29,8 +29,10 @@ from likewise.pipelines.run_state import (
     Count,
     Reason,
     Resolved,
+    Written,
 )
 from likewise.pipelines.steps import Insert, Outcome, Run
+from likewise.tables.column_names import fold
 from likewise.tables.frame import STRING, Frame, Series
 from likewise_engine.index import Index
 from likewise_engine.runtime.arrays import Ints
@@ -47,24 +49,36 @@ class RowResult(Struct, gc=False):
     candidates: Annotated[list[Candidate], Meta(description="Those of the lookup that settled it.")]
     reasons: Annotated[list[Reason], Meta(description="Every rule that it fails.")]
     checksum: str | None
+    columns: Annotated[dict[str, Any], Meta(description="Those from `derive` and `attach`.")] | UnsetType = UNSET
 
 
 class RunAnswer(Struct, gc=False):
-    """One result for each input row, in order."""
+    """One result for each input row, in order. A pipeline that has an `input` gives `rows` and `outcomes` instead."""
 
     stale: bool
     steps: list[Count]
-    results: list[RowResult]
+    rows: int | UnsetType = UNSET
+    outcomes: Annotated[dict[str, int], Meta(description="How many rows have each.")] | UnsetType = UNSET
+    outputs: list[Written] | UnsetType = UNSET
+    results: list[RowResult] | UnsetType = UNSET
 
 
 def pipeline_answer(state: Resolved, options: Run, form: str) -> Iterable[bytes]:
+    if state.plan.pipeline.input:
+        counts = dict[str, int](
+            zip(OUTCOMES, np.bincount(state.outcomes, minlength=len(OUTCOMES)).tolist(), strict=True)
+        )
+        return [encode(RunAnswer(state.stale, state.counts(), len(state.rows), counts, state.written))]
     return _json(state) if form == JSON else write_file(_parts(state, options, form in TYPED), form, options.raw)
 
 
+def added_names(plan: Plan) -> list[str]:
+    cleaned, stored = (f"{name}_clean" for name in plan.cleaned), (f"match_{name}" for name in plan.stored)
+    return [*_ADDED, *plan.made, *cleaned, *stored]
+
+
 def pipeline_header(state: Resolved, options: Run) -> list[str]:
-    cleaned, stored = state.plan.cleaned, state.plan.stored
-    added = [*_ADDED, *(f"{name}_clean" for name in cleaned), *(f"match_{name}" for name in stored)]
-    return flat_header(state.rows.names, added, options)
+    return flat_header(state.rows.names, added_names(state.plan), options)
 
 
 def check_fits_a_sheet(state: Resolved, options: Run) -> None:
@@ -76,14 +90,14 @@ def check_fits_a_sheet(state: Resolved, options: Run) -> None:
     check_fits(state.rows.take(np.flatnonzero(np.isin(state.outcomes, list(wanted)))))
 
 
-def shown_keys(state: Resolved, last: Planned) -> Iterator[Table]:
+def shown_keys(state: Resolved, last: Planned | None) -> Iterator[Table]:
     """The stored keys that a file will have, and before an insert those that its rows bring."""
     for at, holder in enumerate(state.holders):
         yield holder.take(state.key_rows[state.key_holders == at], holder.definition.key)
     best = _best_rows(state)
     for at, consulted in enumerate(state.consulted):
         yield consulted.index.take(best[state.answered_by == at], consulted.index.definition.key)
-    if isinstance(last.action, Insert):
+    if last and isinstance(last.action, Insert):
         key = state.plan.entries[last.action.index].index.definition.key
         yield state.read({name: read for name, read in last.reads.items() if name in key}, state.pending()).to_table()
 
@@ -117,6 +131,8 @@ def _as_text(reason: Reason) -> str:
 
 def _gathered(holders: Sequence[Index], which: Ints, rows: Ints, take: Callable[[Index, Ints], Table]) -> Table:
     """Rows from several indexes. Where `which` is negative, nulls."""
+    if len(which) and (only := which.max()) >= 0 and not ((which >= 0) & (which != only)).any():
+        return take(holders[only], np.where(which < 0, -1, rows))
     parts, order, size = [], np.full(len(rows), -1, np.int64), 0
     for at in np.unique(which[which >= 0]).tolist():
         own = np.flatnonzero(which == at)
@@ -135,6 +151,17 @@ def _keys(state: Resolved, roots: Ints) -> Table:
     return _gathered(state.holders, state.key_holders[roots].astype(np.int64), state.key_rows[roots], take).select(
         ["key"]
     )
+
+
+def row_keys(state: Resolved, roots: Ints) -> Series:
+    return Frame.from_table(_keys(state, roots)).columns[0]
+
+
+def of_keyed_rows(state: Resolved, roots: Ints, name: str) -> Series:
+    """A column of the stored rows whose keys these rows have."""
+    which, rows = state.key_holders[roots].astype(np.int64), state.key_rows[roots]
+    found = _gathered(state.holders, which, rows, lambda index, own: index.take(own, [name]))
+    return Frame.from_table(found.select([name])).columns[0]
 
 
 def _best_rows(state: Resolved) -> Ints:
@@ -160,35 +187,64 @@ def _sizes(state: Resolved, roots: Ints) -> Ints:
     return sizes
 
 
+def _made(state: Resolved) -> Frame:
+    return Frame.of({name: state.columns[fold(name)] for name in state.plan.made}, len(state.rows))
+
+
+class AddedColumns:
+    """What a flat answer has beyond the input. With `typed`, every column has its type."""
+
+    def __init__(self, state: Resolved, typed: bool) -> None:
+        self._state, self._typed, self.names = state, typed, added_names(state.plan)
+        self._roots, self._best, self._reasons = state.roots(), _best_rows(state), _Reasons(state)
+        cleaned = {f"{name}_clean": state.clean[state.names[name]] for name in state.plan.cleaned}
+        self._whole = Frame.of(input_columns(_made(state), typed).by_name() | cleaned, len(state.rows))
+
+    def sizes(self) -> Ints:
+        return row_sizes(self._whole) + _sizes(self._state, self._roots)
+
+    def take(self, rows: Ints, wanted: Collection[str]) -> dict[str, Series]:
+        """These rows, which must be in order, of the `wanted` columns."""
+        state, typed = self._state, self._typed
+
+        def keys() -> Series:
+            found = row_keys(state, self._roots[rows])
+            return with_type(found, key_type([*state.plan.indexes, *state.holders])) if typed else found
+
+        makers: list[Callable[[], Series]] = [
+            lambda: word_column(OUTCOMES, state.outcomes[rows]),
+            lambda: Series.of_numbers(_positions(state.steps[rows].astype(np.int64))),
+            keys,
+            lambda: Series.of_numbers(_positions(state.originals[rows])),
+            lambda: score_column(state.similarity[rows]),
+            lambda: score_column(state.confidence[rows]),
+            lambda: self._reasons.texts(rows),
+            lambda: state.checksums.take(rows),
+        ]
+        columns = {name: make() for name, make in zip(_ADDED, makers, strict=True) if name in wanted}
+        columns |= self._whole.select([name for name in self._whole.names if name in wanted]).take(rows).by_name()
+        if stored := [name for name in state.plan.stored if f"match_{name}" in wanted]:
+            indexes, which = (
+                [consulted.index for consulted in state.consulted],
+                state.answered_by[rows].astype(np.int64),
+            )
+            found = _gathered(indexes, which, self._best[rows], Index.take).select(stored)
+            matched = stored_columns(found, [*state.plan.indexes, *indexes], typed)
+            columns |= {f"match_{name}": column for name, column in zip(stored, matched, strict=True)}
+        return columns
+
+
 def _parts(state: Resolved, options: Run, typed: bool) -> Iterator[Frame]:
     names, given = tuple(pipeline_header(state, options)), input_columns(state.rows, typed)
-    cleaned = [state.clean[state.names[name]] for name in state.plan.cleaned]
-    clean = Frame(tuple(state.plan.cleaned), cleaned, len(given))
-    roots, best, reasons = state.roots(), _best_rows(state), _Reasons(state)
-    indexes, stored = [consulted.index for consulted in state.consulted], state.plan.stored
+    added = AddedColumns(state, typed)
     kept = np.flatnonzero(np.isin(state.outcomes, [OUTCOMES.index(name) for name in options.only or OUTCOMES]))
-    for span in spans((row_sizes(given) + row_sizes(clean) + _sizes(state, roots))[kept], names):
+    for span in spans((row_sizes(given) + added.sizes())[kept], names):
         rows = kept[span]
-        (keys,) = Frame.from_table(_keys(state, roots[rows])).columns
-        found = _gathered(indexes, state.answered_by[rows].astype(np.int64), best[rows], Index.take).select(stored)
-        columns = [
-            *given.take(rows).columns,
-            word_column(OUTCOMES, state.outcomes[rows]),
-            Series.of_numbers(_positions(state.steps[rows].astype(np.int64))),
-            with_type(keys, key_type([*state.plan.indexes, *state.holders])) if typed else keys,
-            Series.of_numbers(_positions(state.originals[rows])),
-            score_column(state.similarity[rows]),
-            score_column(state.confidence[rows]),
-            reasons.texts(rows),
-            state.checksums.take(rows),
-            *clean.take(rows).columns,
-            *stored_columns(found, [*state.plan.indexes, *indexes], typed),
-        ]
-        yield Frame(names, columns, len(rows))
+        yield Frame(names, [*given.take(rows).columns, *added.take(rows, set(added.names)).values()], len(rows))
 
 
 def _json(state: Resolved) -> Iterator[bytes]:
-    roots, reasons = state.roots(), _Reasons(state)
+    roots, reasons, made = state.roots(), _Reasons(state), _made(state)
 
     def part(span: slice) -> bytes:
         start, stop = span.start, span.stop
@@ -201,11 +257,12 @@ def _json(state: Resolved) -> Iterator[bytes]:
             _candidates(state, start, stop),
             reasons.lists(start, stop),
             state.checksums.text[start:stop].to_pylist(),
+            made.slice(start, stop).to_table().to_rows() if made.names else repeat(UNSET),
         )
         return encode(list(results))[1:-1]
 
-    parts = spans(_sizes(state, roots), (), OBJECTS_AT_ONCE) if len(state.rows) else ()
-    return spliced(RunAnswer(state.stale, state.counts(), []), map(part, parts))
+    parts = spans(_sizes(state, roots) + row_sizes(made), made.names, OBJECTS_AT_ONCE) if len(state.rows) else ()
+    return spliced(RunAnswer(state.stale, state.counts(), outputs=state.written or UNSET, results=[]), map(part, parts))
 
 
 def _candidates(state: Resolved, start: int, stop: int) -> list[list[Candidate]]:

@@ -1,7 +1,7 @@
 """Cleaning, checking and comparing whole columns."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from likewise.options import Value
-from likewise.pipelines.steps import Rules
+from likewise.pipelines.rules import Rules
 from likewise.tables.frame import DATE, STRING, Frame, Series, all_bytes, buffers, flags
 from likewise_engine.runtime.arrays import Doubles, Flags, Hashes, Ints
 from likewise_engine.runtime.parallel import in_parts
@@ -53,6 +53,22 @@ def filled_with(column: Series, default: Series) -> Series:
     if not column.text.null_count:
         return column
     return Series(column.text.fill_null(default.text[0]), np.where(column.kinds == NULL, default.kinds, column.kinds))
+
+
+def repeated(cell: Series, size: int) -> Series:
+    return Series(pa.repeat(cell.text[0], size), np.broadcast_to(cell.kinds, size))
+
+
+def with_defaults(given: Frame, defaults: Mapping[str, Value | None]) -> Frame:
+    """What is written. A blank value is the default, or null."""
+    columns = {}
+    for name, column in given.by_name().items():
+        filled = trimmed(column).kinds != NULL
+        is_plain = filled.sum() == len(filled) - column.text.null_count
+        columns[name] = column if is_plain else Series(pc.if_else(filled, column.text, None), column.kinds * filled)
+    for name, default in defaults.items():
+        columns[name] = filled_with(columns.get(name) or Series.nulls(len(given)), constant(default))
+    return Frame.of(columns, len(given))
 
 
 def date_reader() -> DateReader:

@@ -11,34 +11,31 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from likewise.catalog import pushed_rows
 from likewise.catalog.entry import Entry
 from likewise.catalog.same_rows import same_rows
-from likewise.errors import Conflict
 from likewise.limits.caps import Limits
 from likewise.matching.apply_decisions import apply, offer, verdicts_on
 from likewise.matching.decision_inputs import Normaliser
 from likewise.matching.operations import find_matches
-from likewise.matching.reference import check_compared, expected_names, key_table, stored_rows
-from likewise.pipelines.cleaning import caseless, checksums, constant, filled_with, first_equal, trimmed
-from likewise.pipelines.plan import Planned, shared_columns
+from likewise.matching.reference import check_compared, key_table
+from likewise.pipelines.cleaning import caseless, checksums, constant, first_equal, trimmed, with_defaults
+from likewise.pipelines.plan import Planned, check_not_redefined, shared_columns
 from likewise.pipelines.read_steps import look_up
 from likewise.pipelines.run_state import DUPLICATE, INSERTED, MATCH, NOWHERE, REVIEW, Consulted, Reason, Resolved
 from likewise.pipelines.steps import Dedupe, ExactStep, FuzzyStep, Group, Insert, Validate
 from likewise.pipelines.storage import PipelineStore
-from likewise.sources.registry import Sources
-from likewise.sources.table_writer import LockedTarget
+from likewise.pipelines.transaction import Transaction
+from likewise.sources.locked_table import LockedTable
 from likewise.state.receipts import Attempt, Receipt
-from likewise.state.store import Change
 from likewise.tables.column_names import fold, input_names
 from likewise.tables.frame import STRING, Frame, Series
 from likewise.tables.spellings import as_stored
-from likewise_engine.errors import InvalidInput, LikewiseError
+from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
 from likewise_engine.runtime.arrays import Flags, Hashes, Ints
 from likewise_engine.runtime.parallel import Progress
 from likewise_engine.tables.keys import hash_rows
-from likewise_engine.tables.table import NULL, Table
+from likewise_engine.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -56,17 +53,15 @@ class Insertion:
         state: Resolved,
         step: Planned,
         consulted: Mapping[int, Consulted],
-        sources: Sources,
         store: PipelineStore,
         limits: Limits,
         progress: Progress | None,
-        attempt: Attempt | None,
     ) -> None:
         """`consulted` has each lookup's answer, by its step."""
         assert isinstance(step.action, Insert)
         self._state, self._step, self._action, self._consulted = state, step, step.action, dict(consulted)
-        self._sources, self._store, self._limits, self._progress = sources, store, limits, progress
-        self._entry, self._attempt = state.plan.entries[step.action.index], attempt
+        self._store, self._limits, self._progress = store, limits, progress
+        self._entry = state.plan.entries[step.action.index]
         self._definition, self._key = self._entry.record.definition, self._entry.index.definition.key
         self._merging = [each for each in state.plan.steps if isinstance(each.action, Dedupe | Group)]
         self._guards = [
@@ -77,28 +72,40 @@ class Insertion:
         ]
         self._fuzzy = [guard for guard in self._guards if isinstance(guard.action, FuzzyStep)]
 
-    def run(self, dry_run: bool) -> None:
+    def run(self, transaction: Transaction | None, attempt: Attempt | None = None) -> None:
+        """Without a transaction, it is a dry run."""
         state, target = self._state, self._state.plan.target
         if not len(state.pending()):
             return
-        if dry_run:
+        if transaction is None:
             rows, values = self._choose(self._entry)
             if target:
-                target.check(values, rows)
+                target.check(values, rows, [target.spelt(name) for name in self._from_attached])
             if set(self._key) <= set(values.names):
                 keyed = hash_rows(keys := values.select(self._key).to_table(), self._key) != 0
                 state.give_keys(rows[keyed], self._index_of(keys.take(np.flatnonzero(keyed))), np.arange(keyed.sum()))
             state.settle(rows, INSERTED, self._step)
-        elif target:
-            rows = target.while_locked(self._sources.catalog.store.locks, self._into_table)
-            try:
-                if len(rows):
-                    self._sources.fresh(self._action.index)
-            except LikewiseError:
-                # The rows are in the table, so the answer must say so. The index catches up when it can.
-                state.stale = True
+            return
+        name = self._action.index
+        rows, values = self._choose(transaction.entry(name))
+        if not len(rows):
+            return
+        if target:
+            stored = self._into_table(transaction.table(target), values, rows)
+            transaction.inserted(name, stored.rows())
         else:
-            self._into_index()
+            stored = self._index_of(transaction.push(name, values.to_table()))
+        self._remember(rows)
+        state.give_keys(rows, stored, np.arange(len(rows)))
+        state.settle(rows, INSERTED, self._step)
+        if attempt:
+            attempt.keep(Receipt.of(name, stored, stored.rows(), rows.tolist()))
+
+    @property
+    def _from_attached(self) -> list[str]:
+        """The columns that a dry run may lack keys for."""
+        made = {fold(name) for step in self._state.plan.steps if step.attached for name in step.makes}
+        return [column for column, names in self._step.reads.items() if made.intersection(map(fold, names))]
 
     def repeat(self, receipt: Receipt) -> bool:
         """Settle the rows as an earlier attempt did, whose rows the plan's index lacks. False if others are new now."""
@@ -110,41 +117,18 @@ class Insertion:
         self._state.settle(rows, INSERTED, self._step)
         return True
 
-    def _before_commit(self, rows: Ints, stored: Index) -> None:
-        """`stored` has the new rows as the index will, in order."""
-        self._remember(rows)
-        self._state.give_keys(rows, stored, np.arange(len(rows)))
-        self._state.settle(rows, INSERTED, self._step)
-        if self._attempt:
-            self._attempt.keep(Receipt.of(self._action.index, stored, stored.rows(), rows.tolist()))
-
-    def _into_index(self) -> None:
-        catalog, name = self._sources.catalog, self._action.index
-        with catalog.writing(name):
-            rows, values = self._choose(entry := catalog.get(name))
-            if len(rows):
-                table = values.to_table()
-                table = table.select(list(dict.fromkeys([*expected_names(self._definition), *table.names])))
-                table = stored_rows(table, True, self._definition, self._limits, entry.index.names)
-                record, table, _ = pushed_rows.with_stored_keys(entry, table)
-                self._before_commit(rows, self._index_of(table))
-                catalog.change(record, Change(upserts=table), self._limits)
-
-    def _into_table(self, locked: LockedTarget) -> Ints:
-        rows, values = self._choose(self._sources.fresh(self._action.index))
-        if not len(rows):
-            return rows
+    def _into_table(self, locked: LockedTable, values: Frame, rows: Ints) -> Index:
+        """Gives the new rows as the index will have them, in order."""
         locked.target.check(values, rows)
         self._limits.check("index_rows", len(self._entry.index) + len(rows))
-        stored = self._index_of(locked.insert(values, self._definition.named, self._key))
+        stored = self._index_of(locked.insert(values, rows, self._definition.named, self._key))
         if not (found := np.any([self._finds(guard, stored, rows, True) for guard in self._guards], axis=0)).all():
             raise InvalidInput(
                 f"The database would store row {rows[found.argmin()] + 1} in a form that no lookup finds again, as it "
                 "does with 007 in a column of integers. Send values as they are stored, and give `defaults` for "
                 "what `where` asks. Nothing was inserted."
             )
-        self._before_commit(rows, stored)
-        return rows
+        return stored
 
     def _choose(self, entry: Entry) -> tuple[Ints, Frame]:
         """Settle the rows that are not to be inserted into this index. Gives the others, and their values."""
@@ -163,10 +147,10 @@ class Insertion:
         return rows, self._values(rows)
 
     def _catch_up(self, entry: Entry) -> None:
-        if (entry.record.identity, entry.record.definition) != (self._entry.record.identity, self._definition):
-            raise Conflict(f"The index {self._action.index!r} was redefined during the run. Run it again.")
-        if len(entry.index) and entry.index is not self._entry.index:
-            for lookup in self._state.plan.lookups_on(self._action.index):
+        check_not_redefined(self._entry, entry)
+        lookups = self._state.plan.lookups_on(self._action.index)
+        if len(entry.index) and any(self._consulted[lookup.at].index is not entry.index for lookup in lookups):
+            for lookup in lookups:
                 assert isinstance(lookup.action, ExactStep | FuzzyStep)
                 self._consulted[lookup.at] = look_up(
                     self._state, lookup, lookup.action, entry.index, self._limits, None
@@ -175,15 +159,7 @@ class Insertion:
         self._entry = entry
 
     def _values(self, rows: Ints) -> Frame:
-        """What is written. A blank value is the default, or null."""
-        given = self._state.read(self._step.reads, rows)
-        columns = {}
-        for name, column in zip(given.names, given.columns, strict=True):
-            filled = trimmed(column).kinds != NULL
-            columns[name] = Series(pc.if_else(filled, column.text, None), column.kinds * filled)
-        for name, default in self._action.defaults.items():
-            columns[name] = filled_with(columns.get(name) or Series.nulls(len(rows)), constant(default))
-        return Frame.of(columns, len(rows))
+        return with_defaults(self._state.read(self._step.reads, rows), self._action.defaults)
 
     def _index_of(self, rows: Table) -> Index:
         return Index.build(self._entry.index.definition, rows, self._entry.index.weights)

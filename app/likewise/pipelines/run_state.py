@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Annotated, get_args
 
 import numpy as np
-import pyarrow.compute as pc
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from likewise.pipelines.load_steps import Merge
 from likewise.pipelines.plan import Plan, Planned
-from likewise.pipelines.steps import ExactStep, FuzzyStep, Group, Insert, Outcome, Severity, Validate
+from likewise.pipelines.rules import Severity
+from likewise.pipelines.steps import ExactStep, FuzzyStep, Group, Insert, Outcome, Validate
 from likewise.reviews.items import Doubtful
 from likewise.tables.column_names import Inputs, find_name, fold, input_names, inputs_of, locate
 from likewise.tables.frame import Frame, Series, merged
@@ -19,8 +20,10 @@ from likewise_engine.runtime.arrays import Flags, Ints
 from likewise_engine.tables.table import Table
 
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
-MATCH, REVIEW, NEW, DUPLICATE, INSERTED, INVALID = range(6)
+MATCH, REVIEW, NEW, DUPLICATE, INSERTED, INVALID, CHANGED, UNCHANGED = range(8)
 NOWHERE = -1
+_ELSEWHERE = -2
+"""The step of a row that was settled before an attached pipeline began."""
 CHECKSUM = "\0checksum"
 """The checksums are kept like a cleaned column, under a name that no input has."""
 
@@ -29,13 +32,22 @@ class Reason(Struct, frozen=True, gc=False):
     column: Annotated[str | None, Meta(description="Several are separated by commas.")]
     rule: str
     severity: Severity
-    message: Annotated[str, Meta(description="Only from `reject` and `insert`.")] | UnsetType = UNSET
+    message: Annotated[str, Meta(description="Not from `validate`.")] | UnsetType = UNSET
 
 
 class Count(Struct, rename={"entered": "in"}):
     step: str
     entered: Annotated[int, Meta(description="The rows that the step saw.")]
     out: Annotated[int, Meta(description="The rows that it passed on unsettled.")]
+    expired: Annotated[int, Meta(description="For `merge`, the members that it ended.")] | UnsetType = UNSET
+
+
+class Written(Struct):
+    """What an output has got."""
+
+    connection: str
+    table: str
+    rows: int
 
 
 @dataclass(frozen=True)
@@ -49,11 +61,12 @@ class Consulted:
 
 
 class Resolved:
-    def __init__(self, plan: Plan, rows: Frame, has_header: bool, sides: Ints) -> None:
+    def __init__(self, plan: Plan, rows: Frame, has_header: bool, sides: Ints, only: Ints | None = None) -> None:
         self.sides = sides
         """Rows of different sides are no duplicates of each other, whatever a step finds."""
         self.plan, self.rows, self.stale = plan, rows, plan.stale
-        self.names = _input_names(plan, rows, has_header)
+        self.has_header = has_header
+        self.names, self._made = _input_names(plan, rows, has_header)
         """For each name that a step reads, the one name that stands for all its spellings."""
         given = {name: Series(each.text, each.kinds) for name, each in zip(rows.names, rows.columns, strict=True)}
         self.given = {name: Series.nulls(len(rows)) for name in self.names.values()} | given
@@ -63,6 +76,12 @@ class Resolved:
         self.reasons: list[tuple[Reason, Ints]] = []
         self.outcomes = np.full(len(rows), NEW, np.uint8)
         self.steps = np.full(len(rows), NOWHERE, np.int16)
+        if only is not None:
+            self.outcomes[:], self.steps[:] = INVALID, _ELSEWHERE
+            self.outcomes[only], self.steps[only] = NEW, NOWHERE
+        self.columns: dict[str, Series] = {}
+        """Those from `derive` and `attach`, by their folded names."""
+        self.expired, self.written = 0, list[Written]()
         self.originals = np.full(len(rows), NOWHERE, np.int64)
         self.similarity, self.confidence = np.full((2, len(rows)), np.nan)
         self.consulted: list[Consulted] = []
@@ -85,9 +104,14 @@ class Resolved:
     def read(self, reads: Inputs, rows: Ints) -> Frame:
         """Columns as far as they are cleaned, under a step's names."""
         names = input_names(reads)
-        current = [self._current.get(name) or self.given[name] for name in (self.names.get(n, n) for n in names)]
+        own = (self.names.get(name) or self._made.get(fold(name), name) for name in names)
+        current = [self._current.get(name) or self.given[name] for name in own]
         given = Frame(tuple(names), current, len(self.rows)).take(rows)
         return Frame(tuple(reads), [merged(given.select(own).columns) for own in reads.values()], len(rows))
+
+    def current(self) -> dict[str, Series]:
+        """Every column, as far as it is cleaned."""
+        return self.given | self._current
 
     def queries(self, step: Planned, rows: Ints) -> Table:
         """What a lookup compares, and any columns of the input that only its index's decisions still read."""
@@ -105,15 +129,20 @@ class Resolved:
         """A whole column with these values in these rows."""
         if len(rows) == len(self.rows):
             return values
-        others, where = others or Series.nulls(len(self.rows)), np.zeros(len(self.rows), np.bool_)
-        kinds, where[rows] = others.kinds.copy(), True
-        kinds[rows] = values.kinds
-        return Series(pc.replace_with_mask(others.text, where, values.text), kinds)
+        return (others or Series.nulls(len(self.rows))).with_rows(rows, values)
 
     def set_clean(self, name: str, values: Series, rows: Ints) -> None:
         name = self.names.get(name, name)
         self.clean[name] = self.spread(values, rows, self.clean.get(name))
         self._current[name] = self.spread(values, rows, self._current.get(name) or self.given.get(name))
+
+    def add_column(self, name: str, values: Series, rows: Ints) -> None:
+        """`values` are for all rows, and the answer shows them in these. They hide an input column of this name."""
+        own = self._made[fold(name)]
+        self._current[own], others = values, self.columns.get(fold(name)) or self.given.get(own)
+        self.columns[fold(name)] = (
+            values if len(rows) == len(self.rows) else self.spread(values.take(rows), rows, others)
+        )
 
     def settle(self, rows: Ints, outcome: int, step: Planned) -> None:
         self.outcomes[rows], self.steps[rows] = outcome, step.at
@@ -164,13 +193,17 @@ class Resolved:
         settled = np.bincount(self.steps[self.steps != NOWHERE], minlength=len(self.plan.steps)).tolist()
         counts, left = [], len(self.rows)
         for step, gone in zip(self.plan.steps, settled, strict=True):
-            counts.append(Count(step.name, left, left - gone))
+            counts.append(Count(step.name, left, left - gone, self.expired if step.name == "merge" else UNSET))
             left -= gone
         return counts
 
 
-def _input_names(plan: Plan, rows: Frame, has_header: bool) -> dict[str, str]:
-    """A name that the input lacks may be that of a column which an earlier step adds."""
+def _input_names(plan: Plan, rows: Frame, has_header: bool) -> tuple[dict[str, str], dict[str, str]]:
+    """A name that the input lacks may be that of a column which an earlier step adds.
+
+    Also gives the one name for each column from `derive` and `attach`, by its folded name.
+    """
+    made: dict[str, str] = {}
     names: dict[str, str] = {}
     absent: dict[str, str] = {}
     added: dict[str, str] = {}
@@ -181,18 +214,30 @@ def _input_names(plan: Plan, rows: Frame, has_header: bool) -> dict[str, str]:
                 names[name] = (
                     find_name(name, rows.names) or added.get(fold(name)) or absent.setdefault(fold(name), name)
                 )
+        for name in step.makes:
+            hidden = find_name(name, rows.names) or added.get(fold(name)) or absent.get(fold(name))
+            added[fold(name)] = made[fold(name)] = hidden or name
         if isinstance(action, Validate):
             added |= {fold(f"{name}_clean"): names[name] for name in action.columns}
             added |= {fold("_Checksum"): CHECKSUM} if action.checksum else {}
         elif isinstance(action, Group):
             added |= {fold(f"{name}_clean"): names[name] for name in action.survive}
-        elif isinstance(action, Insert) and len(rows):
+        elif isinstance(action, Insert | Merge) and len(rows):
             # JSON rows may leave a field out, but one that only `map` knows of would be written as null for ever.
             for column, own in step.reads.items():
                 for name in own:
                     is_unknown = fold(name) in absent and names[name] not in earlier
                     if is_unknown and name in (action.map or ()) and column not in action.defaults:
-                        raise UnknownColumn(name, rows.names, "The insert's `map` cannot be applied: the input")
-    needed = [name for name in dict.fromkeys(names.values()) if name != CHECKSUM]
-    locate(rows, needed, [*needed, *plan.stored], None, has_header)
-    return names
+                        raise UnknownColumn(name, rows.names, f"The {step.name}'s `map` cannot be applied: the input")
+    needed = [name for name in dict.fromkeys(names.values()) if name in rows.names or fold(name) in absent]
+    locate(
+        rows,
+        needed,
+        [
+            *needed,
+            *plan.stored,
+        ],
+        None,
+        has_header,
+    )
+    return names, made

@@ -1,85 +1,18 @@
 """What a user says about a pipeline and about one run of it."""
 
-from datetime import date, datetime
-from decimal import Decimal
-from typing import Annotated, ClassVar, Literal, Self
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime
+from typing import ClassVar, Literal, Self
 
-import pyarrow as pa
-import pyarrow.compute as pc
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from likewise.options import FileInput, FileOutput, FilteredExact, FilteredFuzzy, GroupOptions, Queueing, Value, WithMap
+from likewise.pipelines.load_steps import Attach, Derive, Merge, Names
+from likewise.pipelines.rules import Rules
 from likewise_engine.definition import Model, Name, Survival
 
-Outcome = Literal["match", "review", "new", "duplicate", "inserted", "invalid"]
-Severity = Literal["error", "warn"]
-Names = Annotated[tuple[Name, ...], Field(min_length=1)]
-
-NUMBER_FORMATS = ("1,234.5", "1.234,5", "1 234,5", "1'234.5", "1234,5")
-
-
-class Rules(Model):
-    """What one column's values must be. A blank value fails only `required`."""
-
-    type: Literal["integer", "decimal", "date", "text"] | None = Field(
-        default=None, description="Default: `decimal` with `min` or `max`, and otherwise `text`."
-    )
-    format: Name | None = Field(
-        default=None, description="For a date, as in `%d/%m/%Y` (default: ISO 8601); for a number, as in `1.234,5`."
-    )
-    required: bool = False
-    min: int | float | str | None = Field(default=None, description="The least number, date or length of a text.")
-    max: int | float | str | None = Field(default=None, description="The greatest number, date or length of a text.")
-    pattern: Name | None = Field(default=None, description="A regular expression (RE2) for the whole value.")
-    default: Value | None = Field(default=None, description="Takes the place of a blank value.")
-    severity: Severity = Field(default="error", description="With `warn`, a failure is noted and the row goes on.")
-
-    @property
-    def kind(self) -> str:
-        return self.type or ("text" if self.min is None and self.max is None else "decimal")
-
-    @property
-    def whole_pattern(self) -> str:
-        return rf"\A(?:{self.pattern})\z"
-
-    @model_validator(mode="after")
-    def _fits_together(self) -> Self:
-        self._check_format()
-        bounds = [self.bound(value) for value in (self.min, self.max) if value is not None]
-        if len(bounds) == 2 and bounds[0] > bounds[1]:
-            raise ValueError("`min` is above `max`")
-        try:
-            for pattern in (self.pattern, self.whole_pattern) if self.pattern else ():
-                pc.match_substring_regex(pa.array([""]), pattern)
-        except pa.ArrowInvalid as error:
-            raise ValueError(f"`pattern` is not in RE2's syntax ({error})") from None
-        return self
-
-    def _check_format(self) -> None:
-        if self.format and self.kind == "text":
-            raise ValueError("`format` needs a `type` of date, integer or decimal")
-        if self.format and self.kind != "date" and self.format not in NUMBER_FORMATS:
-            raise ValueError(f"a number's `format` is one of: {'; '.join(NUMBER_FORMATS)}")
-        if self.format and self.kind == "date":
-            try:
-                year = datetime.strptime(
-                    datetime.fromisoformat("2001-02-03T04:05Z").strftime(self.format), self.format
-                ).year
-            except Exception:
-                # A repeated directive is an error of the regular expression behind strptime.
-                year = 0
-            if year != 2001:
-                raise ValueError("write a date's `format` with strptime's directives and a year, as in %d/%m/%Y")
-
-    def bound(self, value: int | float | str) -> Decimal:
-        """A date is the number of its day."""
-        try:
-            number = Decimal(date.fromisoformat(str(value)).toordinal() if self.kind == "date" else str(value))
-            if number.is_finite():
-                return number
-        except (ValueError, ArithmeticError):
-            pass
-        raise ValueError("`min` and `max` are numbers, or with `type: date` dates such as 2024-01-31")
+Outcome = Literal["match", "review", "new", "duplicate", "inserted", "invalid", "changed", "unchanged"]
 
 
 class Validate(Model):
@@ -140,7 +73,8 @@ class Reject(Model):
     reason: Name
 
 
-Action = Validate | ExactStep | FuzzyStep | Dedupe | Group | Insert | Reject
+Action = Validate | ExactStep | FuzzyStep | Dedupe | Group | Insert | Reject | Derive | Attach | Merge
+OnIndex = ExactStep | FuzzyStep | Insert | Merge
 
 
 class Step(Model):
@@ -153,6 +87,9 @@ class Step(Model):
     group: Group | None = None
     insert: Insert | None = None
     reject: Reject | None = None
+    derive: Derive | None = None
+    attach: Attach | None = None
+    merge: Merge | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -172,28 +109,90 @@ class Step(Model):
         return "validate" if self.checks else next(iter(self.model_fields_set))
 
 
+class Input(Model):
+    """Where a run reads its rows."""
+
+    connection: Name = Field(description="One of the connections in the settings.")
+    table: Name | None = Field(default=None, description="A table or view, as `name` or `schema.name`.")
+    query: Name | None = Field(default=None, description="In place of a table, one of the connection's queries.")
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if (self.table is None) == (self.query is None):
+            raise ValueError("give either `table` or `query`")
+        return self
+
+
+class Output(Model):
+    """A table that gets some of the rows. Its columns are filled from those of the answer that have their names."""
+
+    connection: Name = Field(description="One of the connections in the settings.")
+    table: Name
+    only: tuple[Outcome, ...] = Field(min_length=1, description="The outcomes of the rows that it gets.")
+    mode: Literal["append", "replace"] = Field(description="With `replace`, its rows are deleted first.")
+    map: dict[str, Name] | None = Field(default=None, description="The answer's column name to the table's.")
+
+
 class Pipeline(Model):
     """Each step sees only the rows that no earlier step settled."""
 
+    input: Input | None = Field(default=None, description="Default: each run is sent its rows.")
     steps: tuple[Step, ...] = Field(min_length=1, max_length=100)
+    outputs: tuple[Output, ...] = Field(default=(), max_length=20)
+    discard: tuple[Outcome, ...] = Field(default=(), description="The outcomes that no output need take.")
+    _attached: Mapping[str, "Pipeline"] = PrivateAttr(default={})
 
     @model_validator(mode="after")
     def _reachable(self) -> Self:
         for at, step in enumerate(self.steps[:-1]):
-            if step.insert or step.reject:
+            if step.insert or step.reject or step.merge:
                 raise ValueError(f"step {at} ({step.name}) settles every row, so it must be the last")
         if sum(bool(step.checks and step.checks.checksum) for step in self.steps) > 1:
             raise ValueError("only one step can have a `checksum`")
         return self
 
     @property
+    def attaches(self) -> list[str]:
+        return [step.attach.pipeline for step in self.steps if step.attach]
+
+    @property
+    def attached(self) -> Mapping[str, "Pipeline"]:
+        """Once it is `linked`, the stored pipelines that it reaches, however indirectly. What follows counts them."""
+        return self._attached
+
+    def linked(self, attached: Mapping[str, "Pipeline"]) -> Self:
+        copy = self.model_copy()
+        copy._attached = attached
+        return copy
+
+    def _actions(self) -> Iterator[Action]:
+        return (step.action for each in (self, *self._attached.values()) for step in each.steps)
+
+    @property
     def indexes(self) -> list[str]:
-        actions = (step.action for step in self.steps)
-        return list(dict.fromkeys(each.index for each in actions if isinstance(each, ExactStep | FuzzyStep | Insert)))
+        return list(dict.fromkeys(action.index for action in self._actions() if isinstance(action, OnIndex)))
+
+    @property
+    def written(self) -> dict[str, Insert | Merge]:
+        """By index."""
+        return {action.index: action for action in self._actions() if isinstance(action, Insert | Merge)}
+
+    @property
+    def writes(self) -> bool:
+        return bool(self.outputs or self.written)
 
     @property
     def queues(self) -> bool:
-        return any(step.fuzzy_lookup and step.fuzzy_lookup.queue for step in self.steps)
+        return any(isinstance(action, FuzzyStep) and action.queue for action in self._actions())
+
+    @property
+    def names_a_connection(self) -> bool:
+        return any(each.input or each.outputs for each in (self, *self._attached.values()))
+
+    @property
+    def is_load(self) -> bool:
+        """Whether it has to do with more than the rows that it is sent and its own `insert`."""
+        return self.names_a_connection or bool(self.steps[-1].merge) or any(p.writes for p in self._attached.values())
 
     def as_given(self) -> str:
         return self.model_dump_json(by_alias=True, exclude_unset=True)
@@ -202,7 +201,23 @@ class Pipeline(Model):
 class Run(FileOutput, FileInput):
     """The options of one run."""
 
-    dry_run: bool = Field(False, description="Say what would happen, and insert nothing.")
+    dry_run: bool = Field(False, description="Say what would happen, and write nothing.")
+    as_of: str | None = Field(
+        None, description="When versions start and end, as a date or a moment in ISO 8601. Default: now, in UTC."
+    )
+    force: bool = Field(False, description="Allow ending over half of the members, and replacing rows by none.")
     only: tuple[Outcome, ...] | None = Field(
         None, min_length=1, description="In a file, keep the rows with these outcomes."
     )
+
+    @field_validator("as_of")
+    @classmethod
+    def _is_a_moment(cls, text: str | None) -> str | None:
+        with suppress(ValueError):
+            if text is None or (text[4:5] == "-" and 1 < datetime.fromisoformat(text).year < 9999):
+                return text
+        raise ValueError("write it in ISO 8601, as 2024-01-31 or 2024-01-31T22:00:00Z; in a URL, + is %2B")
+
+    @property
+    def moment(self) -> datetime | None:
+        return datetime.fromisoformat(self.as_of) if self.as_of else None

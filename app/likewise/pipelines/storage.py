@@ -1,5 +1,6 @@
 """Pipelines in the service's database, and what their inserts remember."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 from sqlalchemy import select
@@ -21,12 +22,21 @@ class PipelineStore:
         self._store = store
 
     def all(self) -> dict[str, Pipeline]:
-        return {name: _parsed(definition) for name, definition in sorted(self._store.ask(pipelines.select()))}
+        stored = {name: _parsed(definition) for name, definition in sorted(self._store.ask(pipelines.select()))}
+        return {name: _linked(pipeline, stored.get) for name, pipeline in stored.items()}
 
     def get(self, name: str) -> Pipeline:
-        for (definition,) in self._store.ask(select(pipelines.c.definition).where(pipelines.c.name == name)):
-            return _parsed(definition)
-        raise no_such_pipeline(name)
+        if not (pipeline := self._find(name)):
+            raise no_such_pipeline(name)
+        return self.linked(pipeline)
+
+    def linked(self, pipeline: Pipeline) -> Pipeline:
+        """With the pipelines that it attaches as they are now, so that access is checked for those that then run."""
+        return _linked(pipeline, self._find)
+
+    def _find(self, name: str) -> Pipeline | None:
+        found = self._store.ask(select(pipelines.c.definition).where(pipelines.c.name == name))
+        return _parsed(found[0].definition) if found else None
 
     def put(self, name: str, pipeline: Pipeline) -> None:
         with self._store.transaction("pipelines") as connection:
@@ -62,6 +72,16 @@ class PipelineStore:
                     wanted = spellings.c.duplicate.in_(fingerprints[at : at + _AT_ONCE].tolist())
                     found |= {row.duplicate: row.original for row in connection.execute(query.where(wanted))}
         return found
+
+
+def _linked(pipeline: Pipeline, find: Callable[[str], Pipeline | None]) -> Pipeline:
+    """A cycle, or a pipeline that is missing, is left for the plan to refuse."""
+    attached, wanted = dict[str, Pipeline](), pipeline.attaches
+    while wanted:
+        if (name := wanted.pop(0)) not in attached and (found := find(name)):
+            attached[name] = found
+            wanted += found.attaches
+    return pipeline.linked(attached) if attached else pipeline
 
 
 def no_such_pipeline(name: str) -> NotFound:

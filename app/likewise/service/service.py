@@ -38,7 +38,7 @@ class Service:
         self.resolver = Resolver(catalog, self.reviews, self.group_weights)
         self.resolver.on_resolved.append(count_events)
         records = Records(catalog.store, catalog.directory.path / "jobs", self.limits)
-        self.jobs = Jobs(records, self.limits, budget, self.sources.settled)
+        self.jobs = Jobs(records, self.limits, budget, self.pipelines.was_committed)
         self.definitions = Definitions(catalog, self.sources, records, self.upkeep, self.limits)
         self.ready = False
         self.shared = catalog.store.shared

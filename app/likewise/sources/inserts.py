@@ -3,24 +3,28 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from sqlalchemy import ColumnElement, Connection, TableClause, func, literal, literal_column, select, text, types
 from sqlalchemy.engine.interfaces import ReflectedColumn
 
 from likewise.databases.describe import TableName, quote
 from likewise.databases.errors import Unusable
 from likewise.databases.postgres_types import SESSION, Column, column_types
+from likewise.databases.reading import on_driver
 from likewise.databases.values import to_table
-from likewise.tables.frame import STRING, Frame, Series
+from likewise.tables.frame import STRING, Frame, Series, changed
 from likewise.tables.one_text import text_binary
 from likewise_engine.tables.table import NUMBER, Table
 
-_HAS_OFFSET = re.compile(r"\s*\d{4}-\d\d-\d\d[T ]\d.*(Z|[+-]\d\d(:?\d\d)?)\s*")
+_HAS_OFFSET = r"\A\s*\d{4}-\d\d-\d\d[T ]\d.*(Z|[+-]\d\d(:?\d\d)?)\s*\z"
+_MYSQL_ZONE = text("SELECT IF(@@session.time_zone = 'SYSTEM', @@system_time_zone, @@session.time_zone)")
 _MYSQL_EXPRESSIONS = text(
     "SELECT column_name, column_default FROM information_schema.columns "
     "WHERE table_schema = :schema AND table_name = :name AND extra LIKE '%DEFAULT_GENERATED%'"
@@ -45,6 +49,12 @@ class Batch:
     def given_numbers(self) -> list[str]:
         """The columns that the database would number by itself, and that have values."""
         return [name for name in self.values.names if is_numbered(self.columns[name])]
+
+    def slice(self, start: int, stop: int) -> "Batch":
+        return replace(self, values=self.values.slice(start, stop))
+
+    def parts(self, size: int) -> Iterator["Batch"]:
+        return (self.slice(at, at + size) for at in range(0, len(self.values), size))
 
     def rows(self, dialect: str) -> Iterator[dict[str, Any]]:
         columns = [
@@ -73,30 +83,30 @@ def insert(connection: Connection, batch: Batch) -> Table:
     """Gives the columns `read` of the new rows, by their place."""
     dialect = connection.dialect.name
     if dialect == "postgresql":
-        adapted: Any = connection.connection.dbapi_connection
-        rows: Table = adapted.run_async(lambda raw: _into_postgres(raw, batch))
-        return rows
+        return on_driver(connection, lambda raw: _into_postgres(raw, batch))
     way = {"mssql": _into_sql_server, "mysql": _into_mysql, "mariadb": _into_mysql}.get(dialect, _one_by_one)
     return to_table(list(way(connection, batch)), batch.read)
 
 
-async def _into_postgres(connection: Any, batch: Batch) -> Table:
-    """Values go as arrays of text, which PostgreSQL reads as it would in COPY."""
-    table, values = batch.table.quoted, batch.values
-    await connection.execute(SESSION)
-    written = await column_types(connection, table, values.names)
-    read = await column_types(connection, table, batch.read)
+def from_arrays(batch: Batch, written: Sequence[Column], returning: str = "") -> tuple[Any, ...]:
+    """A statement for PostgreSQL and its arguments. Values go as arrays of text, which it reads as it would in COPY."""
     places = range(len(written))
-    rows = await connection.fetch(
-        f"INSERT INTO {table} AS r ({', '.join(map(quote, values.names))}) OVERRIDING SYSTEM VALUE "
+    return (
+        f"INSERT INTO {batch.table.quoted} AS r ({', '.join(map(quote, batch.values.names))}) OVERRIDING SYSTEM VALUE "
         f"SELECT {', '.join(written[at].value(f'c{at}') for at in places)} "
         f"FROM unnest({', '.join(f'${at + 1}::text[]' for at in places)}) "
-        f"WITH ORDINALITY new({', '.join(f'c{at}' for at in places)}, place) ORDER BY place "
-        f"RETURNING {', '.join(column.text(f'r.{quote(column.name)}') for column in read)}",
-        *(column.text.to_pylist() for column in values.columns),
+        f"WITH ORDINALITY new({', '.join(f'c{at}' for at in places)}, place) ORDER BY place {returning}",
+        *(column.text.to_pylist() for column in batch.values.columns),
     )
-    for name in batch.given_numbers:
-        await _number_past(connection, table, written[values.names.index(name)], values.select([name]).columns[0])
+
+
+async def _into_postgres(connection: Any, batch: Batch) -> Table:
+    await connection.execute(SESSION)
+    written = await column_types(connection, batch.table.quoted, batch.values.names)
+    read = await column_types(connection, batch.table.quoted, batch.read)
+    returning = f"RETURNING {', '.join(column.text(f'r.{quote(column.name)}') for column in read)}"
+    rows = await connection.fetch(*from_arrays(batch, written, returning))
+    await number_past(connection, batch, written)
     columns = [
         Series.of(column.finished(pa.array([row[at] for row in rows], STRING)), column.kind)
         for at, column in enumerate(read)
@@ -104,17 +114,20 @@ async def _into_postgres(connection: Any, batch: Batch) -> Table:
     return Frame(tuple(batch.read), columns, len(rows)).to_table()
 
 
-async def _number_past(connection: Any, table: str, column: Column, given: Series) -> None:
+async def number_past(connection: Any, batch: Batch, written: Sequence[Column]) -> None:
     """As other databases do by themselves. Otherwise a later insert, by any program, would get a key that is taken."""
-    if column.type in ("smallint", "integer", "bigint"):
+    for column in written:
+        if column.name not in batch.given_numbers or column.type not in ("smallint", "integer", "bigint"):
+            continue
+        numbers = pc.utf8_ltrim(pc.utf8_trim_whitespace(batch.values[column.name].text), "+").cast(pa.int64())
         await connection.execute(
-            "SELECT setval(seqrelid, top) FROM pg_sequence, (SELECT max(n::bigint) FROM unnest($3::text[]) n) g(top) "
+            "SELECT setval(seqrelid, top) FROM pg_sequence, (SELECT $3::bigint) g(top) "
             "WHERE CASE WHEN seqrelid = pg_get_serial_sequence($1, $2)::regclass AND seqincrement = 1 "
             "AND has_sequence_privilege(seqrelid, 'UPDATE') AND has_sequence_privilege(seqrelid, 'SELECT, USAGE') "
             "THEN top > coalesce(pg_sequence_last_value(seqrelid), nextval(seqrelid) - 1) AND top < seqmax END",
-            table,
+            batch.table.quoted,
             column.name,
-            given.text.to_pylist(),
+            pc.max(numbers).as_py(),
         )
 
 
@@ -147,19 +160,31 @@ def _insert_row(connection: Connection, batch: Batch, table: TableClause, row: d
     )
 
 
-def _into_mysql(connection: Connection, batch: Batch) -> Iterator[Sequence[Any]]:
+def for_mysql(connection: Connection, batch: Batch) -> Batch:
+    """Make the session strict, and give the batch with its moments in the session's zone."""
     # A lenient server would store what it cannot read as zero, and cut off what is too long.
     connection.exec_driver_sql("SET sql_mode = concat_ws(',', nullif(@@sql_mode, ''), 'STRICT_ALL_TABLES')")
+    columns = batch.values.by_name()
+    for name, column in columns.items():
+        if python_type(batch.columns[name]["type"]) is datetime:
+            moments = column.text
+            # That spares asking the server about each.
+            if pc.ends_with(moments, "Z").true_count and connection.scalar(_MYSQL_ZONE) in ("UTC", "+00:00"):
+                moments = pc.utf8_rtrim(moments, "Z")
+            zoned = pc.match_substring_regex(moments, _HAS_OFFSET)
+            columns[name] = Series(changed(moments, zoned, partial(_in_session_zone, connection)), column.kinds)
+    return replace(batch, values=Frame.of(columns, len(batch.values)))
+
+
+def _into_mysql(connection: Connection, batch: Batch) -> Iterator[Sequence[Any]]:
+    batch = for_mysql(connection, batch)
     table, missing = batch.clause, set(batch.key) - set(batch.values.names)
-    moments = [name for name in batch.values.names if python_type(batch.columns[name]["type"]) is datetime]
     expressions: dict[str, ColumnElement[Any]] = {}
     if missing and not connection.dialect.insert_returning:
         # The catalog has them with their quotes escaped.
         described = connection.execute(_MYSQL_EXPRESSIONS, vars(batch.table)).all()
         expressions = {name: literal_column(re.sub(r"\\(.)", r"\1", sql)) for name, sql in described if name in missing}
     for row in batch.rows("mysql"):
-        for name in moments:
-            row[name] = _in_session_zone(connection, row[name])
         if expressions:
             given = select(*(literal(value).label(name) for name, value in row.items())).subquery()
             row |= zip(
@@ -168,17 +193,16 @@ def _into_mysql(connection: Connection, batch: Batch) -> Iterator[Sequence[Any]]
         yield from _insert_row(connection, batch, table, row)
 
 
-def _in_session_zone(connection: Connection, moment: str | None) -> str | None:
+def _in_session_zone(connection: Connection, moment: str) -> str:
     """MariaDB reads no offset, and MySQL no `Z`. What cannot be converted stays, for the server to refuse."""
     with suppress(ValueError, OverflowError):
-        if moment and _HAS_OFFSET.fullmatch(moment):
-            utc = datetime.fromisoformat(moment.strip()).astimezone(UTC).replace(tzinfo=None)
-            zone: ColumnElement[str] = literal_column("@@session.time_zone")
-            local, probe = connection.execute(
-                select(*(func.convert_tz(str(utc), "+00:00", to) for to in (zone, "+01:00")))
-            ).one()
-            # Outside the years that the server knows zones for, it gives the time back as it is.
-            return str(local) if local and probe != utc else f"{utc}+00:00"
+        utc = datetime.fromisoformat(moment.strip()).astimezone(UTC).replace(tzinfo=None)
+        zone: ColumnElement[str] = literal_column("@@session.time_zone")
+        local, probe = connection.execute(
+            select(*(func.convert_tz(str(utc), "+00:00", to) for to in (zone, "+01:00")))
+        ).one()
+        # Outside the years that the server knows zones for, it gives the time back as it is.
+        return str(local) if local and probe != utc else f"{utc}+00:00"
     return moment
 
 
@@ -219,19 +243,22 @@ def _into_sql_server(connection: Connection, batch: Batch) -> Sequence[Sequence[
 
 def _parameters(column: Series, kind: types.TypeEngine[Any], dialect: str) -> list[object]:
     """The database turns text into the column's type, but for these."""
+    held, bits = python_type(kind), is_bits(kind)
+    if held is str and not bits:
+        return list(column.text.to_pylist())
 
     def parameter(cell: str, cell_kind: int) -> object:
-        if dialect == "sqlite" and cell_kind == NUMBER and python_type(kind) is not str:
+        if dialect == "sqlite" and cell_kind == NUMBER:
             # Its columns need have no type.
             return _number(cell)
-        if is_bits(kind) and cell.isdecimal():
+        if bits and cell.isdecimal():
             return int(cell)
-        if python_type(kind) is bytes or is_bits(kind):
+        if held is bytes or bits:
             return bytearray(text_binary(cell.lower() if cell.startswith("\\x") else cell))
-        if dialect == "mssql" and python_type(kind) is datetime:
+        if dialect == "mssql" and held is datetime:
             # With a T, it insists on seconds.
             return re.sub(r"T(\d\d:\d\d)(?![:\d])", r"T\1:00", cell)
-        return _number(cell) if cell_kind == NUMBER and python_type(kind) is int else cell
+        return _number(cell) if cell_kind == NUMBER and held is int else cell
 
     cells = zip(column.text.to_pylist(), column.kinds.tolist(), strict=True)
     return [None if cell is None else parameter(cell, cell_kind) for cell, cell_kind in cells]
@@ -239,6 +266,8 @@ def _parameters(column: Series, kind: types.TypeEngine[Any], dialect: str) -> li
 
 def _number(digits: str) -> int | float | str:
     """Text, where that alone is exact."""
+    if len(digits) <= 15 and "E" not in digits:
+        return float(digits) if "." in digits else int(digits)
     exact = Decimal(digits)
     if digits.removeprefix("-").isdecimal():
         return int(exact) if -(2**63) <= exact < 2**63 else digits

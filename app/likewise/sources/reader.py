@@ -73,15 +73,7 @@ class Reader:
         """False if rows can come and go without a write to the table."""
         self.installed = False
         """Whether it was this reader that made the log."""
-        if source.query and source.query not in database.settings.queries:
-            raise Unusable(
-                f"The connection {database.name!r} has no query {source.query!r}. Add it to its `queries`.",
-                database.settings.queries,
-            )
-
-    @property
-    def query(self) -> str:
-        return self.database.settings.queries[self.source.query or ""].strip().rstrip(";")
+        self.query = database.query(source.query) if source.query else ""
 
     async def read(self, seat: Seat, cursor: Cursor | None) -> Reading:
         """What has changed since the cursor; everything if there is none, or if the log cannot tell."""

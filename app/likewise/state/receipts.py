@@ -25,6 +25,11 @@ class Receipt(Struct, frozen=True):
     digest: bytes
     positions: list[int] | None = None
     """Where the written rows are in a pipeline's input."""
+    connection: str | None = None
+    mark: str | None = None
+    """In place of an index's rows, a load's transaction on that connection."""
+    answer: bytes | None = None
+    """A load's."""
 
     @classmethod
     def of(cls, name: str, index: Index, rows: Table, positions: list[int] | None = None) -> "Receipt":

@@ -227,27 +227,24 @@ class Store:
     @contextmanager
     def amending(self, record: Record, topic: str | None = None) -> Iterator[tuple[Sql, Record]]:
         """A transaction that stores the record under a new revision, provided that its own is still the latest."""
-        new = replace(record, revision=new_id())
-        values = {**vars(new), "definition": new.definition.model_dump_json()}
         with self.transaction(topic) as connection:
-            latest = indexes.c.identity == record.identity, indexes.c.revision == record.revision
-            if not connection.execute(indexes.update().where(*latest), values).rowcount:
-                taken = select(indexes.c.name).where(indexes.c.name == record.name)
-                # Only a new index, or one that an earlier version stored, has no revision.
-                if record.revision or connection.execute(taken).first():
-                    raise Overtaken
-                connection.execute(indexes.insert(), values)
-            yield connection, new
+            yield connection, _amend(connection, record)
 
     def append(self, record: Record, change: Change, since: int | None = None) -> Record:
         """Add a change at the record's position. It stands for all those from the position `since` on."""
-        parts = _change_rows(record, change)
-        with self.amending(record) as (connection, stored):
-            if since is not None:
-                merged = changes.c.identity == record.identity, changes.c.position >= since
-                connection.execute(changes.delete().where(*merged))
-            if parts:
-                connection.execute(changes.insert(), parts)
+        return self.append_together([(record, change, since)])[0]
+
+    def append_together(self, appended: Sequence[tuple[Record, Change, int | None]]) -> list[Record]:
+        """The same for several indexes, in one transaction."""
+        encoded, stored = [_change_rows(record, change) for record, change, _ in appended], []
+        with self.transaction() as connection:
+            for (record, _, since), parts in zip(appended, encoded, strict=True):
+                stored.append(_amend(connection, record))
+                if since is not None:
+                    merged = changes.c.identity == record.identity, changes.c.position >= since
+                    connection.execute(changes.delete().where(*merged))
+                if parts:
+                    connection.execute(changes.insert(), parts)
         return stored
 
     def rewrite(self, record: Record, staged: int, change: Change, resolution: bytes | None = None) -> Record:
@@ -281,6 +278,19 @@ def put_resolution(connection: Sql, record: Record, data: bytes) -> None:
     for part, start in enumerate(range(0, len(data), _PART_BYTES)):
         values = {"identity": record.identity, "part": part, "data": data[start : start + _PART_BYTES]}
         connection.execute(resolutions.insert(), values)
+
+
+def _amend(connection: Sql, record: Record) -> Record:
+    new = replace(record, revision=new_id())
+    values = {**vars(new), "definition": new.definition.model_dump_json()}
+    latest = indexes.c.identity == record.identity, indexes.c.revision == record.revision
+    if not connection.execute(indexes.update().where(*latest), values).rowcount:
+        taken = select(indexes.c.name).where(indexes.c.name == record.name)
+        # Only a new index, or one that an earlier version stored, has no revision.
+        if record.revision or connection.execute(taken).first():
+            raise Overtaken
+        connection.execute(indexes.insert(), values)
+    return new
 
 
 def _snapshot_parts(connection: Sql, snapshot: str) -> Sequence[bytes]:

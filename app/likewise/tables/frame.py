@@ -47,6 +47,18 @@ class Series:
     def take(self, rows: Ints) -> "Series":
         return Series(self.text.take(rows), self.kinds[rows], None if self.typed is None else self.typed.take(rows))
 
+    def gather(self, rows: Ints) -> "Series":
+        """A negative row is null."""
+        absent = rows < 0
+        kinds = self.kinds[rows] * ~absent if len(self.kinds) else np.zeros(len(rows), np.uint8)
+        return Series(self.text.take(pa.array(rows, mask=absent)), kinds)
+
+    def with_rows(self, rows: Ints, values: "Series") -> "Series":
+        """With other values in these rows, which must be in order."""
+        kinds, where = self.kinds.copy(), np.zeros(len(self.kinds), np.bool_)
+        kinds[rows], where[rows] = values.kinds, True
+        return Series(pc.replace_with_mask(self.text, where, values.text), kinds) if len(rows) else self
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -87,8 +99,18 @@ class Frame:
     def to_arrow(self) -> pa.Table:
         return pa.table([each.text if each.typed is None else each.typed for each in self.columns], list(self.names))
 
+    def __getitem__(self, name: str) -> Series:
+        return self.columns[self.names.index(name)]
+
+    def by_name(self) -> dict[str, Series]:
+        return dict(zip(self.names, self.columns, strict=True))
+
+    def gather(self, rows: Ints) -> "Frame":
+        """These rows, in any order. A negative row is null."""
+        return Frame(self.names, [column.gather(rows) for column in self.columns], len(rows))
+
     def select(self, names: Sequence[str]) -> "Frame":
-        by_name = dict(zip(self.names, self.columns, strict=True))
+        by_name = self.by_name()
         return Frame(tuple(names), [by_name[name] for name in names], self.size)
 
     def slice(self, start: int, stop: int) -> "Frame":
@@ -104,6 +126,15 @@ class Frame:
         if len(span) == len(rows) and np.diff(rows).all():
             return span
         return Frame(self.names, [column.take(rows - rows[0]) for column in span.columns], len(rows))
+
+
+def stacked(frames: Sequence[Frame]) -> Frame:
+    """The rows of frames that have the same columns, in order."""
+    columns = [
+        Series(pa.concat_arrays([part.text for part in parts]), np.concatenate([part.kinds for part in parts]))
+        for parts in zip(*(frame.columns for frame in frames), strict=True)
+    ]
+    return Frame(frames[0].names, columns, sum(map(len, frames)))
 
 
 def whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:

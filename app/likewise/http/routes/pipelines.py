@@ -1,32 +1,38 @@
 """Pipelines and their runs."""
 
-from contextlib import suppress
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from likewise.answers.json import encode
-from likewise.errors import NotFound
 from likewise.http.access import check_pipeline_change, check_run, named_pipeline, sees_pipeline
+from likewise.http.auth import Caller
 from likewise.http.call import Call
 from likewise.http.endpoint import Endpoint
+from likewise.http.reply import Reply
 from likewise.http.routes.lookups import QUERY_EXAMPLE
 from likewise.http.routes.rows import ROW_EXAMPLE
 from likewise.jobs.answer_store import Answer
-from likewise.options import NoOptions
-from likewise.pipelines.answers import RunAnswer, pipeline_answer
+from likewise.options import NoOptions, refuse_file_options
+from likewise.pipelines.answers import RunAnswer
 from likewise.pipelines.steps import Pipeline, Run
 from likewise.service.metrics import count_decisions
 from likewise.service.service import Service
 
+_AS_PUT = Meta(description="As PUT takes it.")
 
-class StoredPipeline(Struct):
+
+class StoredPipeline(Struct, kw_only=True):
     name: str
+    input: Annotated[dict[str, Any], _AS_PUT] | UnsetType = UNSET
     steps: Annotated[list[dict[str, Any]], Meta(description="As PUT takes them.")]
+    outputs: Annotated[list[dict[str, Any]], _AS_PUT] | UnsetType = UNSET
+    discard: list[str] | UnsetType = UNSET
 
     @classmethod
     def of(cls, name: str, pipeline: Pipeline) -> "StoredPipeline":
-        return cls(name, pipeline.model_dump(mode="json", by_alias=True, exclude_unset=True)["steps"])
+        given = pipeline.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        return cls(name=name, **{field: value for field, value in given.items() if value is not None})
 
 
 class PipelineList(Struct):
@@ -50,6 +56,13 @@ async def get_pipeline(call: Call[NoOptions], service: Service) -> Answer:
     return call.reply.json(StoredPipeline.of(call.head.names["pipeline"], pipeline))
 
 
+def _check_replacing(who: Caller, name: str, service: Service) -> None:
+    """Whoever changes an attached pipeline decides what becomes of the rows of those that attach it."""
+    for own, pipeline in () if who.is_operator else service.pipelines.store.all().items():
+        if own == name or any(name in each.attaches for each in (pipeline, *pipeline.attached.values())):
+            check_pipeline_change(who, pipeline)
+
+
 async def put_pipeline(call: Call[Pipeline], service: Service) -> Answer:
     """Create or replace a pipeline
 
@@ -58,10 +71,10 @@ async def put_pipeline(call: Call[Pipeline], service: Service) -> Answer:
     name = call.head.names["pipeline"]
 
     def work() -> None:
-        check_pipeline_change(call.head.who, call.options)
-        with suppress(NotFound):
-            check_pipeline_change(call.head.who, service.pipelines.store.get(name))
-        service.pipelines.define(name, call.options, service.limits)
+        pipeline = service.pipelines.store.linked(call.options)
+        check_pipeline_change(call.head.who, pipeline)
+        _check_replacing(call.head.who, name, service)
+        service.pipelines.define(name, pipeline, service.limits)
 
     await call.write(work)
     return call.reply.json(StoredPipeline.of(name, call.options))
@@ -69,32 +82,36 @@ async def put_pipeline(call: Call[Pipeline], service: Service) -> Answer:
 
 async def delete_pipeline(call: Call[NoOptions], service: Service) -> None:
     """Delete a pipeline"""
-    check_pipeline_change(call.head.who, await _named(call, service))
+    await _named(call, service)
+    await call.read(lambda: _check_replacing(call.head.who, call.head.names["pipeline"], service))
     await call.write(lambda: service.pipelines.store.delete(call.head.names["pipeline"]))
 
 
 async def run_pipeline(call: Call[Run], service: Service) -> Answer:
     """Resolve each input row to one entity
 
-    Every row comes back with its key, or with the reason why it has none. A run that inserts is all or nothing.
+    Every row comes back with its key, or with the reason why it has none. A pipeline that has an `input` takes no
+    rows, and answers with its counts. A run that writes is all or nothing.
     """
-    pipeline, options, reply = call.pipeline, call.options, call.reply
-    name = call.head.names["pipeline"]
+    pipeline, options, name = call.pipeline, call.options, call.head.names["pipeline"]
     check_run(call.head.who, pipeline, options.dry_run)
+    upload = service.pipelines.rows_for(pipeline, next(iter(call.uploads), None), call.limits)
+    if pipeline.input:
+        refuse_file_options(options, "Give its outputs an `only` or a `map`")
+    reply = Reply(call.head.headers) if pipeline.input else call.reply
 
     def work() -> Answer:
-        state = service.pipelines.run(
-            pipeline, call.uploads[0], options, reply.form, call.claim.check, call.attempt, name
-        )
-        answer = reply.of(pipeline_answer(state, options, reply.form), state.stale)
-        answer.headers["likewise-steps"] = encode(state.counts()).decode()
+        result = service.pipelines.run(pipeline, upload, options, reply.form, call.claim.check, call.attempt, name)
+        reply.form = result.form
+        answer = reply.of(result.answer, result.stale)
+        answer.headers["likewise-steps"] = encode(result.steps).decode()
         # Last, since work that lacks memory for its answer is tried again.
         if not options.dry_run:
-            count_decisions("run", name, state.outcomes)
+            count_decisions("run", name, result.outcomes)
         return answer
 
-    writes = pipeline.steps[-1].insert or pipeline.queues
-    return await (call.write if writes and not options.dry_run else call.read)(work)
+    writes = pipeline.writes or pipeline.queues
+    return await (call.write if writes and not options.dry_run else call.read)(work, large=pipeline.is_load)
 
 
 _PATH = "/v1/pipelines/{pipeline}"
@@ -112,6 +129,7 @@ ENDPOINTS = (
         ("rows",),
         RunAnswer,
         flat=True,
+        own_rows=True,
         example={"rows": [QUERY_EXAMPLE], "dry_run": False},
         answer_example={
             "stale": False,

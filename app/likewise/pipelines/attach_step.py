@@ -1,0 +1,51 @@
+"""The step `attach`: another pipeline's keys as a column."""
+
+from datetime import datetime
+
+import numpy as np
+
+from likewise.limits.caps import Limits
+from likewise.pipelines.answers import of_keyed_rows, row_keys
+from likewise.pipelines.derive_step import calculate
+from likewise.pipelines.load_steps import Attach
+from likewise.pipelines.plan import Planned
+from likewise.pipelines.run_state import INSERTED, INVALID, REVIEW, Reason, Resolved
+from likewise.tables.column_names import find_name, fold
+from likewise.tables.frame import Frame
+from likewise_engine.tables.table import NULL
+
+
+def attached_input(state: Resolved, step: Planned) -> Frame:
+    """It has the settled rows too, which the other pipeline skips, so that rows have the same numbers in both."""
+    mapped = state.read(step.reads, np.arange(len(state.rows)))
+    taken = set(map(fold, mapped.names))
+    others = {name: column for name, column in state.current().items() if fold(name) not in taken}
+    return Frame.of(others | mapped.by_name(), len(mapped))
+
+
+def attach(state: Resolved, step: Planned, action: Attach, other: Resolved, as_of: datetime, limits: Limits) -> None:
+    """`other` is what the other pipeline has made of the rows."""
+    rows = state.pending()
+    roots = other.roots()[rows]
+    keys, outcomes = row_keys(other, roots), other.outcomes[roots]
+    # A dry run generates no keys.
+    keyless = np.flatnonzero((keys.kinds == NULL) & (outcomes != INSERTED))
+    state.doubtful += other.doubtful
+    state.reasons += [each for each in other.reasons if each[0].severity == "warn" or not action.otherwise]
+    if action.otherwise:
+        values, unfit = calculate(state, action.otherwise, rows[keyless], as_of, limits)
+        keys = keys.with_rows(keyless, values)
+        state.refuse(rows[keyless[unfit]], Reason(", ".join(action.otherwise.reads), "type", "error"), step)
+    else:
+        settled, doubtful = rows[keyless], outcomes[keyless] == REVIEW
+        state.settle(settled, INVALID, step)
+        state.settle(settled[doubtful], REVIEW, step)
+        for at, consulted in enumerate(other.consulted):
+            own = settled[doubtful][other.answered_by[settled[doubtful]] == at]
+            state.give_candidates(consulted, np.searchsorted(consulted.rows, own))
+        unexplained = settled[~doubtful & (other.outcomes[settled] != INVALID)]
+        state.refuse(unexplained, Reason(action.column, "attach", "error", f"No key from {action.pipeline}"), step)
+    state.add_column(action.column, state.spread(keys, rows), rows)
+    for stored, name in action.bring.items():
+        values = of_keyed_rows(other, roots, find_name(stored, other.plan.stored) or stored)
+        state.add_column(name, state.spread(values, rows), rows)
