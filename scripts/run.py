@@ -8,10 +8,12 @@ Sets up .venv when that is needed, then runs a task and passes it the arguments.
   check      lint, formatting, types and the direction of imports
   lowest     the engine's and some other tests, with bounds checks and the lowest version of each library
   windows    the slow smoke test of Windows' Python under Wine, after installing both
+  loads      the slow tests of warehouse loads, beside dbt and under kills
   benchmark  Likewise beside its peers
   following  the benchmark of an index that follows a PostgreSQL table
   entities   the benchmark of resolving, and of lookups on a resolved index
   pipelines  the benchmark of pipelines and file formats
+  warehouse  the benchmark of a warehouse load, beside dbt snapshot and COPY
   replicas   the benchmark of several workers and servers
   soak       20 minutes of mixed work on two replicas, with random kills
 """
@@ -37,10 +39,12 @@ TASKS = {
     "check": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["scripts.imports"]],
     "lowest": [["scripts.lowest"]],
     "windows": [["scripts.wine"], ["pytest", "tests/slow/test_windows.py"]],
+    "loads": [["scripts.databases"], ["pytest", "tests/slow/test_warehouse.py"]],
     "benchmark": [["benchmarks"]],
     "following": [["benchmarks.following"]],
     "entities": [["benchmarks.entities"]],
     "pipelines": [["benchmarks.pipelines"]],
+    "warehouse": [["benchmarks.warehouse"]],
     "replicas": [["benchmarks.replicas"]],
     "soak": [["benchmarks.soak"]],
 }

@@ -48,8 +48,8 @@ def run_examples(page, folder):
             arguments = ["--demo"]
             if named := re.search(r"likewise serve --demo --config ([\w.-]+)", text):
                 settings = next(block for fence, block in _BLOCK.findall(text) if fence.endswith(f"file={named[1]}"))
-                (folder / named[1]).write_text(settings, "utf-8")
-                arguments += ["--config", folder / named[1]]
+                (work / named[1]).write_text(settings, "utf-8")
+                arguments += ["--config", work / named[1]]
             text = _ADDRESS.sub(f"127.0.0.1:{stack.enter_context(serve(folder, *arguments)).port}", text)
         for fence, block in _BLOCK.findall(text):
             if name := re.search(r"\bfile=(\S+)", fence):

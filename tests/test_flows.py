@@ -2,13 +2,15 @@
 
 import csv
 import json
+import os
+import shlex
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
 from databases import Session
-from servers import CSV, ROOT, environment, lines, refusal, serve
+from servers import COMMAND, CSV, ROOT, environment, lines, refusal, serve
 
 EXAMPLES = ROOT / "examples"
 
@@ -32,6 +34,7 @@ def sqlite_url(tmp_path_factory):
 def writer(tmp_path_factory, postgres, mariadb, sqlite_url):
     variables = connection("POSTGRESQL", postgres.url()) | connection("READER", postgres.url(), "false")
     variables |= connection("SQLITE", sqlite_url) | connection("MYSQL", mariadb.url("shop"))
+    variables["LIKEWISE_CONNECTIONS_POSTGRESQL_CHANGE"] = "rejects"
     with serve(tmp_path_factory.mktemp("writer"), **variables) as server:
         yield server
 
@@ -72,25 +75,42 @@ def example(request, writer, sql):
     return lambda folder: Example(writer, folder, sql if request.param == "postgresql" else None)
 
 
-def test_invoices(example):
-    flow = example("invoices")
-    counts, rejected = flow.run("products", only="invalid")
-    assert counts == [12, 3, 1, 0]
-    assert [(line["invoice"], line["_Reasons"]) for line in lines(rejected)] == [
-        ("1009", "No product has this code or name")
+def test_invoices(tmp_path):
+    (program := tmp_path / "likewise").write_text(f'#!/bin/sh\nexec {shlex.join(COMMAND)} "$@"\n')
+    program.chmod(0o700)
+    variables = environment(PATH=os.pathsep.join([str(tmp_path), os.environ["PATH"]]), no_proxy="127.0.0.1")
+    run = subprocess.run([EXAMPLES / "invoices/run.sh"], env=variables, capture_output=True, text=True, check=True)
+    answer, facts, rejects = run.stdout.split("\n\n")
+    assert [step["out"] for step in json.loads(answer)["steps"]] == [12, 12, 12, 11, 11]
+    assert [(line["Invoice"], line["Reasons"]) for line in lines(rejects)] == [
+        ("1009", "No product has this code or name"),
+        ("1013", "Sold: type"),
     ]
-    _, with_products = flow.run("products", only="match", output_prefix="product")
-    counts, answer = flow.run("buyers", with_products.text, output_prefix="customer")
-    assert counts == [11, 6, 4, 2, 0]
-    found = lines(answer)
-    assert [int(line["product_Key"]) for line in found] == [1, 3, 6, 4, 2, 5, 2, 3, 1, 6, 4]
-    keys = [int(line["customer_Key"]) for line in found]
+    found = lines(facts)
+    assert list(found[1].values()) == ["1002", "20260302", "3", "1", "2", "119.8"]
+    assert [int(line["ProductKey"]) for line in found] == [1, 3, 6, 4, 2, 5, 2, 3, 1, 6, 4]
+    keys = [int(line["CustomerKey"]) for line in found]
     harris, demirci = keys[3], keys[8]
     assert (keys, {harris, demirci}) == ([1, 1, 2, harris, 3, harris, 5, 4, demirci, harris, 7], {9, 10})
-    assert flow.row("buyers", harris)["name"] == "Matthew Harris"
-    again = lines(flow.run("buyers", with_products.text)[1])
-    assert [int(line["_Key"]) for line in again] == keys
-    assert "inserted" not in {line["_Outcome"] for line in again}
+
+
+def test_invoices_on_postgresql(writer, sql):
+    folder = EXAMPLES / "invoices"
+    schema = (folder / "warehouse.sql").read_text()
+    sql(*schema.replace("INTEGER", "int GENERATED ALWAYS AS IDENTITY").strip("; \n").split(";"))
+    for name in ("dates", "products", "buyers", "sales"):
+        for kind, path in {"index": "indexes", "pipeline": "pipelines"}.items():
+            if (file := folder / f"{name}.{kind}.json").exists():
+                writer.call(
+                    "PUT", f"/v1/{path}/example-{name}", json.loads(file.read_text().replace("dw", "postgresql"))
+                )
+    for _ in range(2):
+        writer.call("POST", "/v1/pipelines/example-sales/run", {})
+    assert sql("SELECT name FROM dimCustomer WHERE CustomerKey > 8 ORDER BY 1") == [
+        ("Matthew Harris",),
+        ("Yusuf Demirci",),
+    ]
+    assert sql("SELECT count(*), count(DISTINCT f), (SELECT count(*) FROM rejects) FROM fctSales f") == [(22, 11, 2)]
 
 
 def test_deduplication(example):
@@ -138,9 +158,7 @@ def test_validation(example):
     assert flow.server.call("GET", "/v1/indexes/example-shops")["rows"] == 5
 
 
-@pytest.mark.parametrize(
-    ("folder", "count"), [("invoices", 11), ("deduplication", 4), ("first-names", 8), ("validation", 10)]
-)
+@pytest.mark.parametrize(("folder", "count"), [("deduplication", 4), ("first-names", 8), ("validation", 10)])
 def test_the_scripts_run(server, folder, count):
     variables = environment(URL=str(server.base_url), no_proxy="127.0.0.1")
     run = subprocess.run(
