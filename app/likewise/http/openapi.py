@@ -133,7 +133,8 @@ def _operation(endpoint: Endpoint, options: Schema, answer: Schema, error: Schem
 
 
 def _bodies(endpoint: Endpoint, options: Schema, components: Schema) -> Schema:
-    name = endpoint.options.__name__ + ("Request" if endpoint.tables else "")
+    # Generated clients have these names, and the document knows only what is served.
+    name = endpoint.options.__name__.removeprefix("Served") + ("Request" if endpoint.tables else "")
     required = [*endpoint.tables * (not endpoint.own_rows), *options.get("required", ())]
     properties = {table: _TABLES[table] for table in endpoint.tables} | options["properties"]
     components[name] = options | {"title": name, "properties": properties, "required": required}
