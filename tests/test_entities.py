@@ -109,6 +109,19 @@ def test_members_are_no_rivals_and_a_new_row_has_no_entity(server, path):
     assert not server.call("GET", path)["resolved"]["pending"]
 
 
+def test_a_pipeline_gives_each_keys_entity(server, path, name):
+    server.call(
+        "PUT", f"/v1/pipelines/{name}", {"steps": [{"fuzzy_lookup": {"index": name}}, {"insert": {"index": name}}]}
+    )
+    rows = [ROWS[2], ROWS[2] | {"id": 7, "name": "Ingrid Okafor", "street": "77 Heron Court"}, ROWS[1]]
+    answer = lines(server.post(f"/v1/pipelines/{name}/run", json={"rows": rows}, headers=AS_CSV))
+    assert [(line["_Outcome"], line["_Entity"]) for line in answer] == [
+        ("match", "3"),
+        ("inserted", ""),
+        ("match", "2"),
+    ]
+
+
 def test_corrections_hold_and_the_later_one_wins(server, path):
     priya, both = {name: ROWS[1][name] for name in COLUMNS}, [["crm", 2], ["web", 1]]
     apart = decide(server, path, apart=both, by="ada")

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from likewise.answers.flat import input_columns, key_column, score_column, stored_columns, word_column
+from likewise.answers.flat import entity_column, input_columns, key_column, score_column, stored_columns, word_column
 from likewise.answers.json import OBJECTS_AT_ONCE, Candidate, encode, lookup_results, spliced
 from likewise.formats.chunking import spans
 from likewise.formats.files import write_file
@@ -72,9 +72,14 @@ def pipeline_answer(state: Resolved, options: Run, form: str) -> Iterable[bytes]
     return _json(state) if form == JSON else write_file(_parts(state, options, form in TYPED), form, options.raw)
 
 
+def _has_entities(plan: Plan) -> bool:
+    return any(index.crosswalk for index in plan.indexes)
+
+
 def added_names(plan: Plan) -> list[str]:
     cleaned, stored = (f"{name}_clean" for name in plan.cleaned), (f"match_{name}" for name in plan.stored)
-    return [*_ADDED, *plan.made, *cleaned, *stored]
+    entity = ["_Entity"] * _has_entities(plan)
+    return [*_ADDED, *plan.made, *cleaned, *stored, *entity]
 
 
 def pipeline_header(state: Resolved, options: Run) -> list[str]:
@@ -164,6 +169,15 @@ def of_keyed_rows(state: Resolved, roots: Ints, name: str) -> Series:
     return Frame.from_table(found.select([name])).columns[0]
 
 
+def _entities(state: Resolved, roots: Ints) -> Ints:
+    """Of the stored rows whose keys these rows have; 0 for none."""
+    found, which = np.zeros(len(roots), np.int64), state.key_holders[roots]
+    for at, holder in enumerate(state.holders):
+        if holder.crosswalk:
+            found[which == at] = holder.entities(state.key_rows[roots[which == at]])
+    return found
+
+
 def _best_rows(state: Resolved) -> Ints:
     best = np.full(len(state.rows), NOWHERE, np.int64)
     for at, consulted in enumerate(state.consulted):
@@ -231,6 +245,8 @@ class AddedColumns:
             found = _gathered(indexes, which, self._best[rows], Index.take).select(stored)
             matched = stored_columns(found, [*state.plan.indexes, *indexes], typed)
             columns |= {f"match_{name}": column for name, column in zip(stored, matched, strict=True)}
+        if "_Entity" in wanted and _has_entities(state.plan):
+            columns["_Entity"] = entity_column(_entities(state, self._roots[rows]))
         return columns
 
 
