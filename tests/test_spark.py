@@ -17,6 +17,7 @@ import psutil
 import pyarrow as pa
 import pyspark
 import pytest
+import test_learning
 from conftest import PEOPLE
 from engine import samples
 from pyspark.errors import PythonException
@@ -292,3 +293,11 @@ def test_a_timestamp_finds_a_reference_with_or_without_a_zone(server, spark, nam
         assert found.select("since", "moment", "_Key").collect() == [(*given.first(), 1)]
     finally:
         spark.conf.set("spark.sql.session.timeZone", before)
+
+
+def test_what_was_learnt_from_decisions_holds_on_the_executors(spark, server, name, tmp_path):
+    index = server.load(name, test_learning.ROWS, **test_learning.DEFINITION)
+    assert test_learning.teach(server, index)["in_use"]
+    rows = pa.Table.from_pylist(test_learning.OTHERS)
+    found = look_up(spark.createDataFrame(rows), export(server, index, tmp_path / "saved"), on=["name"])
+    assert_same(found, served(server, f"{index}/fuzzy-lookup", rows, on=["name"]))
