@@ -89,6 +89,9 @@ def _claiming(claim: Claim, work: Callable[[], Result], large: bool) -> Result:
         # The frames hold the rows, whose memory is no longer claimed.
         traceback.clear_frames(error.__traceback__)
         raise
+    except StopIteration as error:
+        # Python 3.11 cannot put this into a future, and the call would wait for ever.
+        raise RuntimeError().with_traceback(error.__traceback__) from None
     except MemoryError:
         if claim.writes:
             raise
