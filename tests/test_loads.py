@@ -24,7 +24,8 @@ def urls(tmp_path_factory, postgres, mariadb):
 
 @pytest.fixture(scope="module")
 def loader(tmp_path_factory, urls):
-    with serve(tmp_path_factory.mktemp("loader"), **connections(urls)) as server:
+    """Calls at the same time may meet different workers."""
+    with serve(tmp_path_factory.mktemp("loader"), "--workers", "2", **connections(urls)) as server:
         yield server
         assert "Secret" not in server.log
 

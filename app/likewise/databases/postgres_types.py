@@ -24,9 +24,11 @@ _FINITE = "CASE WHEN {0}::text NOT IN ('NaN', 'Infinity', '-Infinity') THEN {0}:
 # JSON has dates in ISO 8601, whatever DateStyle says.
 _DATE = "(to_jsonb({0}) #>> '{{}}')"
 _TEXTS = {
-    **dict.fromkeys(["numeric", *_FLOATS], _FINITE),
+    **dict.fromkeys(_FLOATS, _FINITE),
+    "numeric": "nullif(nullif(nullif({0}::text, 'NaN'), 'Infinity'), '-Infinity')",
     "money": "{0}::numeric::text",
-    "date": _DATE,
+    # The cast is several times quicker.
+    "date": f"CASE WHEN (SELECT current_setting('DateStyle') ~ '^ISO') THEN {{0}}::text ELSE {_DATE} END",
     "timestamp without time zone": f"CASE WHEN {{0}} = date_trunc('day', {{0}}) THEN replace({_DATE}, 'T00:00:00', '') "
     f"ELSE {_DATE} END",
     "timestamp with time zone": "CASE WHEN isfinite({0}) THEN "

@@ -1,20 +1,16 @@
 """Reading rows column by column on an open connection, each database in its quickest way."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from contextlib import suppress
 from typing import Any, TypeVar
 
-import numpy as np
-import pyarrow as pa
 from sqlalchemy import Connection
 
 from likewise.databases.describe import TableName
 from likewise.databases.postgres_copy import column_names, copy_parts
 from likewise.databases.postgres_types import SESSION, column_types
-from likewise.databases.values import ROWS_AT_ONCE
+from likewise.databases.values import ROWS_AT_ONCE, to_frame
 from likewise.limits.caps import Limits
-from likewise.tables.frame import STRING, Frame, Series, stacked
-from likewise.tables.one_text import column_text, value_text
+from likewise.tables.frame import Frame, Series, stacked
 
 Result = TypeVar("Result")
 
@@ -84,13 +80,5 @@ def read_query(
 def _collected(batches: Iterable[Sequence[Sequence[Any]]], names: Sequence[str], limits: Limits) -> Frame:
     parts = _Parts(names, limits)
     for rows in batches:
-        parts.add(Frame(tuple(names), list(map(_series, zip(*rows, strict=True))), len(rows)))
+        parts.add(to_frame(rows, names))
     return stacked(parts.frames)
-
-
-def _series(values: Sequence[object]) -> Series:
-    if set(map(type, values)) - {type(None)} in ({str}, {int}, {float}):
-        with suppress(OverflowError):
-            return Series.of(*column_text(pa.array(values)))
-    texts, kinds = zip(*map(value_text, values), strict=True)
-    return Series(pa.array(texts, STRING), np.array(kinds, np.uint8))

@@ -2,24 +2,34 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from datetime import date
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from likewise.limits.caps import Limits
-from likewise.tables.one_text import plain
+from likewise.tables.frame import STRING, Frame, Series
+from likewise.tables.one_text import column_text, value_text
 from likewise_engine.tables.table import Table
 
 ROWS_AT_ONCE = 10_000
 
 
 def to_table(rows: Sequence[Sequence[Any]], names: Sequence[str]) -> Table:
-    columns = list(zip(*rows, strict=True))
-    kinds = [set(map(type, values)) - {type(None)} for values in columns]
-    if rows and all(kind in ({str}, {int}, set()) for kind in kinds):
+    return to_frame(rows, names).to_table() if rows else Table.from_rows([], names)
+
+
+def to_frame(rows: Sequence[Sequence[Any]], names: Sequence[str]) -> Frame:
+    return Frame(tuple(names), list(map(_series, zip(*rows, strict=True))), len(rows))
+
+
+def _series(values: Sequence[object]) -> Series:
+    if set(map(type, values)) - {type(None)} in ({str}, {int}, {float}, {date}, set()):
         with suppress(OverflowError):
-            return Table.from_arrow(pa.table(list(map(pa.array, columns)), names=list(names)))
-    return Table.from_rows([dict(zip(names, map(plain, row), strict=True)) for row in rows], names)
+            return Series.of(*column_text(pa.array(values)))
+    texts, kinds = zip(*map(value_text, values), strict=True)
+    return Series(pa.array(texts, STRING), np.array(kinds, np.uint8))
 
 
 class Collected:

@@ -114,7 +114,8 @@ def _of_date(operation: Operation, column: Series, as_of: datetime) -> Series:
     """The day is the one that is written, whatever offset follows it."""
     if not operation.format:
         # Days are far fewer than moments, and each distinct text is read in Python.
-        column = Series(pc.utf8_rtrim(pc.utf8_slice_codeunits(column.text, 0, 11), "T "), column.kinds)
+        is_moment = pc.match_substring_regex(column.text, r"\A.{10}[T ]\d\d:\d\d")
+        column = Series(pc.if_else(is_moment, pc.utf8_slice_codeunits(column.text, 0, 10), column.text), column.kinds)
     checked = check(column, Rules(type="date", format=operation.format), date_reader())
     readable = np.ones(len(column.text), np.bool_)
     readable[checked.failures.get("type", [])] = False

@@ -5,10 +5,12 @@ store, so that a value which the table rounds or respells is no change night aft
 """
 
 from collections.abc import Mapping, Sequence
-from datetime import date, datetime
+from datetime import UTC, date, datetime
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
+from sqlalchemy.types import NullType, TypeEngine
 
 from likewise.errors import Conflict
 from likewise.limits.caps import Limits
@@ -238,13 +240,18 @@ class Merging:
         return {valid.to: end, valid.current: self._merge.flags[not is_current]}
 
     def _type(self, name: str) -> type | None:
-        return python_type(self._target.columns[self._target.spelt(name)]["type"]) if self._target else None
+        return python_type(self._kind(name))
+
+    def _kind(self, name: str) -> TypeEngine[Any]:
+        return self._target.columns[self._target.spelt(name)]["type"] if self._target else NullType()
 
     def _stamp(self, name: str) -> Value:
         """`as_of`, as this column takes it."""
         day = self._as_of.date()
         stamps: dict[type | None, Value] = {date: day.isoformat(), int: int(f"{day:%Y%m%d}")}
-        return stamps.get(self._type(name), moment_text(self._as_of))
+        # `between` takes a moment without an offset for UTC, where the database would take its session's zone.
+        has_zone = getattr(self._kind(name), "timezone", False) and not self._as_of.tzinfo
+        return stamps.get(self._type(name), moment_text(self._as_of.replace(tzinfo=UTC) if has_zone else self._as_of))
 
     def _as_stored(self, name: str | None, value: Value | None) -> Series:
         if not (self._table and name and value is not None):
