@@ -174,3 +174,12 @@ def test_a_queued_review_keeps_its_filters(server, name):
     (item,) = server.call("GET", f"{path}/reviews")["reviews"]
     assert item["row"] == {"name": "Priya Natarajan"}
     assert {each["key"] for each in item["candidates"] if each["similarity"] == 1} == {2, 6}
+
+
+def test_an_insert_leaves_blank_what_only_a_filter_names(server, name):
+    server.load(name, [], columns=["number"])
+    steps = [{"lookup": {"index": name, "where": {"valid_to": None}}}, {"insert": {"index": name}}]
+    server.call("PUT", f"/v1/pipelines/{name}", {"steps": steps})
+    for outcome in ("inserted", "match"):
+        (result,) = server.call("POST", f"/v1/pipelines/{name}/run", {"rows": [{"number": "C1"}]})["results"]
+        assert (result["outcome"], result["key"]) == (outcome, 1)

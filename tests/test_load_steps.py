@@ -113,6 +113,14 @@ def test_attach_settles_only_the_rows_without_a_key(server, people, name):
     assert found.select("_Outcome", "who").rows() == [("new", 1), *[("new", -1)] * 3]
 
 
+def test_an_attached_key_is_never_changed_by_the_formula_guard(server, name):
+    server.load(name, [{"code": "-A1"}], key="code", columns=["code"])
+    define(server, f"{name}-key", {"lookup": {"index": name}})
+    path = define(server, name, {"attach": {"pipeline": f"{name}-key", "as": "k", "otherwise": {"value": -1}}})
+    assert "raw" in refusal(server.post(path, content="code\n-A1\n", headers=CSV), 422)
+    assert lines(server.post(path, content="code\nB\n", headers=CSV))[0]["k"] == "-1"
+
+
 def test_a_cycle_is_refused(server, name):
     define(server, name, {"derive": {"a": {"value": 1}}})
     path = define(server, f"{name}-b", {"attach": {"pipeline": name, "as": "k"}})

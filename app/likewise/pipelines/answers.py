@@ -99,6 +99,8 @@ def shown_keys(state: Resolved, last: Planned | None) -> Iterator[Table]:
     """The stored keys that a file will have, and before an insert those that its rows bring."""
     for at, holder in enumerate(state.holders):
         yield holder.take(state.key_rows[state.key_holders == at], holder.definition.key)
+    for name in (step.makes[0] for step in state.plan.steps if step.attached):
+        yield Frame.of({name: state.columns[fold(name)]}, len(state.rows)).to_table()
     best = _best_rows(state)
     for at, consulted in enumerate(state.consulted):
         yield consulted.index.take(best[state.answered_by == at], consulted.index.definition.key)

@@ -8,6 +8,7 @@ from itertools import chain
 from likewise.catalog.entry import Entry
 from likewise.errors import NotFound
 from likewise.limits.caps import Limits
+from likewise.matching.filters import filtered_names
 from likewise.matching.operations import about, resolve_on
 from likewise.matching.search import spread_of
 from likewise.options import GENERATED_KEY, OTHERS, ranking_columns
@@ -303,6 +304,9 @@ def _plan_insert(at: int, action: Insert, entry: Entry, target: Target | None, l
                     f"It cannot split {looked_up[name][0]!r}, which a lookup compares with {name!r} and other columns. "
                     "Say with `columns` and `map` what to insert."
                 )
+    for filtered in (each.action for each in lookups if isinstance(each.action, ExactStep | FuzzyStep) and not target):
+        # The first rows must have the columns that filters name, or those would be unknown from then on.
+        defaults = {name: None for name in map(spelt, filtered_names(filtered)) if name not in reads} | defaults
     planned = Planned(at, "insert", action.model_copy(update={"defaults": defaults}), reads)
     if not any(shared_columns(lookup, planned, index) for lookup in lookups):
         raise InvalidInput(
