@@ -183,3 +183,27 @@ def test_an_insert_leaves_blank_what_only_a_filter_names(server, name):
     for outcome in ("inserted", "match"):
         (result,) = server.call("POST", f"/v1/pipelines/{name}/run", {"rows": [{"number": "C1"}]})["results"]
         assert (result["outcome"], result["key"]) == (outcome, 1)
+
+
+def test_earlier_versions_do_not_make_a_table_look_crowded():
+    """Otherwise a customer who has moved again would pass for one of many namesakes."""
+    draw = random.Random(5)
+
+    def text(words):
+        return " ".join("".join(draw.choices("bdfgklmnprstaeiou", k=7)) for _ in range(words))
+
+    names = [text(2) for _ in range(300)]
+    current, ended = (
+        [{"name": name, "street": text(2), "from": start, "to": end} for name in names]
+        for start, end in (("2024-01-01", None), (None, "2024-01-01"))
+    )
+    moved = [{"name": name, "street": text(2), "day": "2025-01-01"} for name in names[:50]]
+
+    def confidence(rows, **options):
+        found = library.match(rows, moved, columns=["name", "street"], review={"confidence": 0}, **options)
+        return sum(line["_Confidence"] for line in found) / len(found)
+
+    alone, crowded = confidence(current), confidence(current + ended) * 2
+    for options in ({"where": {"to": None}}, {"between": {"day": ["from", "to"]}}):
+        filtered = confidence(current + ended, **options)
+        assert abs(filtered - alone) < abs(filtered - crowded)

@@ -9,14 +9,23 @@ from numpy.typing import NDArray
 
 from likewise_engine.index import Index
 from likewise_engine.lookup.decide import Holder
+from likewise_engine.model.table_profile import SAMPLE, Profile, Trait, measure
+from likewise_engine.retrieval.read_postings import in_block
 from likewise_engine.retrieval.search import Rivals
-from likewise_engine.runtime.arrays import Flags, Ids, Ints, Smalls
+from likewise_engine.retrieval.shortlist import shortlists
+from likewise_engine.runtime.arrays import Doubles, Flags, Ids, Ints, Records, Smalls
 from likewise_engine.runtime.jit import inner, kernel
+from likewise_engine.segments.forms import Forms, load_joined
 from likewise_engine.segments.items import LEVEL_BITS, LEVEL_MASK
 from likewise_engine.segments.segment import Segment
+from likewise_engine.segments.terms import cell_key
+from likewise_engine.tables.postings import find, item
+from likewise_engine.text.tokenise import NO_VALUE, two_rows
 
 Magnitudes = NDArray[np.complex128]
 """A value, and as its imaginary part what a double cannot hold of it. NumPy orders them by both. NaN is blank."""
+_LEAST_SHARE = 0.1
+"""Of the sampled forms, so many must pass for a profile of their own."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +98,29 @@ class Filter:
             segments.append(replace(segment, forms=segment.forms._replace(blocks=blocks, alive=alive)))
         return segments
 
+    def profile(self, index: Index, columns: Records) -> Profile | None:
+        """That of the rows which can be rivals, or a member's versions would teach that namesakes are everywhere.
+
+        None if too few rows pass to tell.
+        """
+        sieve, key = self.sieves[0], ("profile", columns.tobytes())
+        if key not in sieve.derived:
+            rows, bounds, blocks = _filed(index.segments[0], sieve)
+            passing = np.diff(bounds[: SAMPLE + 1]) > 0
+            if passing.sum() <= _LEAST_SHARE * len(passing):
+                return None
+            # Each form is looked up at the last moment of one of its rows.
+            points = np.zeros((len(passing), *self.points.shape[1:]), np.int32)
+            points[passing, 0] = sieve.ranges.highs[rows[bounds[: len(passing)][passing]]] - 1
+            forms = index.segments[0].forms._replace(blocks=blocks)
+            measured, counts = measure(index.plan, forms, columns, passing, points), np.zeros((2, len(columns)))
+            _count_repeats(forms, columns, np.flatnonzero(passing), points, two_rows(), shortlists(), counts)
+            repeated = measured.traits[:, Trait.REPEATED]
+            np.minimum(repeated, counts[1] / (counts[0] + 1), out=repeated, casting="same_kind")
+            sieve.derived[key] = measured
+        profile: Profile = sieve.derived[key]
+        return profile
+
     def narrow(self, index: Index, found: Rivals, start: int, limit: int) -> tuple[Rivals, Ints, tuple[Holder, ...]]:
         """The rivals that have a row for their input, and the items and holders by which `decide` finds those rows.
 
@@ -137,6 +169,28 @@ def holds(lows: Smalls, highs: Smalls, row: int, points: Smalls, query: int, lev
     while at < lows.shape[1] and lows[row, at] <= points[query, level, at] < highs[row, at]:
         at += 1
     return bool(at == lows.shape[1])
+
+
+@kernel
+def _count_repeats(
+    forms: Forms, settings: Records, sample: Ints, points: Smalls, rows: Records, shortlists: Records, counts: Doubles
+) -> None:
+    """For each column, how many of the sampled forms fill it, and how many share its value with one that passes."""
+    row, shortlist = rows[0], shortlists[0]
+    shortlist.blocked, shortlist.filtered, shortlist.ranges = 0, True, points.shape[2]
+    for form in sample:
+        load_joined(forms.starts, forms.tokens, forms.words, forms.chars, form, settings, row)
+        for which in range(shortlist.ranges):
+            shortlist.point[0, which] = points[form, 0, which]
+        for column in range(len(settings)):
+            if row.first[column] < row.first[column + 1] and not row.state[column] & NO_VALUE:
+                at, stop = find(forms.by_key, cell_key(row, column))
+                while at < stop and (
+                    item(forms.by_key, at) == form or not in_block(forms.blocks, 0, item(forms.by_key, at), shortlist)
+                ):
+                    at += 1
+                counts[0, column] += 1
+                counts[1, column] += at < stop
 
 
 @kernel

@@ -37,7 +37,7 @@ _NO_FLAGS: Flags = np.empty(0, np.bool_)
 class Lookup:
     """An index, prepared for comparing some of its columns."""
 
-    def __init__(self, index: Index, on: tuple[str, ...] | None, spread: Spread) -> None:
+    def __init__(self, index: Index, on: tuple[str, ...] | None, spread: Spread, within: Filter | None = None) -> None:
         plan, main = index.plan, index.segments[0]
         for name in on or ():
             if name not in plan.names:
@@ -51,7 +51,9 @@ class Lookup:
             plan, [[name for name in names if name in self.columns] for names in spread]
         )
         self.profile = index.profile
-        if self.settings["joined"].any():
+        if within and (filtered := within.profile(index, self.settings)):
+            self.profile = filtered
+        elif self.settings["joined"].any():
             key = "profile", self.settings.tobytes()
             self.profile = main.derived.get(key) or measure(plan, main.forms, self.settings)
             if len(main.derived) < _MOST_PREPARED:
@@ -88,11 +90,12 @@ def fuzzy_lookup(
     correction: Correction | None = None,
 ) -> Matches:
     """Each of `spread` names columns for which the input has one value, which `queries` holds whole in each of them."""
-    lookup = index.derived.get((options.on, spread))
+    key = (options.on, spread, within.sieves[0]) if within else (options.on, spread)
+    lookup = index.derived.get(key)
     if lookup is None:
-        lookup = Lookup(index, options.on, spread)
+        lookup = Lookup(index, options.on, spread, within)
         if len(index.derived) < _MOST_PREPARED:
-            index.derived[options.on, spread] = lookup
+            index.derived[key] = lookup
     reader, accept, review = lookup.reader(index.plan, queries), options.accept, options.review
     limit = min(options.limit, max(index.bases[-1], 1))
     rules = Rules(

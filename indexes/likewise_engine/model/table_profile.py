@@ -7,8 +7,8 @@ import numpy as np
 
 from likewise_engine.knowledge.traits import FILLER, GENERIC, GIVEN_NAME, KNOWN, NUMERIC, SURNAME
 from likewise_engine.retrieval.budgets import PROFILING
-from likewise_engine.retrieval.search import Request, search_own
-from likewise_engine.runtime.arrays import Doubles, Floats, Ids, Records, Smalls
+from likewise_engine.retrieval.search import NO_POINTS, Request, search_own
+from likewise_engine.runtime.arrays import Doubles, Flags, Floats, Ids, Records, Smalls
 from likewise_engine.runtime.jit import for_python, kernel
 from likewise_engine.segments.forms import Forms, load_joined
 from likewise_engine.segments.items import LEVEL_BITS
@@ -21,7 +21,7 @@ from likewise_engine.text.column_plan import Plan
 from likewise_engine.text.tokenise import AFTER_BREAK, NO_VALUE, two_rows
 
 _top_weight = for_python(top_weight)
-_SAMPLE = 1000
+SAMPLE = 1000
 _PRIOR_ROWS = 10
 """A share is taken as if so many more rows had shown nothing, so that three rows prove little."""
 
@@ -93,16 +93,24 @@ _COUNTED = (
 def measure_words(forms: Forms, columns: Records) -> Profile:
     """What the words alone show. It says nothing of neighbours, so it changes little with the share of duplicates."""
     traits = np.zeros((len(columns), len(Trait)), np.float32)
-    _fill_word_traits(forms, min(len(forms.alive), _SAMPLE), columns, traits)
+    _fill_word_traits(forms, min(len(forms.alive), SAMPLE), columns, traits)
     return Profile(traits, np.zeros(CROWDING, np.float32), weigh_grams(forms, len(columns)), NO_STEADINESS)
 
 
-def measure(plan: Plan, forms: Forms, columns: Records | None = None) -> Profile:
-    """Forms are in the order of a hash, so the first ones are a fair sample. `columns` may join some of the plan's."""
+def measure(
+    plan: Plan, forms: Forms, columns: Records | None = None, passing: Flags | None = None, points: Smalls = NO_POINTS
+) -> Profile:
+    """Forms are in the order of a hash, so the first ones are a fair sample. `columns` may join some of the plan's.
+
+    Under a filter, only the `passing` ones of the sample count, and their neighbours at their `points`.
+    """
     columns = plan.columns if columns is None else columns
-    size = min(len(forms.alive), _SAMPLE)
+    size = min(len(forms.alive), SAMPLE)
     traits, _, gram_weights, _ = measure_words(forms, columns)
-    inputs, similarities = _neighbours(plan, forms, columns, gram_weights, size)
+    inputs, similarities = _neighbours(plan, forms, columns, gram_weights, size, points)
+    prior = (size if passing is None else int(passing.sum())) + _PRIOR_ROWS
+    if passing is not None:
+        inputs, similarities = inputs[passing[inputs]], similarities[passing[inputs]]
     compared = ~np.isnan(similarities)
     known, counts = np.nan_to_num(similarities), compared.sum(axis=1)
     overall = known.sum(axis=1) / np.maximum(counts, 1)
@@ -118,14 +126,14 @@ def measure(plan: Plan, forms: Forms, columns: Records | None = None) -> Profile
     ):
         rows = np.zeros((size, len(plan.names)), np.bool_)
         np.logical_or.at(rows, inputs, shown)
-        traits[:, trait] = np.sqrt(rows.sum(axis=0) / (size + _PRIOR_ROWS))
+        traits[:, trait] = np.sqrt(rows.sum(axis=0) / prior)
     nearest = np.zeros(size)
     np.maximum.at(nearest, inputs, overall)
     near = compared & ((overall == nearest[inputs]) & (overall >= 0.6))[:, None]
     for trait, shown in ((Trait.NEIGHBOURS_EQUAL, known == 1), (Trait.NEIGHBOURS_DIFFER, known < 0.7)):
         traits[:, trait] = (near & shown).sum(axis=0) / (near.sum(axis=0) + _PRIOR_ROWS)
-    shares = np.array([nearest.sum(), (nearest >= 0.7).sum(), (nearest >= 0.9).sum()]) / (size + _PRIOR_ROWS)
-    crowds = np.array([(overall >= 0.5).sum(), (overall >= 0.8).sum()]) / (size + _PRIOR_ROWS)
+    shares = np.array([nearest.sum(), (nearest >= 0.7).sum(), (nearest >= 0.9).sum()]) / prior
+    crowds = np.array([(overall >= 0.5).sum(), (overall >= 0.8).sum()]) / prior
     crowding = np.array([_top_weight(len(forms.alive)) / 10, *shares, *(crowds / (crowds + 2))], np.float32)
     return Profile(traits, crowding, gram_weights, NO_STEADINESS)
 
@@ -165,9 +173,11 @@ def _sum_words(forms: Forms, size: int, settings: Records, rows: Records, sums: 
             out[Trait.RAREST_WORD.value] += rarest
 
 
-def _neighbours(plan: Plan, forms: Forms, columns: Records, gram_weights: Floats, size: int) -> tuple[Smalls, Doubles]:
+def _neighbours(
+    plan: Plan, forms: Forms, columns: Records, gram_weights: Floats, size: int, points: Smalls
+) -> tuple[Smalls, Doubles]:
     """Look each sampled row up with itself left out. Gives each pair's input and its columns' similarities."""
-    request = Request(PROFILING, Learnt(gram_weights, NO_STEADINESS))
+    request = Request(PROFILING, Learnt(gram_weights, NO_STEADINESS), points=points)
     inputs, similarities = [np.empty(0, np.int32)], [np.empty((0, len(plan.names)))]
     for start, found in search_own(plan, forms, request, 0, size, columns):
         asked = np.repeat(np.arange(start, start + len(found.scored), dtype=np.int32), found.scored)
