@@ -114,7 +114,9 @@ def run(definition: Path, rows: Path | None, output: Path | None, texts: Texts, 
         with opened_for(pipeline, settings) as pipelines:
             upload = pipelines.rows_for(pipeline, sent, settings.limits)
             with _progress("Running") as progress:
-                result = pipelines.run(pipelines.store.linked(pipeline), upload, options, form, progress)
+                result = pipelines.run(
+                    pipelines.store.linked(pipeline), upload, options, form, progress, name=definition.stem
+                )
             write([*result.answer, b"\n"] if pipeline.input else result.answer)
     for at, count in enumerate(result.steps):
         expired = f", {count.expired:,} expired" if count.expired else ""
