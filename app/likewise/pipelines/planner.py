@@ -48,7 +48,7 @@ _MOST_STEPS, _DEEPEST = 1000, 8
 
 
 def make_plan(pipeline: Pipeline, sources: Sources, limits: Limits, running: bool, name: str | None = None) -> Plan:
-    """Only for `running` do the indexes catch up with their sources."""
+    """Only for `running` do the indexes catch up with their sources. It is to be stored as `name`."""
     if sources.catalog.store.shared:
         for index in pipeline.indexes:
             sources.catalog.catch_up(index)

@@ -102,7 +102,7 @@ class Pipelines:
         if attempt and attempt.committed and attempt.committed.answer:
             kept = msgspec.msgpack.decode(attempt.committed.answer, type=_KeptAnswer)
             return Result(kept.form, map(zlib.decompress, kept.pieces), False, kept.steps, np.empty(0, np.uint8), [])
-        plan = make_plan(pipeline, self._sources, upload.limits, running=True, name=name)
+        plan = make_plan(pipeline, self._sources, upload.limits, running=True)
         transaction = Transaction(plan, self._sources, upload.limits, options.dry_run)
         way = self._load if pipeline.is_load else self._resolve
         state, result = way(plan, upload, options, form, progress, attempt, transaction)
