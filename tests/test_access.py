@@ -75,6 +75,8 @@ def least_role(method, path):
     """What the manual says, in other terms than the table of rules."""
     if "/connections" in path or (method != "GET" and path.endswith(("{name}", "{pipeline}"))):
         return "admin"
+    if "/runs" in path:
+        return "read"
     changes = method != "GET" and re.search("/(rows|decisions|reviews|refresh|resolve)", path)
     return "write" if changes or path.endswith("/export") else "read"
 

@@ -4,8 +4,8 @@ import re
 from fastapi.openapi.models import OpenAPI
 from servers import ASYNC, ROOT, finished, serve
 
+from likewise.http.routes.indexes import ROW_EXAMPLE
 from likewise.http.routes.lookups import QUERY_EXAMPLE
-from likewise.http.routes.rows import ROW_EXAMPLE
 
 DOCUMENT = json.loads((ROOT / "openapi" / "openapi.json").read_text("utf-8"))
 
@@ -39,7 +39,13 @@ def test_each_example_gets_an_answer_of_the_documented_shape(tmp_path):
         server.call("POST", "/v1/indexes/customers/fuzzy-lookup", doubtful)
         server.load("resolved", [ROW_EXAMPLE], key="id", columns=list(QUERY_EXAMPLE), resolve={})
         server.call("POST", "/v1/indexes/resolved/resolve")
+        matched = server.call("POST", "/v1/indexes/customers/runs", {"rows": [QUERY_EXAMPLE | {"street": None}]})
+        grouped = server.call("POST", "/v1/group/runs", {"columns": ["name"], "rows": [{"name": "Ada Byron"}] * 2})
+        server.call("PATCH", f"/v1/runs/{matched['id']}", {"accept": {"confidence": 1}})
         for method, path, call in calls:
+            path = path.replace("{name}", "created") if call["operationId"] == "create_index" else path
+            is_grouped = method == "delete" or path.endswith(("/groups", "/decisions"))
+            path = path.replace("{run}", (grouped if is_grouped else matched)["id"])
             path = path.replace("{name}", "resolved") if call["tags"] == ["entities"] else path
             path = path.replace("{entity}", "1")
             body = call.get("requestBody", {}).get("content", {}).get("application/json", {}).get("example")

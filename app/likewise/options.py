@@ -299,6 +299,10 @@ class ReferenceFile(FileInput, Reference):
     """A definition, and how its rows are read."""
 
 
+class NewIndex(FileInput, IndexDefinition):
+    """A definition, and how its first rows are read."""
+
+
 class Match(FuzzyLookup, Reference):
     """An index's definition and a fuzzy lookup's options at once."""
 
@@ -397,9 +401,9 @@ class Refresh(Model):
     force: bool = Field(False, description="Take a source as it is, although it seems to be being reloaded.")
 
 
-LISTS = frozenset(("columns", "header", "include", "input_key", "key", "on", "only"))
+LISTS = frozenset(("columns", "header", "include", "input_key", "key", "on", "only", "skip"))
 OBJECTS = frozenset(
-    ("between", "where", "accept", "apart", "map", "rename", "review", "survive", "synonyms", "together")
+    ("between", "where", "accept", "apart", "map", "rename", "resolve", "review", "survive", "synonyms", "together")
 )
 
 

@@ -320,6 +320,24 @@ def test_a_half_typed_last_word_finds_its_row(size):
     assert one(index, typed[1]).candidates[0].similarity < found[1].candidates[0].similarity
 
 
+def test_a_half_typed_word_is_completed_in_its_own_column():
+    names, streets = ["William", "Rosa", "Elmer", "Ashley"], ["Willow", "Rose", "Elm", "Ash"]
+    rows = [
+        {
+            "id": at,
+            "name": f"{names[at % 4] if at < 40 else 'Noa'} Q{at}",
+            "street": f"{streets[at % 4]} Street",
+            "city": ("York", "Bath", "Hull")[at % 3],
+        }
+        for at in range(6000)
+    ]
+    index, typed = build(rows), [(name, name[:size]) for name in names for size in range(2, len(name))]
+    for more in ({}, {"city": "York"}):
+        found = fuzzy(index, [{"name": start, **more} for _, start in typed], prefix=True, limit=3)
+        firsts = [{rows[key]["name"].split()[0] for key in answer.keys} for answer in found]
+        assert firsts == [{name} for name, _ in typed]
+
+
 @pytest.mark.parametrize(
     ("stored", "asked"),
     [("Blood group A+", "Blood group A-"), ("5", "-5"), ("-120.5", "120.5"), ("Intro to C++", "Intro to C")],

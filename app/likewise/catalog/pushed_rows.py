@@ -77,6 +77,21 @@ def define(catalog: Catalog, name: str, definition: IndexDefinition, limits: Lim
         return catalog.reset(record, rows)
 
 
+def create(catalog: Catalog, name: str, definition: IndexDefinition, upload: Upload, limits: Limits) -> Entry:
+    """A new index and its rows, in one commit."""
+    definition = definition.model_copy(update={"key": definition.key_names})
+    rows = stored_rows(upload.read(expected_names(definition)), upload.has_header, definition, limits)
+    limits.check("index_rows", len(rows))
+    if definition.generates_keys:
+        if GENERATED_KEY in rows.names:
+            raise InvalidInput(f"The rows have a column {GENERATED_KEY}, which would be overwritten. Rename it.")
+        rows = with_keys(rows, np.arange(1, len(rows) + 1))
+    with catalog.writing(name):
+        if catalog.find(name):
+            raise Conflict(f"There is already an index {name!r}. Choose another name.")
+        return catalog.reset(Record(name, new_id(), definition, "", 0, 1 + len(rows) * definition.generates_keys), rows)
+
+
 def _carried_over(rows: Table, definition: IndexDefinition) -> Table:
     """The stored rows under a new definition. `include` may name a column that only later rows will have."""
     used = expected_names(definition.model_copy(update={"include": None}))

@@ -15,6 +15,7 @@ from likewise.matching.decisions import Decision, Key, Verdicts
 from likewise.matching.operations import about
 from likewise.matching.search import search, spread_of
 from likewise.options import ColumnMap, FuzzyLookup, WithMap
+from likewise.state.store import Record
 from likewise.tables.column_names import known_name, locate, pick
 from likewise_engine.definition import ExactOptions, Model, Name
 from likewise_engine.errors import InvalidInput
@@ -42,6 +43,9 @@ class NewDecision(Model):
         None, min_length=2, max_length=_MOST_KEYS, description="The same for rows of which no two are one entity."
     )
     by: str | None = Field(None, max_length=200, description="Who decided.")
+    retry_key: str | None = Field(
+        None, min_length=1, max_length=64, description="If a stored decision has it, that is given and none is made."
+    )
 
     @model_validator(mode="after")
     def _says_one_thing(self) -> Self:
@@ -76,8 +80,11 @@ def remember(catalog: Catalog, name: str, options: Decide, limits: Limits) -> di
         on = tuple(dict.fromkeys(known_name(column, index.names) for column in options.on or index.definition.names))
         limits.check("compared_columns", len(on))
         spread_of(index, options.map, on)
-        reader = Verdicts(index.definition)
+        reader, retried = Verdicts(index.definition), _retried(catalog, entry.record, options)
+        made = {each.retry_key for each in retried.values()}
         for number, new in enumerate(options.decisions, 1):
+            if new.retry_key in made:
+                continue
             with about(f"Decision {number}"):
                 if new.row is None:
                     entry.resolving()
@@ -90,7 +97,12 @@ def remember(catalog: Catalog, name: str, options: Decide, limits: Limits) -> di
                         f"The row is blank in {', '.join(map(repr, on))}. Give a value, or name other columns in `on`."
                     )
                 decisions.append(_decision(index, on, options.map, row, new, now))
-        return catalog.decisions.add(entry.record, anchored(decisions, index))
+        return retried | catalog.decisions.add(entry.record, anchored(decisions, index))
+
+
+def _retried(catalog: Catalog, record: Record, options: Decide) -> dict[int, Decision]:
+    keys = {new.retry_key for new in options.decisions} - {None}
+    return {n: each for n, each in catalog.decisions.listed(record).items() if each.retry_key in keys} if keys else {}
 
 
 def _value(row: dict[str, Any], inputs: tuple[str, ...]) -> object:
@@ -121,7 +133,9 @@ def _decision(
         closest, floor = _closest(index, Table.from_rows([row]), on, mapping)
         rows = np.concatenate([rows, closest])
     rejected = [*as_keys(index.take(np.unique(rows[rows >= 0]), index.definition.key)), *rejected]
-    return Decision(row, chosen, rejected, floor, new.by, now, on, spread=spread_of(index, mapping, on))
+    return Decision(
+        row, chosen, rejected, floor, new.by, now, on, spread=spread_of(index, mapping, on), retry_key=new.retry_key
+    )
 
 
 def _constraint(index: Index, new: NewDecision, now: datetime) -> Decision:
@@ -135,7 +149,7 @@ def _constraint(index: Index, new: NewDecision, now: datetime) -> Decision:
         raise InvalidInput(f"`{field}` names a row twice. List each once.")
     keys = as_keys(index.take(rows, index.definition.key))
     together, apart = (keys, []) if new.together else ([], keys)
-    return Decision({}, None, [], None, new.by, now, together=together, apart=apart)
+    return Decision({}, None, [], None, new.by, now, together=together, apart=apart, retry_key=new.retry_key)
 
 
 def _key(index: Index, value: object) -> Key:

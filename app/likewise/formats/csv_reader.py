@@ -69,6 +69,7 @@ class CsvFile(File):
     def _read(self, expected: Sequence[str]) -> Frame:
         data, null = as_utf8(self._take(), self._encoding, self.limits), self._options.null
         header = self._find_header(data, expected)
+        self.delimiter = header.delimiter
         self.limits.check("stored_columns", len(header.names))
         _check_names(header, data, self._quote)
         if rule := rule_below(data, header.end, header.names, header.delimiter):

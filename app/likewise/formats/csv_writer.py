@@ -1,13 +1,15 @@
 """CSV and TSV in UTF-8, quoted only where needed. pyarrow's writer would quote every text."""
 
+import codecs
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from likewise.tables.frame import STRING, Frame, all_bytes, buffers, joined
+from likewise.tables.frame import STRING, Frame, Series, all_bytes, buffers, joined
 from likewise_engine.errors import InvalidInput
 from likewise_engine.runtime.parallel import in_turn
 from likewise_engine.tables.table import Table
@@ -25,7 +27,7 @@ _HARMLESS = rf"^\s*(?:{_NUMBER}|{_PHONE}|{_HANDLE}|-+|\+)?\s*$"
 
 def write_csv(parts: Iterable[Frame], delimiter: str, raw: bool) -> Iterator[bytes]:
     """Unless `raw`, a cell that a spreadsheet would run as a formula gets an apostrophe."""
-    special = _NEEDS_QUOTES[delimiter]
+    special = _NEEDS_QUOTES.get(delimiter, _NEEDS_QUOTES[","] + delimiter)
     parts = iter(parts)
     first = next(parts)
 
@@ -36,6 +38,24 @@ def write_csv(parts: Iterable[Frame], delimiter: str, raw: bool) -> Iterator[byt
 
     yield delimiter.join(_escaped(pa.array(first.names, STRING), special, raw).to_pylist()).encode() + b"\n"
     yield from in_turn(lines, filter(len, chain([first], parts)))
+
+
+def write_for_excel(parts: Iterable[Frame], delimiter: str, raw: bool) -> Iterator[bytes]:
+    """As the Excel that saves with this delimiter opens it.
+
+    It needs a byte-order mark, and splits at tabs only in UTF-16. With semicolons, its scores have decimal commas.
+    """
+    if delimiter == ";":
+        parts = (replace(part, columns=list(map(_with_decimal_commas, part.columns))) for part in parts)
+    yield codecs.BOM_UTF16_LE if delimiter == "\t" else codecs.BOM_UTF8
+    for piece in write_csv(parts, delimiter, raw):
+        yield piece.decode().encode("utf-16-le") if delimiter == "\t" else piece
+
+
+def _with_decimal_commas(column: Series) -> Series:
+    if column.typed is None or not pa.types.is_floating(column.typed.type):
+        return column
+    return replace(column, text=pc.replace_substring(column.text, ".", ","))
 
 
 def _would_run(cells: pa.Array) -> pa.Array:

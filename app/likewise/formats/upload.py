@@ -30,6 +30,8 @@ class Upload(ABC):
     sheets: Sequence[str] = ()
     sheet: str | None = None
     """Once a workbook is read: its visible sheets, and the one that was chosen."""
+    delimiter: str | None = None
+    """Once CSV or TSV is read."""
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits

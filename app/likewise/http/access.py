@@ -1,7 +1,7 @@
 """What each caller may do. A route that has no rule here is refused to everybody.
 
 A route with `{name}` in its path is only for keys that have that index. Routes that list things, and those of
-pipelines and jobs, also leave out what is not the caller's.
+pipelines, runs and jobs, also leave out what is not the caller's.
 """
 
 from typing import Literal
@@ -15,12 +15,13 @@ from likewise.http.problem import problem
 from likewise.options import IndexDefinition
 from likewise.pipelines.steps import Pipeline
 from likewise.pipelines.storage import PipelineStore, no_such_pipeline
+from likewise.runs.store import Run, no_such_run
 
 Rule = Literal["open", "token", "read", "write", "admin", "operator"]
 """`open` holds no data, `token` checks its index's token itself, and `operator` is an admin of all indexes."""
 
 DOCS_ASSETS, CONSOLE_ASSETS = "/docs/assets", "/console"
-_INDEX, _PIPELINE = "/v1/indexes/{name}", "/v1/pipelines/{pipeline}"
+_INDEX, _PIPELINE, _RUN = "/v1/indexes/{name}", "/v1/pipelines/{pipeline}", "/v1/runs/{run}"
 _RECONCILE = [f"{_INDEX}/reconcile{path}" for path in ("", "/suggest/{kind}", "/properties", "/preview")]
 
 _ROUTES: dict[Rule, list[str]] = {
@@ -55,6 +56,14 @@ _ROUTES: dict[Rule, list[str]] = {
         "GET /v1/pipelines",
         f"GET {_PIPELINE}",
         f"POST {_PIPELINE}/run",
+        f"POST {_INDEX}/runs",
+        "POST /v1/group/runs",
+        "GET /v1/runs",
+        *(f"GET {_RUN}{path}" for path in ("", "/rows", "/reviews", "/groups")),
+        f"PATCH {_RUN}",
+        f"DELETE {_RUN}",
+        f"POST {_RUN}/decisions",
+        f"DELETE {_RUN}/decisions/{{id}}",
         "GET /v1/jobs",
         "GET /v1/jobs/{job}",
         "GET /v1/jobs/{job}/result",
@@ -73,7 +82,7 @@ _ROUTES: dict[Rule, list[str]] = {
         f"DELETE {_INDEX}/reviews",
         f"DELETE {_INDEX}/reviews/{{id}}",
     ],
-    "admin": [f"PUT {_INDEX}", f"DELETE {_INDEX}", f"PUT {_PIPELINE}", f"DELETE {_PIPELINE}"],
+    "admin": [f"POST {_INDEX}", f"PUT {_INDEX}", f"DELETE {_INDEX}", f"PUT {_PIPELINE}", f"DELETE {_PIPELINE}"],
     "operator": [
         "GET /v1/connections",
         "GET /v1/connections/{connection}/tables",
@@ -154,3 +163,25 @@ def check_pipeline_change(who: Caller, pipeline: Pipeline) -> None:
             "one of them, no other and no connection, and that only such pipelines attach. "
             "Choose another name or other steps, or use an admin key that has no `indexes`."
         )
+
+
+def sees_run(who: Caller, run: Run) -> bool:
+    """Its id cannot be guessed, and is listed only to its owner, so whoever has it was given the link."""
+    return run.name is None or who.sees(run.name)
+
+
+def named_run(who: Caller, run: Run) -> Run:
+    if sees_run(who, run):
+        return run
+    raise no_such_run()
+
+
+def owns_run(who: Caller, run: Run) -> bool:
+    return run.owner == who.id or who.is_operator
+
+
+def check_run_change(who: Caller, run: Run, deleting: bool = False) -> None:
+    if deleting and not owns_run(who, run):
+        raise Forbidden("Another key has stored this run. Use that one, or an admin key that has no `indexes`.")
+    if who.role == "read" and not owns_run(who, run):
+        raise Forbidden("Another key has stored this run, and this one has the role `read`. Use a `write` key.")

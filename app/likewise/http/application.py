@@ -33,6 +33,7 @@ from likewise.http.routes import (
     reconcile,
     reviews,
     rows,
+    runs,
 )
 from likewise.service.service import Service
 
@@ -46,6 +47,7 @@ ENDPOINTS = (
     *decisions.ENDPOINTS,
     *reviews.ENDPOINTS,
     *entities.ENDPOINTS,
+    *runs.ENDPOINTS,
     *jobs.ENDPOINTS,
     *exploring.ENDPOINTS,
     *keys.ENDPOINTS,

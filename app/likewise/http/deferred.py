@@ -80,7 +80,7 @@ async def find_named(endpoint: Endpoint, call: Call[Any], service: Service) -> N
         call.pipeline = await asyncio.to_thread(
             named_pipeline, head.who, head.names["pipeline"], service.pipelines.store
         )
-    elif endpoint.tables and "name" in head.names:
+    elif endpoint.tables and "name" in head.names and 404 in endpoint.errors:
         service.catalog.get(call.name)
 
 

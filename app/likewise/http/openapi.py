@@ -31,6 +31,7 @@ _PATH_PARAMETERS = {
     "key": ("The row's key. For several columns, their values separated by commas, or a JSON list.", "1"),
     "pipeline": ("The pipeline's name.", "customers"),
     "job": ("The job's id, as in the Location of its 202.", "3f9c0e1b6a7d4c52b8e4d1a09c7f6e25"),
+    "run": ("The stored run's id.", "7b1d4e0c9a2f4c6e8d3b5a1f0e9c7d24"),
     "connection": ("One of the connections in the settings.", "demo"),
     "table": ("A table or view, as `name` or `schema.name`.", "customers"),
     "entity": ("The entity's id.", "1"),
@@ -56,8 +57,8 @@ _STARTED = {
 _ERRORS = {
     "401": "The service has API keys, and none of them was sent.",
     "403": "The key lacks the role or the index.",
-    "404": "There is no such index, row, decision, review, entity, pipeline or job.",
-    "409": "The change would discard data, the index follows a source or lacks `resolve`, or the job has not ended.",
+    "404": "There is no such index, row, decision, review, entity, run, pipeline or job.",
+    "409": "The change would discard data, what is named does not allow it, or the job has not ended.",
     "413": "The body, or the memory that the call needs, is past a limit.",
     "422": "The rows or options cannot be used.",
     "429": "The service is busy. Try again after the seconds in Retry-After.",

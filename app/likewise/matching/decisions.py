@@ -42,6 +42,7 @@ class Decision(Struct, frozen=True, omit_defaults=True):
     """A decision with one of these two is about the index's entities. It has no input, and names no other row."""
     spread: Spread = ()
     """The columns of `row` that have one value of the input between them."""
+    retry_key: str | None = None
 
     @property
     def keys(self) -> list[Key]:

@@ -57,7 +57,7 @@ class Doubtful:
         kept |= {"on": matches.columns, "spread": spread_in(index, options)}
         asked = encode(kept).decode()
         values = queries.take(rows, [*matches.columns, *map(point_name, between_of(options))]).to_rows()
-        shown = zip(seen.items(), values, _worth(matches, rows).tolist(), strict=True)
+        shown = zip(seen.items(), values, worth_of(matches, rows).tolist(), strict=True)
         return cls(entry, [NewItem(key, encode(row).decode(), asked, n, worth) for (key, n), row, worth in shown])
 
 
@@ -77,7 +77,7 @@ class Asked:
 
     def checks(self) -> Iterator[Check]:
         inputs = _inputs(self.index, self.queries)
-        worths = _worth(self.matches, np.arange(len(self.items))).tolist()
+        worths = worth_of(self.matches, np.arange(len(self.items))).tolist()
         for item, key, decision, worth in zip(self.items, inputs, self.matches.decisions.tolist(), worths, strict=True):
             yield Check(item, key, "waiting" if decision == REVIEW else "settled", worth)
 
@@ -109,7 +109,7 @@ def _inputs(index: Index, queries: Table) -> list[str]:
     return list(map(digest, Normaliser(index.definition).inputs(queries, queries.names)))
 
 
-def _worth(matches: Matches, inputs: Ints) -> Doubles:
+def worth_of(matches: Matches, inputs: Ints) -> Doubles:
     """How much an answer about each of these inputs would teach."""
     worth, found = np.zeros(len(inputs)), np.diff(matches.offsets)[inputs] > 0
     best = matches.offsets[inputs[found]]

@@ -5,12 +5,13 @@ from contextlib import AbstractContextManager, suppress
 from likewise.catalog import pushed_rows
 from likewise.catalog.catalog import Catalog
 from likewise.catalog.entry import Entry
+from likewise.formats.upload import Upload
 from likewise.jobs.records import Records
 from likewise.limits.caps import Limits
-from likewise.options import IndexDefinition
+from likewise.options import IndexDefinition, NewIndex
 from likewise.reviews.upkeep import Upkeep
 from likewise.sources.registry import Sources
-from likewise_engine.errors import LikewiseError
+from likewise_engine.errors import InvalidInput, LikewiseError
 
 
 class Definitions:
@@ -35,6 +36,14 @@ class Definitions:
                 follower = self._sources.unfollow(name)
             self._sources.release(old.record if old else None, follower)
             return entry
+
+    def create(self, name: str, new: NewIndex, upload: Upload) -> Entry:
+        if new.source:
+            raise InvalidInput("An index with a `source` takes no rows. Define it with PUT.")
+        definition = IndexDefinition(**{field: getattr(new, field) for field in IndexDefinition.model_fields})
+        pushed_rows.check_definition(name, definition, self._limits)
+        with self._lock(name):
+            return pushed_rows.create(self._catalog, name, definition, upload, self._limits)
 
     def refresh(self, name: str, force: bool) -> Entry:
         if self._catalog.get(name).record.definition.source:

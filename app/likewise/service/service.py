@@ -17,6 +17,7 @@ from likewise.limits.claims import count_against
 from likewise.pipelines.runner import Pipelines
 from likewise.reviews.queue import Reviews
 from likewise.reviews.upkeep import Upkeep
+from likewise.runs.registry import Runs
 from likewise.service.definitions import Definitions
 from likewise.service.demo import connect_demo, load_demo
 from likewise.service.metrics import count_events
@@ -37,6 +38,7 @@ class Service:
         self.pipelines = Pipelines(self.sources, self.reviews, self.group_weights)
         self.resolver = Resolver(catalog, self.reviews, self.group_weights)
         self.resolver.on_resolved.append(count_events)
+        self.runs = Runs(self.reviews, self.limits, self.group_weights, budget.size)
         records = Records(catalog.store, catalog.directory.path / "jobs", self.limits)
         self.jobs = Jobs(records, self.limits, budget, self.pipelines.was_committed)
         self.definitions = Definitions(catalog, self.sources, records, self.upkeep, self.limits)
@@ -66,6 +68,7 @@ class Service:
         self.upkeep.open()
         self.jobs.open()
         self.resolver.open()
+        self.runs.open()
         if self.shared:
             self.replica.open()
         if self.settings.demo:
@@ -85,6 +88,7 @@ class Service:
             raise Unavailable("The service is stopping. Try again when it has restarted.")
 
     def close(self) -> None:
+        self.runs.close()
         self.upkeep.close()
         self.reviews.close()
         self.resolver.close()

@@ -143,6 +143,34 @@ entity_events = Table(
     comment="Runs of likewise.state.entity_log.Events.",
 )
 
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Given(32), primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("title", Given, nullable=False),
+    Column("name", String(128)),
+    Column("identity", String(32)),
+    Column("options", Text, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("delimiter", String(1)),
+    Column("created", Double, nullable=False),
+    Column("opened", Double, nullable=False),
+    Column("decisions", Text, nullable=False),
+    Column("last_decision", BigInteger, nullable=False),
+    comment="Each is a likewise.runs.store.Run.",
+)
+
+run_parts = Table(
+    "run_parts",
+    metadata,
+    Column("run", String(32), primary_key=True),
+    Column("part", Integer, primary_key=True),
+    Column("identity", String(32)),
+    Column("data", LargeBinary, nullable=False),
+    comment="A run's rows, as likewise.tables.stored_parts.encode_frame gives them, cut into parts.",
+)
+
 pipelines = Table(
     "pipelines",
     metadata,

@@ -25,6 +25,8 @@ from likewise.state.schema import (
     lessons,
     resolutions,
     reviews,
+    run_parts,
+    runs,
     snapshots,
     spellings,
 )
@@ -265,7 +267,8 @@ class Store:
     def delete(self, record: Record) -> None:
         """The jobs whose answers may hold its rows count as deleted from the same moment on."""
         with self.amending(record, "jobs") as (connection, _):
-            for table in (indexes, changes, decisions, reviews, lessons, spellings, resolutions, entity_events):
+            own = changes, decisions, reviews, lessons, spellings, resolutions, entity_events, runs, run_parts
+            for table in (indexes, *own):
                 connection.execute(table.delete().where(table.c.identity == record.identity))
             connection.execute(snapshots.delete().where(snapshots.c.snapshot == record.snapshot))
             using = select(job_indexes.c.job).where(job_indexes.c.name == record.name)

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 import pyarrow as pa
 
+from likewise.tables.frame import Frame, Series, whole
 from likewise_engine.runtime.arrays import Records
 from likewise_engine.tables.table import Table
 
@@ -49,6 +50,30 @@ def encode_numbers(columns: Mapping[str, Records]) -> bytes:
 def decode_numbers(data: bytes) -> dict[str, Records]:
     table = pa.ipc.open_stream(data).read_all()
     return {name: column.to_numpy() for name, column in zip(table.column_names, table.columns, strict=True)}
+
+
+def encode_frame(rows: Frame) -> bytes:
+    """A file's rows as one such stream. Each column is there thrice: its text, its kinds and its typed values.
+
+    Here a kind may also be 4, a date. The field of the typed values is named `typed`, or is `untyped` and all null.
+    """
+    arrays, names = [], []
+    for name, column in zip(rows.names, rows.columns, strict=True):
+        typed = pa.nulls(len(rows)) if column.typed is None else column.typed
+        arrays += [column.text, pa.array(np.ascontiguousarray(column.kinds, np.uint8)), typed]
+        names += [name, "kind", "untyped" if column.typed is None else "typed"]
+    return _stream(pa.table(arrays, names=names))
+
+
+def decode_frame(data: bytes) -> Frame:
+    table = pa.ipc.open_stream(data).read_all()
+    table.validate(full=True)
+    names, arrays = table.column_names, table.columns
+    columns = [
+        Series(whole(arrays[at]), arrays[at + 1].to_numpy(), arrays[at + 2] if names[at + 2] == "typed" else None)
+        for at in range(0, len(names), 3)
+    ]
+    return Frame(tuple(names[::3]), columns, len(table))
 
 
 def decode_parts(parts: Iterable[bytes]) -> Table:

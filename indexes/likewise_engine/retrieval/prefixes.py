@@ -1,9 +1,9 @@
 """Searching for an input whose cells may end in half a word."""
 
 from likewise_engine.knowledge.traits import WHOLE
-from likewise_engine.retrieval.read_postings import add_key, vote_any
-from likewise_engine.retrieval.shortlist import MOST_KEYS, add_term, add_votes, mask_of
-from likewise_engine.runtime.arrays import Record, Smalls
+from likewise_engine.retrieval.read_postings import add_key, in_block, vote_any
+from likewise_engine.retrieval.shortlist import MOST_KEYS, add_term, add_votes, mask_of, vote
+from likewise_engine.runtime.arrays import Hash, Record, Smalls
 from likewise_engine.runtime.intrinsics import ZERO, extend, i64
 from likewise_engine.runtime.jit import inner
 from likewise_engine.segments.forms import WORD_SHIFT, Forms
@@ -15,6 +15,8 @@ from likewise_engine.text.tokenise import length
 _MOST_SINGLE = 12
 """So many completions, the commonest, are searched for by themselves; the others only beside another word."""
 _MOST_READ = 4_000
+_MOST_SAMPLED, _ENOUGH_IN_COLUMN = 40_000, 24
+"""Postings do not say in which column a word is. So many are read in all to find out, or until so many have it."""
 _ANCHORS = 2
 _BUDGET = 500
 
@@ -34,23 +36,52 @@ def _last_word(query: Record, column: int) -> int:
 
 
 @inner
+def _sample(
+    forms: Forms, level: int, number: int, column: int, columns: int, most: int, mask: Hash, shortlist: Record
+) -> tuple[int, int]:
+    """Read up to `most` of a word's forms, which are in no order, and vote for those that have it in the column.
+
+    Gives how many were read, and how many of them have it there.
+    """
+    start, stop = find(forms.by_key, forms.words[number].hash)
+    read = own = 0
+    while read < min(stop - start, most) and own < _ENOUGH_IN_COLUMN:
+        form, read = item(forms.by_key, start + read), read + 1
+        # An input that stands for several columns may be completed in any of them.
+        first, end = (0, columns) if shortlist.joining else (column, column + 1)
+        for token in range(i64(forms.starts[form * columns + first]), i64(forms.starts[form * columns + end])):
+            if i64(forms.tokens[token] >> WORD_SHIFT) == number:
+                own += 1
+                if mask and in_block(forms.blocks, level, form, shortlist):
+                    vote(shortlist, form << LEVEL_BITS | level, mask, 0.9)
+                break
+    return read, own
+
+
+@inner
 def gather_completions(forms: Forms, level: int, query: Record, columns: int, shortlist: Record) -> None:
-    """Vote for the forms that have a completion together with one of the input's most telling words."""
+    """Vote for the forms that have a completion in its column, and with one of the input's most telling words."""
     for column in range(columns):
         word = _last_word(query, column)
         mask = mask_of(query, shortlist, word, word + 1) if word >= 0 else ZERO
         if not mask:
             continue
-        text, found, keys = ZERO, 0, 0
+        text, found, keys, unread = ZERO, 0, 0, _MOST_SAMPLED
         for at in range(query.start[word], query.start[word] + min(length(query, word), LONGEST_PREFIX)):
             text = extend(text, query.chars[at])
         start, stop = find(forms.by_spelling, prefix_key(text))
         for posting in range(start, min(stop, start + _MOST_READ)):
-            known = forms.words[item(forms.by_spelling, posting)]
+            number = i64(item(forms.by_spelling, posting))
+            known = forms.words[number]
             if not _starts_with(forms.chars, known, query, word):
                 continue
+            most, voting = max(unread // 8, _ENOUGH_IN_COLUMN), mask if found < _MOST_SINGLE else ZERO
+            read, own = _sample(forms, level, number, column, columns, most, voting, shortlist)
+            unread -= read
+            if not own:
+                continue
             found, anchors = found + 1, 0
-            if found <= _MOST_SINGLE:
+            if found <= _MOST_SINGLE and 2 * own >= read:
                 add_term(shortlist, known.hash, mask, 0.9)
             for at in range(shortlist.terms if keys + _ANCHORS <= MOST_KEYS else 0):
                 if not shortlist.term_mask[at] & mask and anchors < _ANCHORS:

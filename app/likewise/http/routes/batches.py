@@ -4,8 +4,8 @@ from likewise.answers.json import CompareAnswer, GroupAnswer, LookupAnswer, comp
 from likewise.answers.render import group_answer, lookup_answer
 from likewise.http.call import Call
 from likewise.http.endpoint import Endpoint
+from likewise.http.routes.indexes import ROW_EXAMPLE
 from likewise.http.routes.lookups import ANSWER_EXAMPLE, QUERY_EXAMPLE
-from likewise.http.routes.rows import ROW_EXAMPLE
 from likewise.jobs.answer_store import Answer
 from likewise.matching.grouping import group_rows
 from likewise.matching.operations import about, compare_pairs, index_reference, look_up

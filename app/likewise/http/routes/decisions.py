@@ -1,14 +1,14 @@
 """Remembered decisions."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
-from itertools import islice
-from typing import Annotated, Any
+from itertools import chain, islice
+from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType, field
 from pydantic import Field
 
-from likewise.answers.json import Row
+from likewise.answers.json import OBJECTS_AT_ONCE, Row
 from likewise.catalog.decision_store import encode
 from likewise.catalog.record_decisions import Decide, remember
 from likewise.http.call import Call
@@ -16,17 +16,25 @@ from likewise.http.endpoint import Endpoint
 from likewise.http.reply import Reply
 from likewise.http.routes.lookups import QUERY_EXAMPLE
 from likewise.jobs.answer_store import Answer
-from likewise.matching.decided_rows import named_rows
+from likewise.limits.claims import still_wanted
+from likewise.matching.decided_rows import find_keys, named_rows
 from likewise.matching.decisions import Decision, Key
 from likewise.options import NoOptions
 from likewise.service.service import Service
 from likewise_engine.definition import Model
 from likewise_engine.index import Index
 
+_MOST_NAMED = 5
+
 
 class Page(Model):
     limit: int | None = Field(None, ge=1, le=10**9, description="At most this many. Default: all.")
     offset: int = Field(0, ge=0, le=10**9, description="How many to skip.")
+    order: Literal["oldest", "newest"] = Field("oldest", description="Which come first.")
+    search: str | None = Field(
+        None, max_length=200, description="Keep those that have each word of it in `row`, `by` or a row that they name."
+    )
+    named: bool = Field(False, description="Give the rows that each names.")
 
 
 class RememberedDecision(Struct):
@@ -40,13 +48,15 @@ class RememberedDecision(Struct):
     applies: Annotated[bool, Meta(description="False while the index has none of the rows that it names.")]
     together: Annotated[list[Any], Meta(description="With this or `apart`, `row` is empty.")] | UnsetType = UNSET
     apart: list[Any] | UnsetType = UNSET
+    named: (
+        Annotated[list[Row | None], Meta(description="The rows of its first few keys; null for one that is gone.")]
+        | UnsetType
+    ) = UNSET
 
 
 class DecisionList(Struct):
-    """The oldest first."""
-
     decisions: list[RememberedDecision]
-    total: Annotated[int, Meta(description="How many the index has.")]
+    total: Annotated[int, Meta(description="How many the index has, or `search` keeps.")]
 
 
 def _bare(key: Key, names: Sequence[str]) -> object:
@@ -54,7 +64,25 @@ def _bare(key: Key, names: Sequence[str]) -> object:
     return values if len(values) > 1 else values[0]
 
 
-def _answer(reply: Reply, index: Index, decisions: dict[int, Decision], total: int) -> Answer:
+def _named(index: Index, decisions: Collection[Decision]) -> list[list[Row | None]]:
+    keys = [each.keys[:_MOST_NAMED] for each in decisions]
+    found = find_keys(index, list(chain.from_iterable(keys)))
+    rows = (row if at >= 0 else None for at, row in zip(found.tolist(), index.take(found).to_rows(), strict=True))
+    return [list(islice(rows, len(own))) for own in keys]
+
+
+def _holding(index: Index, decisions: dict[int, Decision], words: Sequence[str]) -> Iterator[tuple[int, Decision]]:
+    listed = iter(decisions.items())
+    while part := dict(islice(listed, OBJECTS_AT_ONCE)):
+        still_wanted()
+        for (number, each), rows in zip(part.items(), _named(index, part.values()), strict=True):
+            values = [each.by, *(value for row in (each.row, *rows) if row for value in row.values())]
+            text = encode([value for value in values if value is not None]).decode().casefold()
+            if all(word in text for word in words):
+                yield number, each
+
+
+def _answer(reply: Reply, index: Index, decisions: dict[int, Decision], total: int, named: bool = False) -> Answer:
     listed, names = [], index.definition.key
     for (number, each), rows in zip(decisions.items(), named_rows(index, list(decisions.values())), strict=True):
         chosen, rejected = each.chosen and _bare(each.chosen, names), [_bare(key, names) for key in each.rejected]
@@ -66,6 +94,8 @@ def _answer(reply: Reply, index: Index, decisions: dict[int, Decision], total: i
         if each.together or each.apart:
             shown.applies = sum(row >= 0 for row, _ in rows) > 1
             setattr(shown, "together" if each.together else "apart", [_bare(key, names) for key in each.keys])
+    for shown, own in zip(listed, _named(index, decisions.values()), strict=True) if named else ():
+        shown.named = own
     return reply.of([encode(DecisionList(listed, total))])
 
 
@@ -92,8 +122,11 @@ async def list_decisions(call: Call[Page], service: Service) -> Answer:
 
     def work() -> Answer:
         decisions = service.catalog.decisions.listed(entry.record)
-        shown = dict(islice(decisions.items(), page.offset, page.limit and page.offset + page.limit))
-        return _answer(call.reply, entry.index, shown, len(decisions))
+        if words := (page.search or "").casefold().split():
+            decisions = dict(_holding(entry.index, decisions, words))
+        ordered = reversed(decisions.items()) if page.order == "newest" else iter(decisions.items())
+        shown = dict(islice(ordered, page.offset, page.limit and page.offset + page.limit))
+        return _answer(call.reply, entry.index, shown, len(decisions), page.named)
 
     return await call.read(work)
 

@@ -11,7 +11,7 @@ from likewise.entities import answers
 from likewise.entities.listing import one_entity
 from likewise.http.call import Call
 from likewise.http.endpoint import Endpoint
-from likewise.http.routes.rows import ROW_EXAMPLE
+from likewise.http.routes.indexes import ROW_EXAMPLE
 from likewise.jobs.answer_store import Answer
 from likewise.options import EntityListing, EventListing, Listing, NoOptions, ResolveNow
 from likewise.service.service import Service

@@ -1,5 +1,6 @@
 """Indexes and their definitions."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
@@ -12,7 +13,7 @@ from likewise.http.auth import Caller
 from likewise.http.call import Call
 from likewise.http.endpoint import Endpoint
 from likewise.jobs.answer_store import Answer
-from likewise.options import IndexDefinition, NoOptions, Refresh
+from likewise.options import IndexDefinition, NewIndex, NoOptions, Refresh
 from likewise.service.service import Service
 from likewise.state.store import Record
 from likewise_engine.definition import Kind
@@ -38,6 +39,7 @@ class IndexStatus(Struct):
     stale_reason: Annotated[str | None, Meta(description="Why it is stale, and the way out.")]
     sync: Annotated[Literal["triggers", "poll", "manual"] | None, Meta(description="Null for pushed rows.")]
     synced_at: Annotated[datetime | None, Meta(description="It holds all that the source had committed by then.")]
+    stored: Annotated[Sequence[str], Meta(description="The names of all the columns that its rows have.")]
     kinds: Annotated[dict[str, Kind], Meta(description="As which kind of value each compared column is read.")]
     learned: Learned
     definition: Annotated[
@@ -63,6 +65,7 @@ def status(service: Service, of: Entry | Record, who: Caller) -> IndexStatus:
         fault,
         source.sync if source else None,
         datetime.fromtimestamp(service.sources.caught_up_at(record), UTC) if source else None,
+        of.index.names if isinstance(of, Entry) else (),
         of.index.kinds if isinstance(of, Entry) else {},
         Learned(lesson.decisions, bool(lesson.arrays)),
         record.definition.model_dump(exclude=None if who.role == "admin" else {"reconcile_token"}),
@@ -115,6 +118,15 @@ async def put_index(call: Call[IndexDefinition], service: Service) -> Answer:
     return _answer(call, service, entry)
 
 
+async def create_index(call: Call[NewIndex], service: Service) -> Answer:
+    """Create an index together with its rows
+
+    All or nothing: nobody sees it empty, and a name that is taken is refused.
+    """
+    entry = await call.write(lambda: service.definitions.create(call.name, call.options, call.uploads[0]), large=True)
+    return _answer(call, service, entry)
+
+
 async def delete_index(call: Call[NoOptions], service: Service) -> None:
     """Delete an index and its rows
 
@@ -136,6 +148,7 @@ async def refresh_index(call: Call[Refresh], service: Service) -> Answer:
 
 _PATH = "/v1/indexes/{name}"
 _DEFINITION = {"key": "id", "columns": ["name", "street", "city", "zip"]}
+ROW_EXAMPLE = {"id": 1, "name": "John Sward", "street": "12 Larkspur Street", "city": "Redmond", "zip": "98052"}
 STATUS_EXAMPLE = {
     "name": "customers",
     "state": "ready",
@@ -144,6 +157,7 @@ STATUS_EXAMPLE = {
     "stale_reason": None,
     "sync": None,
     "synced_at": None,
+    "stored": list(ROW_EXAMPLE),
     "kinds": {"name": "person", "street": "address", "city": "text", "zip": "code"},
     "learned": {"decisions": 120, "in_use": True},
     "definition": IndexDefinition.model_validate(_DEFINITION).model_dump(mode="json"),
@@ -161,6 +175,18 @@ ENDPOINTS = (
         answer_example=STATUS_EXAMPLE,
         errors=(409, 422, 503),
         long=True,
+        writes=True,
+    ),
+    Endpoint(
+        "POST",
+        _PATH,
+        create_index,
+        NewIndex,
+        ("rows",),
+        IndexStatus,
+        example=_DEFINITION | {"rows": [ROW_EXAMPLE]},
+        answer_example=STATUS_EXAMPLE,
+        errors=(409, 413, 422),
         writes=True,
     ),
     Endpoint("GET", _PATH, get_index, answer=IndexStatus, answer_example=STATUS_EXAMPLE, errors=(404,)),

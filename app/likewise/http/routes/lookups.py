@@ -6,7 +6,7 @@ from likewise.catalog.entry import Entry
 from likewise.http.access import check_queueing
 from likewise.http.call import Call
 from likewise.http.endpoint import Endpoint
-from likewise.http.routes.rows import ROW_EXAMPLE
+from likewise.http.routes.indexes import ROW_EXAMPLE
 from likewise.jobs.answer_store import Answer
 from likewise.matching.operations import look_up
 from likewise.matching.results import Found

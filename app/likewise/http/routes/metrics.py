@@ -100,7 +100,8 @@ def _queues(service: Service, who: Caller) -> list[Metric]:
     for name, state, count in service.reviews.store.sizes():
         if who.sees(name):
             family.add_metric([name, state], count)
-    return [family]
+    runs = [_gauge("stored_runs", "Runs that are kept.", service.runs.store.count())] if who.indexes is None else []
+    return [family, *runs]
 
 
 def _state(service: Service, jobs: Mapping[State, int] | None) -> Iterator[Metric]:

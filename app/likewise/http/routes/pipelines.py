@@ -10,8 +10,8 @@ from likewise.http.auth import Caller
 from likewise.http.call import Call
 from likewise.http.endpoint import Endpoint
 from likewise.http.reply import Reply
+from likewise.http.routes.indexes import ROW_EXAMPLE
 from likewise.http.routes.lookups import QUERY_EXAMPLE
-from likewise.http.routes.rows import ROW_EXAMPLE
 from likewise.jobs.answer_store import Answer
 from likewise.options import NoOptions, refuse_file_options
 from likewise.pipelines.answers import RunAnswer

@@ -14,8 +14,8 @@ from likewise.catalog.entry import Entry
 from likewise.catalog.review_store import Count, State
 from likewise.http.call import Call
 from likewise.http.endpoint import Endpoint
+from likewise.http.routes.indexes import ROW_EXAMPLE
 from likewise.http.routes.lookups import QUERY_EXAMPLE
-from likewise.http.routes.rows import ROW_EXAMPLE
 from likewise.jobs.answer_store import Answer
 from likewise.matching.results import Found
 from likewise.options import ColumnMap, Decision, NoOptions

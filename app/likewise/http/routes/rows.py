@@ -10,7 +10,7 @@ from likewise.answers.json import Row
 from likewise.catalog import pushed_rows
 from likewise.http.call import Call
 from likewise.http.endpoint import Endpoint
-from likewise.http.routes.indexes import STATUS_EXAMPLE, IndexStatus, status
+from likewise.http.routes.indexes import ROW_EXAMPLE, STATUS_EXAMPLE, IndexStatus, status
 from likewise.jobs.answer_store import Answer
 from likewise.options import NoOptions, Replace, Upsert
 from likewise.service.service import Service
@@ -73,7 +73,6 @@ async def delete_row(call: Call[NoOptions], service: Service) -> None:
 
 
 _PATH = "/v1/indexes/{name}/rows"
-ROW_EXAMPLE = {"id": 1, "name": "John Sward", "street": "12 Larkspur Street", "city": "Redmond", "zip": "98052"}
 
 ENDPOINTS = (
     Endpoint(

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, inspect
 
 from likewise.errors import CannotStart
 
-HEAD = "9"
+HEAD = "10"
 
 
 def migrate(connection: Connection) -> None:

@@ -1,0 +1,132 @@
+"""A stored file against its index as that is now. Each row has the answer that a fuzzy lookup would give it."""
+
+import weakref
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from likewise.catalog.decision_store import DecisionStore
+from likewise.catalog.entry import Entry
+from likewise.catalog.lesson import Lesson
+from likewise.limits.caps import Limits
+from likewise.limits.claims import still_wanted
+from likewise.matching.apply_decisions import apply
+from likewise.matching.decision_inputs import Normaliser
+from likewise.matching.decisions import Decision, Verdicts
+from likewise.matching.operations import find_matches, resolve_on
+from likewise.matching.results import Found
+from likewise.matching.search import spread_in
+from likewise.options import FuzzyLookup
+from likewise.reviews.items import worth_of
+from likewise.runs.memo import Memo
+from likewise.runs.options import LEAST_ACCEPT, MatchSetup
+from likewise.tables.column_names import locate, pick
+from likewise.tables.frame import Frame
+from likewise_engine.definition import Accept
+from likewise_engine.lookup.matches import MATCH, NO_MATCH, REVIEW, Matches
+from likewise_engine.runtime.arrays import Doubles, Flags, Ints
+from likewise_engine.tables.table import Table
+
+
+class Matched:
+    """The file is searched once, at the lowest threshold and without verdicts. Applying those two costs little."""
+
+    def __init__(
+        self, rows: Frame, setup: MatchSetup, entry: Entry, decisions: DecisionStore, limits: Limits, memo: Memo
+    ) -> None:
+        self.rows, self.entry, self._decisions, self._limits, self._memo = rows, entry, decisions, limits, memo
+        index = self.index = entry.index
+        self.options, self.on = resolve_on(index, FuzzyLookup.model_validate(setup.model_dump()), limits)
+        self.spread = spread_in(index, self.options)
+        self._lowest = self.options.model_copy(update={"accept": Accept(confidence=LEAST_ACCEPT)})
+        self._verdicts, self._lesson = decisions.verdicts(entry.record, index), decisions.lesson(entry.record)
+        former = self._verdicts.former if self._verdicts else ()
+        found = locate(rows, self.on, [*index.names, *former], setup.map, has_header=True)
+        self._inputs = {name: columns for name, columns in found.items() if name in self.on or name in former}
+        # Matches name rows by their places in one snapshot, which must not be kept alive for that.
+        self._searched_on = weakref.ref(index), self._inputs, self.on, self.spread
+        self._decided_on = self._searched_on, self._lesson.arrays, entry.record.decided
+
+    @property
+    def queries(self) -> Table:
+        return self._memo.get("queries", self._inputs, lambda: pick(self.rows, self._inputs))
+
+    def _searched(self, lesson: Lesson) -> Matches:
+        def work() -> Matches:
+            only_learnt = Verdicts(self.index.definition)
+            only_learnt.correction = lesson.correction()
+            return find_matches(self.index, only_learnt, self.queries, self._lowest, self._limits, still_wanted)
+
+        return self._memo.get("learnt" if lesson.arrays else "unlearnt", (self._searched_on, lesson.arrays), work)
+
+    def _at_threshold(self, matches: Matches) -> Matches:
+        is_short = (matches.decisions == MATCH) & (best_confidence(matches) < self.options.accept.confidence)
+        return replace(matches, decisions=np.where(is_short, np.uint8(REVIEW), matches.decisions))
+
+    @cached_property
+    def matches(self) -> Matches:
+        def work() -> Matches:
+            found, verdicts = self._searched(self._lesson), self._verdicts
+            return apply(verdicts, self.index, self.queries, self._lowest, found) if verdicts else found
+
+        return self._at_threshold(self._memo.get("matches", self._decided_on, work))
+
+    @property
+    def decided(self) -> Flags:
+        """Whether there is a decision on each row."""
+
+        def work() -> Flags:
+            flags = np.zeros(len(self.rows), np.bool_)
+            for rows, _ in self._verdicts.find(self.queries, self.on) if self._verdicts else ():
+                flags[rows] = True
+            return flags
+
+        return self._memo.get("decided", self._decided_on, work)
+
+    @property
+    def settled(self) -> Flags:
+        """Whether each row is no longer in doubt because of what was learnt from decisions on others."""
+        was_doubtful = self._at_threshold(self._searched(Lesson())).decisions == REVIEW
+        settled: Flags = was_doubtful & (self.matches.decisions != REVIEW) & ~self.decided
+        return settled
+
+    def doubtful(self, skip: Collection[int]) -> tuple[Ints, Ints]:
+        """A row for each input in `review` that is not skipped, and how many have it. The first teaches most."""
+        rows = np.flatnonzero(self.matches.decisions == REVIEW)
+        inputs = self._input_ids(rows)
+        _, firsts, seen = np.unique(inputs, return_index=True, return_counts=True)
+        kept = ~np.isin(inputs[firsts], inputs[np.isin(rows, list(skip))])
+        rows, seen = rows[firsts[kept]], seen[kept]
+        order = np.lexsort((rows, -worth_of(self.matches, rows) * seen))
+        return rows[order], seen[order]
+
+    def _input_ids(self, rows: Ints) -> Ints:
+        """Equal for rows that one decision would settle. Rows are normalised when they are first in doubt."""
+        ids: Ints = self._memo.get("inputs", self._searched_on, lambda: np.zeros(len(self.rows), np.int64))
+        if len(new := rows[ids[rows] == 0]):
+            ids[new] = list(map(hash, Normaliser(self.index.definition).inputs(self.queries.take(new), self.on)))
+        return ids[rows]
+
+    def look_up(self, rows: Ints, candidates: int, explain: bool) -> Found:
+        queries, options = self.queries.take(rows), {"limit": candidates, "explain": explain}
+        matches = find_matches(
+            self.index, self._verdicts, queries, self.options.model_copy(update=options), self._limits, still_wanted
+        )
+        return Found(queries.select(self.on), self.index, matches)
+
+    def latest_decisions(self, rows: Ints) -> dict[int, tuple[int, Decision]]:
+        """For each of these rows that has decisions, the last one and its id."""
+        found = self._verdicts.find(self.queries.take(rows), self.on) if self._verdicts else []
+        listed = self._decisions.listed(self.entry.record) if found else {}
+        stored = {id(decision): (number, decision) for number, decision in listed.items()}
+        latest = ((places, stored.get(id(decisions[-1][0]))) for places, decisions in found)
+        return {rows.item(at): decision for places, decision in latest if decision for at in places}
+
+
+def best_confidence(matches: Matches) -> Doubles:
+    """0 for a `no_match`."""
+    confidence, is_found = np.zeros(len(matches.decisions)), matches.decisions != NO_MATCH
+    confidence[is_found] = matches.confidence[matches.offsets[:-1][is_found]]
+    return confidence
