@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Annotated, Any, BinaryIO
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
@@ -30,6 +30,7 @@ from likewise.jobs.answer_store import Answer
 from likewise.jobs.records import Effect, Job, State
 from likewise.jobs.running import Running
 from likewise.limits.claims import Claim
+from likewise.pipelines.run_state import Count
 from likewise.pipelines.steps import Insert
 from likewise.service.service import Service
 from likewise.state.store import new_id
@@ -49,12 +50,15 @@ class JobStatus(Struct):
     created_at: datetime
     finished_at: datetime | None
     error: Annotated[str | None, Meta(description="Why it has failed.")]
+    steps: Annotated[list[Count], Meta(description="Those of a pipeline's run, once it is done.")] | UnsetType = UNSET
 
     @classmethod
     def of(cls, job: Job, progress: float) -> "JobStatus":
         created, finished = datetime.fromtimestamp(job.created, UTC), job.finished
         ended = None if finished is None else datetime.fromtimestamp(finished, UTC)
-        return cls(job.id, job.call, job.state, progress, created, ended, job.error)
+        steps = msgspec.json.decode(job.headers or "{}").get("likewise-steps")
+        counts = msgspec.json.decode(steps, type=list[Count]) if steps else UNSET
+        return cls(job.id, job.call, job.state, progress, created, ended, job.error, counts)
 
 
 def prefers_async(request: Request) -> bool:

@@ -2,11 +2,11 @@
 
 from likewise_engine.knowledge.traits import WHOLE
 from likewise_engine.retrieval.read_postings import add_key, in_block, vote_any
-from likewise_engine.retrieval.shortlist import MOST_KEYS, add_term, add_votes, mask_of, vote
+from likewise_engine.retrieval.shortlist import MOST_KEYS, add_term, add_votes, choose_alias, mask_of, vote
 from likewise_engine.runtime.arrays import Hash, Record, Smalls
 from likewise_engine.runtime.intrinsics import ZERO, extend, i64
 from likewise_engine.runtime.jit import inner
-from likewise_engine.segments.forms import WORD_SHIFT, Forms
+from likewise_engine.segments.forms import WORD_SHIFT, Forms, entity_of
 from likewise_engine.segments.items import LEVEL_BITS, LEVEL_MASK
 from likewise_engine.segments.terms import LONGEST_PREFIX, pair_key, prefix_key
 from likewise_engine.tables.postings import find, item
@@ -17,6 +17,7 @@ _MOST_SINGLE = 12
 _MOST_READ = 4_000
 _MOST_SAMPLED, _ENOUGH_IN_COLUMN = 40_000, 24
 """Postings do not say in which column a word is. So many are read in all to find out, or until so many have it."""
+_ABOVE_VOTES = 1000.0
 _ANCHORS = 2
 _BUDGET = 500
 
@@ -93,16 +94,22 @@ def gather_completions(forms: Forms, level: int, query: Record, columns: int, sh
 
 
 @inner
-def vote_completed(forms: Forms, level: int, query: Record, columns: int, shortlist: Record) -> None:
-    """Add a half word's vote to the forms that other words have found, where they complete it."""
-    for column in range(columns):
-        word = _last_word(query, column)
-        mask = mask_of(query, shortlist, word, word + 1) if word >= 0 else ZERO
-        for at in range(min(shortlist.voted, _MOST_READ) if mask else 0):
-            if shortlist.item[at] & LEVEL_MASK != level or shortlist.mask[at] & mask:
-                continue
-            cell = (shortlist.item[at] >> LEVEL_BITS) * columns + column
-            for token in range(i64(forms.starts[cell]), i64(forms.starts[cell + 1])):
+def choose_completed(forms: Forms, level: int, query: Record, columns: int, most: int, shortlist: Record) -> None:
+    """Add a half word's vote to the forms that complete it in its column, and choose up to `most` of those.
+
+    They have places of their own, since a form that has the word in another column gets as many votes.
+    """
+    for at in range(min(shortlist.voted, _MOST_READ)):
+        form, completed = shortlist.item[at] >> LEVEL_BITS, 0
+        if shortlist.item[at] & LEVEL_MASK != level or shortlist.taken[at] or not forms.alive[form]:
+            continue
+        for column in range(columns):
+            word, cell = _last_word(query, column), form * columns + column
+            for token in range(i64(forms.starts[cell]), i64(forms.starts[cell + 1]) if word >= 0 else 0):
                 if _starts_with(forms.chars, forms.words[forms.tokens[token] >> WORD_SHIFT], query, word):
-                    add_votes(shortlist, at, mask, 0.9)
+                    add_votes(shortlist, at, mask_of(query, shortlist, word, word + 1), 0.9)
+                    completed += 1
                     break
+        if completed and shortlist.chosen <= most:
+            rank = _ABOVE_VOTES * completed + shortlist.votes[at]
+            choose_alias(shortlist, shortlist.item[at], rank, most, entity_of(forms.entities, form), 1)

@@ -3,7 +3,7 @@
 from likewise_engine.knowledge.traits import NUMERIC
 from likewise_engine.retrieval.corrections import add_variants
 from likewise_engine.retrieval.coverage import choose_covered
-from likewise_engine.retrieval.prefixes import gather_completions, vote_completed
+from likewise_engine.retrieval.prefixes import choose_completed, gather_completions
 from likewise_engine.retrieval.read_postings import add_key, in_block, pair_keys, vote_all, vote_any
 from likewise_engine.retrieval.shortlist import MOST_CHOSEN, MOST_VOTED, choose_alias, is_taken, mask_of, place
 from likewise_engine.retrieval.spoken import holds_foreign, spoken_keys
@@ -24,6 +24,7 @@ words; every form; forms that could tie with the best; and more forms for a `lim
 
 _MOST_COMMON = 24
 _MOST_ALIASES = 3
+_MOST_COMPLETED = 8
 _SHORT = 8
 _FEW_NEIGHBOURS = 5
 _LEAST_SHARE = 0.12
@@ -269,7 +270,7 @@ def choose_by_votes(
         share = min(max(2 * len(forms.alive) / len(segments[0].alive), _LEAST_SHARE), 1.0)
         _gather(tier, forms, level, share, query, columns, lexicon.facts, effort, work, shortlist)
         if work.prefix and tier >= LOOSE:
-            vote_completed(forms, level, query, columns, shortlist)
+            choose_completed(forms, level, query, columns, further if tier == FURTHER else _MOST_COMPLETED, shortlist)
     if tier == FURTHER:
         _draw_rivals(segments, further, 0.0, 0.0, 1, shortlist)
     elif tier == LOOSE:

@@ -243,6 +243,20 @@ def _align_cell(query: Record, row: Record, column: int, settings: Record, lexic
 
 
 @inner
+def _is_begun_elsewhere(query: Record, at: int, row: Record, word: int) -> bool:
+    """Whether a word is all that its cell has so far, and the row has it in a column that the input leaves blank.
+
+    "Elm" as a name is then on its way to Elmer, and is no street in the wrong place.
+    """
+    own = other = 0
+    while query.first[own + 1] <= at:
+        own += 1
+    while row.first[other + 1] <= word:
+        other += 1
+    return bool(query.first[own + 1] == query.first[own] + 1 and query.first[other] == query.first[other + 1])
+
+
+@inner
 def align_rows(
     query: Record, row: Record, settings: Records, lexicon: Lexicon, work: Record, similarities: Doubles
 ) -> bool:
@@ -273,7 +287,7 @@ def align_rows(
         moved |= similarities[column] < 0.9
     for word in range(row.first[columns] if moved and columns > 1 else 0):
         at = -1 if row.link[word] else find_reading(query, work, row.hash[word], -1, SAME, SAME)
-        if at >= 0:
+        if at >= 0 and not (work.prefix and _is_begun_elsewhere(query, at, row, word)):
             mark(query, at, at + 1, word, MOVED, 1.0)
             mark(row, word, word + 1, at, MOVED, 1.0)
     return True
