@@ -4,7 +4,7 @@
 Sets up .venv when that is needed, then runs a task and passes it the arguments.
 
   demo       the service, with sample data
-  test       the tests, after installing the database servers, browser and Java that they start
+  test       the tests, after installing the database servers, browsers and Java that they start
   check      lint, formatting, types and the direction of imports
   lowest     the engine's and some other tests, with bounds checks and the lowest version of each library
   windows    the slow smoke test of Windows' Python under Wine, after installing both

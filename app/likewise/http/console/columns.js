@@ -1,47 +1,57 @@
 // Ticking the columns to compare.
 
-import { html, short } from "./ui.js";
+import { html, Select, short, Table } from "./ui.js";
 
-// `ticked` is a Map from each compared column to "fuzzy" or "exact".
-export const compared = (columns, ticked) =>
-  columns.filter(({ name }) => ticked.has(name)).map(({ name }) => ({ name, match: ticked.get(name) }));
+const HOW = { fuzzy: "Allow differences", exact: "Must be equal" };
+export const KINDS = {
+  text: "Text",
+  person: "Person",
+  organisation: "Organisation",
+  address: "Address",
+  date: "Date",
+  phone: "Telephone",
+  email: "E-mail",
+  url: "Web address",
+  code: "Code",
+  number: "Number",
+};
 
-// `more` adds columns of tick boxes, each with its label, its Set of names, and a function that takes a new Set.
-export function ColumnPicker({ columns, ticked, onTick, more = [] }) {
-  function set(name, match) {
-    const next = new Map(ticked);
-    onTick(match ? next.set(name, match) : (next.delete(name), next));
+// `compared` is a definition's `columns`, and `kinds` what the service has found them to be.
+// `more` adds columns of tick boxes, each with its label, its list of names, and a function that takes a new list.
+export function ColumnPicker({ columns, compared, kinds = {}, onChange, more = [] }) {
+  const head = ["Compare", "Column", "How", "Kind", "Weight", ...more.map(([label]) => label), columns[0]?.examples ? "Examples" : ""];
+  const box = (label, checked, onTick) => html`<input type="checkbox" aria-label=${label} checked=${checked} onChange=${onTick} />`;
+  function line({ name, examples = [], isGone }) {
+    const own = compared.find((column) => column.name === name);
+    const set = (changes) => onChange(compared.map((column) => (column === own ? { ...own, ...changes } : column)));
+    const found = own?.kind === "auto" && Object.hasOwn(kinds, name) && KINDS[kinds[name]];
+    const toggle = () => onChange(own ? compared.filter((column) => column !== own) : [...compared, { name, match: "fuzzy", kind: "auto", weight: 1 }]);
+    return [
+      box(`Compare ${name}`, Boolean(own), toggle),
+      html`<strong>${short(name)}</strong>${isGone && html`<small class="danger">No longer in the table</small>`}`,
+      own && html`<${Select} aria-label="How ${name}" options=${HOW} value=${own.match} onChoose=${(match) => set({ match })} />`,
+      own &&
+        html`<${Select}
+          aria-label="Kind ${name}"
+          options=${{ auto: found ? `Found: ${found}` : "Find it", ...KINDS }}
+          value=${own.kind}
+          onChoose=${(kind) => set({ kind })}
+        />`,
+      own &&
+        html`<input
+          type="number"
+          min="0.01"
+          step="any"
+          required
+          aria-label="Weight ${name}"
+          defaultValue=${Number(own.weight)}
+          onInput=${(event) => set({ weight: event.target.valueAsNumber })}
+        />`,
+      ...more.map(([label, names, onTick]) =>
+        box(`${label} ${name}`, names.includes(name), () => onTick(names.includes(name) ? names.filter((n) => n !== name) : [...names, name])),
+      ),
+      examples.length > 0 && html`<span class="muted">${examples.map((example) => short(example, 32)).join(" · ")}</span>`,
+    ];
   }
-  const box = (label, checked, onChange) =>
-    html`<td class="tick"><input type="checkbox" aria-label=${label} checked=${checked} onChange=${onChange} /></td>`;
-  const toggled = (names, name) => new Set(names.has(name) ? [...names].filter((n) => n !== name) : [...names, name]);
-  return html`<div class="scroll">
-    <table class="picker">
-      <thead>
-        <tr>
-          <th class="tick">Compare</th><th>Column</th><th>How</th>
-          ${more.map(([label]) => html`<th class="tick">${label}</th>`)}
-          <th>${columns[0]?.examples && "Examples"}</th>
-        </tr>
-      </thead>
-      <tbody>
-        ${columns.map(
-          ({ name, examples = [] }) =>
-            html`<tr>
-              ${box(`Compare ${name}`, ticked.has(name), () => set(name, !ticked.has(name) && "fuzzy"))}
-              <td><strong>${short(name)}</strong></td>
-              <td class="how">
-                ${ticked.has(name) &&
-                html`<select aria-label="How ${name}" value=${ticked.get(name)} onChange=${(e) => set(name, e.target.value)}>
-                  <option value="fuzzy">Allow differences</option>
-                  <option value="exact">Must be equal</option>
-                </select>`}
-              </td>
-              ${more.map(([label, names, onChange]) => box(`${label} ${name}`, names.has(name), () => onChange(toggled(names, name))))}
-              <td class="muted">${examples.map((example) => short(example, 32)).join(" · ")}</td>
-            </tr>`,
-        )}
-      </tbody>
-    </table>
-  </div>`;
+  return html`<${Table} class="picker" head=${head} lines=${columns.map(line)} />`;
 }

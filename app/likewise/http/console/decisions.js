@@ -1,48 +1,53 @@
 // The remembered decisions, the latest first.
 
-import { call, may } from "./api.js";
-import { Badge, html, PAGE, Pager, Problem, short, text, useLoaded, useState, useTask, when } from "./ui.js";
+import { get, may, remove } from "./api.js";
+import { Differences } from "./differences.js";
+import { useLoaded, useTask } from "./tasks.js";
+import { Badge, Button, count, Empty, Filter, html, keyText, Line, Loaded, PAGE, Pager, Problem, short, startOf, Table, when } from "./ui.js";
 
-function verdict(decision) {
-  if (decision.is !== null) return html`<${Badge} kind="match">Is ${short(decision.is)}<//>`;
-  const words = decision.none ? "None of these" : `Is not ${short(decision.is_not.map(text).join(", "), 60)}`;
-  return html`<${Badge} kind="no_match">${words}<//>`;
+function verdictOf(decision) {
+  if (decision.together) return ["match", "Together", decision.together];
+  if (decision.apart) return ["no_match", "Apart", decision.apart];
+  if (decision.is !== null) return ["match", "Is", [decision.is]];
+  return decision.none ? ["no_match", "None of these", []] : ["no_match", "Is not", decision.is_not];
 }
 
-export function Decisions({ path, columns }) {
-  const [wanted, setStart] = useState(0);
+export function Decisions({ path, columns, params }) {
   const task = useTask();
-  const listed = useLoaded(
-    async ({ signal }) => {
-      const get = (query) => call("GET", `${path}/decisions`, undefined, { query, signal });
-      const { total } = await get({ limit: 1 });
-      const start = wanted < total ? wanted : 0;
-      const offset = Math.max(total - start - PAGE, 0);
-      return { start, total, decisions: total ? (await get({ offset, limit: total - start - offset })).decisions : [] };
-    },
-    [wanted],
-  );
-  const { start, total, decisions = [] } = listed.value ?? {};
-  const names = [...new Set([...columns, ...decisions.flatMap((decision) => Object.keys(decision.row))])];
-  const takeBack = (id) => task.run(() => call("DELETE", `${path}/decisions/${id}`).then(listed.reload));
-  const row = (decision) =>
-    html`<tr>
-      ${names.map((name) => html`<td>${short(decision.row[name])}</td>`)}
-      <td>${verdict(decision)}${!decision.applies && html`<small>That row is gone.</small>`}</td>
-      <td>${decision.by}</td>
-      <td class="muted">${when(decision.at)}</td>
-      <td>${may("write") && html`<button class="quiet" disabled=${task.busy} onClick=${() => takeBack(decision.id)}>Take back</button>`}</td>
-    </tr>`;
+  const query = { order: "newest", named: true, search: params.search, offset: startOf(params), limit: PAGE };
+  const loaded = useLoaded((job) => get(`${path}/decisions`, query, job), [query], { polled: true });
+  function show({ total, decisions }) {
+    if (!total) return html`<${Empty}>${params.search ? "No decision has this." : "No decisions yet. They come from reviewing."}<//>`;
+    const names = [...new Set([...columns, ...decisions.flatMap((decision) => Object.keys(decision.row))])];
+    const head = ["", ...names, "By", ""];
+    function body(decision) {
+      const [kind, verdict, keys] = verdictOf(decision);
+      const takeBack = () => task.run(() => remove(`${path}/decisions/${decision.id}`), loaded.reload);
+      const first = [
+        html`<${Badge} kind=${kind}>${verdict}<//>${!decision.applies && html`<small>No longer applies</small>`}`,
+        ...names.map((name) => short(decision.row[name]) && html`<strong>${short(decision.row[name])}</strong>`),
+        html`${decision.by}<small>${when(decision.at)}</small>`,
+        may("write") && html`<${Button} class="quiet" disabled=${task.busy} onClick=${takeBack}>Take back<//>`,
+      ];
+      const named = (row, at) => [
+        html`<span class="muted">Key ${keyText(keys[at])}${!row && " is gone"}</span>`,
+        ...names.map((name) => row && html`<${Differences} value=${row[name]} from=${decision.row[name]} />`),
+      ];
+      const unshown = keys.length - decision.named.length;
+      return html`<tbody key=${decision.id}>
+        <${Line} head=${head} cells=${first} />
+        ${decision.named.slice(0, keys.length).map((row, at) => html`<${Line} class="below" head=${head} cells=${named(row, at)} />`)}
+        ${unshown > 0 && html`<tr class="below"><td class="muted" colspan=${head.length}>and ${count(unshown, "other")}</td></tr>`}
+      </tbody>`;
+    }
+    return html`<${Table} head=${head}>${decisions.map(body)}<//><${Pager} start=${query.offset} total=${total} />`;
+  }
   return html`<section class="card">
-    <${Problem} of=${listed} /><${Problem} of=${task} />
-    ${total === 0 && html`<p class="muted empty">No decisions yet. They come from reviewing a matched file.</p>`}
-    ${total > 0 &&
-    html`<div class="scroll">
-        <table>
-          <thead><tr>${[...names, "Decision", "By", "When", ""].map((name) => html`<th>${name}</th>`)}</tr></thead>
-          <tbody>${decisions.toReversed().map(row)}</tbody>
-        </table>
-      </div>
-      <${Pager} start=${start} total=${total} onMove=${setStart} />`}
+    <div class="heading">
+      <${Filter} label="Find a decision" params=${params} />
+      <span class="muted">Below each input are the rows that the decision names.</span>
+    </div>
+    <${Problem} of=${task} />
+    <${Loaded} of=${loaded} show=${show} />
   </section>`;
 }

@@ -1,31 +1,46 @@
-// How scores are spread, with a threshold to move over them.
+// How confidences are spread, with a threshold to move over them.
 
-import { html, number } from "./ui.js";
+import { html, number, useEffect, useRef, useState } from "./ui.js";
 
-const BINS = 100;
+const SETTLE_MILLISECONDS = 300;
 
-// `kindOf(at)` colours the row at a position. Scores and the threshold, which is in percent, share the axis.
-export function Histogram({ label, scores, kindOf, kinds, threshold, least = 0, onMove }) {
-  const bins = Array.from({ length: BINS }, () => Object.fromEntries(kinds.map((kind) => [kind, 0])));
-  scores.forEach((score, at) => bins[Math.min(Math.floor(score * BINS + 1e-6), BINS - 1)][kindOf(at)]++);
-  const totals = bins.map((bin) => kinds.reduce((sum, kind) => sum + bin[kind], 0));
+// `bins` has each kind's rows at each percent. `onMove` gets the threshold once it has come to rest and nothing is `busy`.
+export function Threshold({ label, bins = {}, threshold, least = 0, busy, onMove, children }) {
+  const [wanted, setWanted] = useState(null);
+  const [atRest, setAtRest] = useState(false);
+  const timer = useRef();
+  const held = Math.round(threshold * 100);
+  const shown = wanted ?? held;
+  useEffect(() => {
+    if (busy || wanted === null || atRest === false) return;
+    if (atRest === "sent" || wanted === held) return setWanted(null);
+    setAtRest("sent");
+    onMove(wanted / 100);
+  }, [busy, wanted, atRest]);
+  function move({ target }) {
+    clearTimeout(timer.current);
+    target.value = Math.max(target.valueAsNumber, least);
+    setWanted(target.valueAsNumber);
+    setAtRest(false);
+  }
+  const release = () => (timer.current = setTimeout(() => setAtRest(true), SETTLE_MILLISECONDS));
+
+  const kinds = Object.keys(bins);
+  const totals = (bins[kinds[0]] ?? []).map((_, at) => kinds.reduce((sum, kind) => sum + bins[kind][at], 0));
   // Nearly all rows are at the two ends, which on a linear scale would flatten those that matter.
   const height = (total) => `${(100 * Math.log1p(total)) / Math.log1p(Math.max(...totals, 1))}%`;
-  function move(event) {
-    event.target.value = Math.max(event.target.valueAsNumber, least);
-    onMove(event.target.valueAsNumber);
-  }
-  return html`<div class="histogram">
-    <div class="bars" aria-hidden="true">
-      ${bins.map(
-        (bin, at) =>
-          html`<div style=${{ height: height(totals[at]) }} title="${at}%: ${number(totals[at])}">
-            ${kinds.map((kind) => bin[kind] > 0 && html`<i class=${kind} style=${{ flexGrow: bin[kind] }} />`)}
+  return html`<div class="histogram" aria-busy=${wanted !== null}>
+    <div class="bars" aria-hidden="true" hidden=${!kinds.length}>
+      ${totals.map(
+        (total, at) =>
+          html`<div style=${{ height: height(total) }} title="${at}%: ${number(total)}">
+            ${kinds.map((kind) => bins[kind][at] > 0 && html`<i class=${kind} style=${{ flexGrow: bins[kind][at] }} />`)}
           </div>`,
       )}
-      <b style=${{ left: `${threshold}%` }} />
+      <b style=${{ left: `${shown}%` }} />
     </div>
-    <input type="range" aria-label=${label} min="0" max="100" value=${threshold} onInput=${move} />
+    <input type="range" aria-label=${label} min="0" max="100" value=${shown} disabled=${!onMove} onInput=${move} onChange=${release} />
     <div class="axis"><span>0%</span><span>50%</span><span>100%</span></div>
+    <p class="muted">${label}: <strong>${shown}%</strong>. ${children}</p>
   </div>`;
 }

@@ -1,26 +1,31 @@
 // The list of indexes, and the page of one.
 
-import { call, indexPath, may, sendFile } from "./api.js";
+import { get, indexPath, may } from "./api.js";
 import { Decisions } from "./decisions.js";
-import { FilePicker } from "./files.js";
+import { Definition } from "./definition.js";
+import { Entities } from "./entities.js";
+import { Manage } from "./manage.js";
 import { MatchFile } from "./match.js";
+import { link } from "./place.js";
+import { Queue } from "./queue.js";
 import { Search } from "./search.js";
-import { Badge, count, html, number, Problem, Tabs, useEffect, useLoaded, useState, useTask, when } from "./ui.js";
+import { useLoaded } from "./tasks.js";
+import { Badge, count, html, Loaded, number, Table, when } from "./ui.js";
+import { inPageWords } from "./words.js";
 
 const SYNC = { triggers: "followed by triggers", poll: "polled", manual: "refreshed by hand" };
-const TABS = { match: "Match a file", search: "Search", decisions: "Decisions" };
-
-// The indexes, asked for again every few seconds, since a source may fall behind.
-function useIndexes() {
-  const loaded = useLoaded((job) => call("GET", "v1/indexes", undefined, job), []);
-  useEffect(() => {
-    const timer = setInterval(() => document.hidden || loaded.reload(), 5000);
-    return () => clearInterval(timer);
-  }, []);
-  return { ...loaded, indexes: loaded.value?.indexes };
-}
+const TABS = {
+  match: ["Match a file", MatchFile],
+  queue: ["Review queue", Queue],
+  entities: ["Entities", Entities, (index) => index.resolved],
+  search: ["Search", (about) => html`<section class="card"><${Search} ...${about} /></section>`],
+  decisions: ["Decisions", Decisions],
+  definition: ["Definition", Definition],
+  manage: ["Manage", Manage, () => may("write")],
+};
 
 const columnsOf = (index) => index.definition.columns.map((column) => column.name);
+export const aboutIndex = (index) => ({ index, path: indexPath(index.name), columns: columnsOf(index) });
 
 function origin({ definition: { source }, sync }) {
   return source ? `${source.table ?? source.query} in ${source.connection}, ${SYNC[sync]}` : "Uploaded rows";
@@ -32,88 +37,58 @@ function State({ index }) {
   return html`<${Badge} kind="match">${index.sync && index.sync !== "manual" ? "In sync" : "Ready"}<//>`;
 }
 
+export const Staleness = ({ index }) =>
+  index.stale &&
+  html`<p class="notice">
+    ${inPageWords(index.stale_reason)} ${index.synced_at && ` Until then, the rows of ${when(index.synced_at)} answer.`}
+  </p>`;
+
+// Unlike the call for one index, this also tells of those that cannot be opened.
+const listIndexes = async (job) => (await get("v1/indexes", {}, job)).indexes;
+
 export function IndexList() {
-  const { indexes, ...loaded } = useIndexes();
-  const row = (index) =>
-    html`<tr>
-      <td><a href="#/indexes/${encodeURIComponent(index.name)}"><strong>${index.name}</strong></a></td>
-      <td class="number">${number(index.rows)}</td>
-      <td>${columnsOf(index).join(", ")}</td>
-      <td>${origin(index)}${index.synced_at && html`<small>As of ${when(index.synced_at)}</small>`}</td>
-      <td><${State} index=${index} />${index.stale && html`<small>${index.stale_reason}</small>`}</td>
-    </tr>`;
+  const loaded = useLoaded(listIndexes, [], { polled: true });
+  const line = (index) => [
+    html`<a href=${link(["indexes", index.name])}><strong>${index.name}</strong></a>`,
+    number(index.rows),
+    columnsOf(index).join(", "),
+    html`${origin(index)}${index.synced_at && html`<small>As of ${when(index.synced_at)}</small>`}`,
+    html`<${State} index=${index} />${index.stale && html`<small>${inPageWords(index.stale_reason)}</small>`}`,
+  ];
+  function show(indexes) {
+    if (indexes.length)
+      return html`<section class="card"><${Table} head=${["Name", "Rows", "Compares", "Source", "State"]} lines=${indexes.map(line)} /></section>`;
+    if (!may("admin")) return html`<p class="card empty muted">There is no index for this key yet.</p>`;
+    return html`<section class="card empty">
+      <h2>Start with the list that you trust</h2>
+      <p class="muted">Make an index of your customers, suppliers or products. Then match any other file against it.</p>
+      <a class="button" href="#/new">Choose a file</a>
+    </section>`;
+  }
   return html`<div class="heading">
       <h1>Indexes</h1>
       ${may("admin") && html`<a class="button primary" href="#/new">New index</a>`}
     </div>
-    <${Problem} of=${loaded} />
-    ${indexes?.length > 0 &&
-    html`<section class="card scroll">
-      <table>
-        <thead><tr><th>Name</th><th class="number">Rows</th><th>Compares</th><th>Source</th><th>State</th></tr></thead>
-        <tbody>${indexes.map(row)}</tbody>
-      </table>
-    </section>`}
-    ${indexes?.length === 0 && !may("admin") && html`<p class="card empty muted">There is no index for this key yet.</p>`}
-    ${indexes?.length === 0 &&
-    may("admin") &&
-    html`<section class="card empty">
-      <h2>Start with the list that you trust</h2>
-      <p class="muted">Make an index of your customers, suppliers or products. Then match any other file against it.</p>
-      <a class="button" href="#/new">Choose a file</a>
-    </section>`}`;
+    <${Loaded} of=${loaded} show=${show} />`;
 }
 
-export function IndexPage({ name }) {
-  const { indexes, ...loaded } = useIndexes();
-  const [chosen, setTab] = useState("match");
-  const index = indexes?.find((each) => each.name === name);
-  if (!index) return html`<${Problem} of=${indexes ? { error: `There is no index “${name}”.` } : loaded} />`;
-  const tab = index.state === "failed" && may("admin") ? "manage" : chosen;
-  const about = { index, path: indexPath(name), columns: columnsOf(index) };
-  return html`<div class="heading">
-      <h1>${name}</h1>
-      <${State} index=${index} />
-      <span class="muted">${count(index.rows, "row")} · ${origin(index)}</span>
-    </div>
-    <${Problem} of=${loaded} />
-    ${index.stale && html`<p class="notice">${index.stale_reason} Until then, the rows of ${when(index.synced_at)} answer.</p>`}
-    <${Tabs} tabs=${may("write") ? { ...TABS, manage: "Manage" } : TABS} chosen=${tab} onChoose=${setTab} />
-    <div hidden=${tab !== "match"}><${MatchFile} ...${about} shown=${tab === "match"} /></div>
-    ${tab === "search" && html`<${Search} ...${about} />`}
-    ${tab === "decisions" && html`<${Decisions} ...${about} />`}
-    ${tab === "manage" && html`<${Manage} ...${about} onChange=${loaded.reload} />`}`;
-}
-
-function Manage({ index, path, columns, onChange }) {
-  const [upload, setUpload] = useState();
-  const [done, setDone] = useState(false);
-  const task = useTask();
-  const change = (work) => () =>
-    task.run(async () => {
-      setDone(false);
-      await work();
-      await onChange();
-      setDone(true);
-    });
-  function remove() {
-    if (confirm(`Delete “${index.name}” with its rows and decisions? This cannot be undone.`))
-      task.run(() => call("DELETE", path).then(() => (location.hash = "#/")));
+export function IndexPage({ name, tab, params }) {
+  const loaded = useLoaded(listIndexes, [], { polled: true });
+  function show(indexes) {
+    const index = indexes.find((each) => each.name === name);
+    if (!index) return html`<p class="problem" role="alert">There is no index “${name}”.</p>`;
+    const tabs = Object.entries(TABS).filter(([id, [, , isOffered]]) => (index.state === "failed" ? id === "manage" : !isOffered || isOffered(index)));
+    const [shown, [, Tab]] = tabs.find(([id]) => id === tab) ?? tabs[0];
+    return html`<div class="heading">
+        <h1>${name}</h1>
+        <${State} index=${index} />
+        <span class="muted">${count(index.rows, "row")} · ${origin(index)}</span>
+      </div>
+      <${Staleness} index=${index} />
+      <div class="tabs">
+        ${tabs.map(([id, [label]]) => html`<a href=${link(["indexes", name, id])} aria-current=${id === shown}>${label}</a>`)}
+      </div>
+      <${Tab} ...${aboutIndex(index)} params=${params} onChange=${loaded.reload} />`;
   }
-  return html`<${Problem} of=${task} />
-    ${done && html`<p class="notice" role="status">The index now has ${count(index.rows, "row")}.</p>`}
-    <section class="card">
-      ${index.sync
-        ? html`<h2>Read the source again</h2>
-            <button disabled=${task.busy} onClick=${change(() => call("POST", `${path}/refresh`))}>Refresh</button>`
-        : html`<h2>Replace all rows</h2>
-            <p class="muted">Decisions stay, and hold for the new rows that have the same keys.</p>
-            <${FilePicker} label="The new reference file" expected=${columns} upload=${upload} onRead=${setUpload} />
-            ${upload &&
-            html`<button disabled=${task.busy} onClick=${change(() => sendFile("PUT", `${path}/rows`, upload))}>Replace rows</button>`}`}
-    </section>
-    <section class="card" hidden=${!may("admin")}>
-      <h2>Delete</h2>
-      <button class="danger" disabled=${task.busy} onClick=${remove}>Delete this index</button>
-    </section>`;
+  return html`<${Loaded} of=${loaded} show=${show} />`;
 }

@@ -1,11 +1,18 @@
 // The console's frame: which page is shown, and asking for the API key.
 
-import { access, call, may } from "./api.js";
+import { access, get, may } from "./api.js";
 import { GroupFile } from "./group.js";
 import { IndexList, IndexPage } from "./indexes.js";
+import { Jobs } from "./jobs.js";
 import { NewIndex } from "./new-index.js";
-import { html, Problem, useLayoutEffect, useLoaded, useState } from "./ui.js";
+import { Pipelines } from "./pipelines.js";
+import { usePlace } from "./place.js";
+import { RunPage } from "./runs.js";
+import { unseen, useLoaded } from "./tasks.js";
+import { Button, html, Problem, useLayoutEffect, useState, Waiting } from "./ui.js";
 import { render } from "./vendor/preact.js";
+
+const SECTIONS = { "": "Indexes", group: "Group a file", pipelines: "Pipelines", jobs: "Jobs" };
 
 function KeyForm({ refused, onKey }) {
   function submit(event) {
@@ -25,42 +32,57 @@ function KeyForm({ refused, onKey }) {
   </form>`;
 }
 
+function Page({ parts: [page, name, tab], params }) {
+  if (page === "new" && may("admin")) return html`<${NewIndex} params=${params} />`;
+  if (page === "group") return html`<${GroupFile} />`;
+  if (page === "pipelines") return html`<${Pipelines} />`;
+  if (page === "jobs") return html`<${Jobs} params=${params} />`;
+  if (page === "runs" && name) return html`<${RunPage} key=${name} id=${name} view=${tab} params=${params} />`;
+  if (page === "indexes" && name) return html`<${IndexPage} key=${name} name=${name} tab=${tab} params=${params} />`;
+  return html`<${IndexList} />`;
+}
+
 function App() {
-  const [hash, setHash] = useState(location.hash);
+  const place = usePlace();
   const [asking, setAsking] = useState(null);
   const [keys, setKeys] = useState(0);
+  const [failures, setFailures] = useState([]);
   useLayoutEffect(() => {
-    addEventListener("hashchange", () => setHash(location.hash));
-    // A file that misses its target must not replace the page, and the work on it.
+    // A file that misses its target must not replace the page.
     for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.preventDefault());
+    unseen.report = (message) => setFailures((old) => [...old, message]);
     let answer = null;
     access.ask = (refused) =>
       (answer ??= new Promise((resolve) =>
         setAsking({ refused, onKey: () => (setAsking(null), setKeys((typed) => typed + 1), resolve((answer = null))) }),
       ));
   }, []);
-  const known = useLoaded((job) => call("GET", "v1/access", undefined, job), [keys]);
+  const known = useLoaded((job) => get("v1/access", {}, job), [keys]);
   Object.assign(access, known.value);
-  const forget = (event) => (event.preventDefault(), sessionStorage.removeItem("key"), location.reload());
+  const forget = (event) => (event.preventDefault(), sessionStorage.clear(), location.reload());
 
-  const [, page, name] = hash.split("/");
-  const content =
-    !known.value ? html`<${Problem} of=${known} />`
-    : page === "new" && may("admin") ? html`<${NewIndex} />`
-    : page === "group" ? html`<${GroupFile} />`
-    : page === "indexes" && name ? html`<${IndexPage} key=${name} name=${new URLSearchParams(`n=${name}`).get("n")} />`
-    : html`<${IndexList} />`;
+  const [page] = place.parts;
+  const section = page === "runs" ? null : Object.hasOwn(SECTIONS, page) ? page : "";
   return html`<header>
       <a class="brand" href="#/"><img src="console/logo.svg" alt="" />Likewise</a>
       <nav>
-        <a href="#/" aria-current=${page !== "group"}>Indexes</a>
-        <a href="#/group" aria-current=${page === "group"}>Group a file</a>
+        ${Object.entries(SECTIONS).map(([id, label]) => html`<a href="#/${id}" aria-current=${id === section}>${label}</a>`)}
         <a href="docs" target="_blank">API</a>
         ${known.value && sessionStorage.getItem("key") && html`<a href="#/" onClick=${forget}>Change key (${access.role})</a>`}
       </nav>
     </header>
     ${asking && html`<${KeyForm} ...${asking} />`}
-    <main hidden=${Boolean(asking)}>${content}</main>`;
+    <main hidden=${Boolean(asking)}>
+      ${failures.map(
+        (message, at) =>
+          html`<p class="problem" role="alert">
+            What you started on another page has failed. ${message}${" "}
+            <${Button} class="quiet" onClick=${() => setFailures(failures.toSpliced(at, 1))}>Dismiss<//>
+          </p>`,
+      )}
+      ${known.value ? html`<${Page} ...${place} />` : known.error ? html`<${Problem} of=${known} />` : html`<${Waiting} label="Waiting for the service" />`}
+    </main>`;
 }
 
+document.body.replaceChildren();
 render(html`<${App} />`, document.body);

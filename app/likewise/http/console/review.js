@@ -1,144 +1,124 @@
-// The review queue. Each answer is saved at once as a decision.
+// Answering rows by keyboard: a stored run's or the queue's. Each answer is saved at once as a decision.
 
-import { call } from "./api.js";
-import { Differences, Explanation, Meter } from "./differences.js";
-import { count, html, number, Problem, short, text, useLayoutEffect, useLoaded, useRef, useState, useTask } from "./ui.js";
+import { may } from "./api.js";
+import { Candidates } from "./candidates.js";
+import { useDeciding, YourName } from "./deciding.js";
+import { setParams } from "./place.js";
+import { Search } from "./search.js";
+import { useLoaded } from "./tasks.js";
+import { Badge, Button, count, Empty, html, Loaded, number, Problem, short, useLayoutEffect, useRef, useState } from "./ui.js";
 
-const MOST_SHOWN = 9;
-const MOST_FIELDS = 12;
+export const MOST_CANDIDATES = 30;
+const HOTKEYS = 9;
+const isWorthShowing = (candidate, rank) => rank < 3 || candidate.confidence >= 0.02;
 
-// `settled` maps an input to what replaces its lines' outcome, with the `id` of the decision that was made for it.
-export function Review({ path, on, accept, queue, settled, active, onSettle, onClose }) {
-  const [at, setAt] = useState(0);
-  const [by, setBy] = useState(localStorage.getItem("by") ?? "");
-  const [why, setWhy] = useState(false);
-  const task = useTask();
-  const saving = useRef(false);
+export const Learning = ({ decided, settled, index }) =>
+  html`<p class="muted learning" role="status">
+    ${decided + settled > 0 && `Answers have decided ${count(decided, "row")}, and settled ${number(settled)} more. `}
+    ${index.learned.in_use && `The index has learnt from ${count(index.learned.decisions, "decision")}.`}
+  </p>`;
+
+// `load` gives the item with an `id`, or the next that is not in `skip`. Items come `inTurn`, or one stays open.
+// The address has the skipped ones as `skip` and, if items are `addressable`, the shown one as `row`.
+export function Review({ index, path, columns, scope, params, inTurn, addressable, load, onChange, onClose }) {
+  const [turn, setTurn] = useState(0);
+  const [allReasons, setAllReasons] = useState(false);
+  const [searching, setSearching] = useState(false);
+  const { task, decide, takeBack, undo } = useDeciding(path, scope);
   const card = useRef();
-  const input = queue[at];
-  const row = input && Object.fromEntries(on.map((name, column) => [name, input.values[column]]));
-  const open = (each) => !settled.has(each);
-  const following = () => {
-    const next = queue.findIndex((each, place) => place > at && open(each));
-    return next < 0 ? queue.length : next;
-  };
-
-  function settle(candidate, more) {
-    const outcome = candidate
-      ? { decision: "match", key: [candidate.key].flat().map(text).join(", "), found: on.map((name) => candidate.row[name]) }
-      : { decision: "no_match", confidence: 0 };
-    onSettle((old) => new Map(old).set(input, { confidence: 1, ...outcome, ...more }));
-    setAt(following());
-  }
-
+  const given = useRef();
+  const skipped = params.skip?.split(",").map(Number) ?? [];
+  const id = Number(params.row) || null;
   const loaded = useLoaded(
     async (job) => {
-      if (!input) return null;
-      const body = { rows: [row], on, accept, limit: MOST_SHOWN, explain: true };
-      const [{ decision, candidates }] = (await call("POST", `${path}/fuzzy-lookup`, body, job)).results;
-      if (job.signal.aborted) return null;
-      if (decision === "review") return { input, candidates: candidates.filter((c, rank) => rank < 3 || c.confidence >= 0.02) };
-      // Somebody has answered meanwhile, perhaps for another spelling of the same input.
-      if (decision === "match") settle(candidates[0], { confidence: candidates[0].confidence });
-      else settle(null);
+      // Putting a row's number into the address is no reason to ask for it again.
+      const known = given.current;
+      given.current = null;
+      if (known && known.id === id) return known;
+      const found = await load({ id, skip: skipped }, job);
+      if (found && !id && addressable && !job.signal.aborted) setParams({ row: (given.current = found).id });
+      return found;
     },
-    [input],
+    [id, skipped, turn],
   );
-  const candidates = input && loaded.value?.input === input ? loaded.value.candidates : null;
+  const item = !loaded.outdated && !task.busy && loaded.value;
+  const candidates = (loaded.value?.candidates ?? []).filter(isWorthShowing);
+  const isMember = loaded.value?.member != null;
 
-  function save(work) {
-    if (saving.current) return;
-    saving.current = true;
-    task.run(() => work().finally(() => (saving.current = false)));
+  function move(changes) {
+    setParams(changes);
+    setTurn((old) => old + 1);
+    setSearching(false);
+    card.current.focus({ preventScroll: true });
   }
-  const decide = (candidate) =>
-    save(async () => {
-      const decision = { row, by: by.trim() || null, ...(candidate ? { is: candidate.key } : { none: true }) };
-      const { decisions } = await call("POST", `${path}/decisions`, { decisions: [decision], on });
-      settle(candidate, { id: decisions[0].id });
-    });
-  const latest = [...settled].findLast(([each, { id }]) => id && queue.includes(each));
-  const undo = () =>
-    latest &&
-    save(async () => {
-      await call("DELETE", `${path}/decisions/${latest[1].id}`);
-      // What was found settled since may have rested on that decision.
-      onSettle((old) => new Map([...old].filter(([each, { id }]) => id && each !== latest[0])));
-      setAt(queue.indexOf(latest[0]));
-    });
-  const skip = () => saving.current || setAt(following());
-  function back() {
-    const previous = queue.findLastIndex((each, place) => place < at && open(each));
-    if (previous >= 0 && !saving.current) setAt(previous);
+  const changed = (changes) => (move(changes), void onChange());
+  function answer(candidate) {
+    const { row, on, map, member } = item;
+    const ofMember = () => (candidate ? [{ together: [member, candidate.key] }] : item.candidates.map(({ key }) => ({ apart: [member, key] })));
+    const body = isMember ? { decisions: ofMember() } : { on, map, decisions: [{ row, ...(candidate ? { is: candidate.key } : { none: true }) }] };
+    decide(body, item.id, () => changed(inTurn ? { row: null } : {}));
   }
-
+  const canAnswer = item && may("write");
+  const actions = {
+    n: canAnswer && (() => answer(null)),
+    s: item && inTurn && (() => move({ row: null, skip: [...skipped, item.id].join() })),
+    b: !task.busy && skipped.length > 0 && (() => move({ row: addressable && skipped.at(-1), skip: skipped.slice(0, -1).join() })),
+    u: undo && !task.busy && (() => undo((place) => changed(addressable ? { row: place } : {}))),
+    f: loaded.value && (() => setSearching(!searching)),
+    w: () => setAllReasons(!allReasons),
+    escape: searching ? () => (setSearching(false), card.current.focus()) : onClose,
+  };
   useLayoutEffect(() => {
     function press(event) {
-      if (!active || event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select")) return;
-      const keys = { w: () => setWhy(!why), u: undo, s: skip, arrowright: skip, arrowleft: back, escape: onClose };
-      // A key that is held down must not answer rows that nobody has seen.
-      if (candidates) keys.n = () => decide(null);
-      candidates?.forEach((candidate, rank) => (keys[rank + 1] = () => decide(candidate)));
-      const action = keys[event.key.toLowerCase()];
+      const key = event.key.toLowerCase();
+      const isTyping = event.target.matches("input:not([type=range]), select") && !(key === "escape" && event.target.closest(".search"));
+      if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
+      const chosen = canAnswer && /^[1-9]$/.test(key) && candidates[key - 1];
+      const arrows = event.target.matches("input") ? {} : { arrowright: "s", arrowleft: "b" };
+      const action = chosen ? () => answer(chosen) : actions[{ ...arrows, "/": "f" }[key] ?? key];
       if (action) event.preventDefault();
+      // A key that is held down must not answer rows that nobody has seen.
       if (action && !event.repeat) action();
     }
     addEventListener("keydown", press);
     return () => removeEventListener("keydown", press);
   });
-  useLayoutEffect(() => card.current.focus(), []);
+  useLayoutEffect(() => card.current.focus({ preventScroll: true }), []);
 
-  const left = queue.filter(open).length;
-  const button = (key, label, action, enabled = true) =>
-    html`<button disabled=${!enabled} onClick=${action}><kbd>${key}</kbd> ${label}</button>`;
-  return html`<section class="card queue" tabindex="-1" ref=${card} aria-busy=${Boolean(input && !candidates)}>
+  const verb = isMember ? "Same thing" : "This one";
+  const onChoose = may("write") && ((candidate) => canAnswer && answer(candidate));
+  function show(shown) {
+    if (!shown && !inTurn) return html`<${Empty}>There is no such row.<//>`;
+    if (!shown)
+      return html`<div class="empty">
+        <h2>${skipped.length ? `${number(skipped.length)} skipped` : "Nothing is left to review"}</h2>
+        ${skipped.length > 0 && html`<${Button} onClick=${() => move({ skip: null })}>Go through them again<//>`}
+      </div>`;
+    const { decided, decision, more = [] } = shown;
+    return html`${(decided || !inTurn) &&
+      html`<p class="actions">
+        <${Badge} kind=${decision} />
+        ${decided && html`<span class="muted">Decided${decided.by && ` by ${decided.by}`}</span>`}
+        ${decided && may("write") && html`<${Button} class="quiet" onClick=${() => takeBack([decided.id], () => changed({}))}>Take back<//>`}
+      </p>`}
+      <${Candidates} input=${shown} candidates=${searching ? [] : candidates} hotkeys=${HOTKEYS} verb=${verb} allReasons=${allReasons} onChoose=${onChoose} />
+      ${!candidates.length && !searching && html`<p class="muted">No row of the index is like this one. You can still search for its match.</p>`}
+      ${more.length > 0 && html`<p class="muted">Also in the file: ${more.map(([name, value]) => `${name} ${short(value, 80) || "–"}`).join(" · ")}</p>`}
+      ${searching && html`<${Search} index=${index} path=${path} columns=${columns} verb=${verb} onChoose=${onChoose} />`}`;
+  }
+  const button = (key, label, hotkey = key.toUpperCase()) =>
+    html`<${Button} hotkey=${hotkey} disabled=${!actions[key]} onClick=${actions[key]}>${label}<//>`;
+  return html`<section class="card queue" tabindex="-1" ref=${card} aria-busy=${loaded.outdated || Boolean(task.busy)}>
     <div class="heading">
-      <h2>Review</h2>
-      <span class="muted" role="status">${number(queue.length - left)} of ${number(queue.length)} decided</span>
-      <progress value=${1 - left / queue.length} />
-      <label class="actions">
-        Your name
-        <input maxlength="200" value=${by} onInput=${({ target }) => (setBy(target.value), localStorage.setItem("by", target.value))} />
-      </label>
+      <h2>${isMember ? "Does this row belong with the others of its entity?" : "Which row of the index is it?"}</h2>
+      ${may("write") && html`<${YourName} />`}
     </div>
-    <${Problem} of=${loaded} /><${Problem} of=${task} />
-    ${input && loaded.value && html`<${Comparison} ...${loaded.value} on=${on} why=${why} onChoose=${candidates && decide} />`}
-    ${!input &&
-    html`<div class="empty">
-      <h2>${left ? `${number(left)} skipped` : "All reviewed"}</h2>
-      <p class="muted">Your decisions are saved. They are in the download, and will not be asked for again.</p>
-    </div>`}
+    <${Problem} of=${task} />
+    <${Loaded} of=${loaded} show=${show} />
     <div class="actions">
-      ${input && button("N", "None of these", () => decide(null), Boolean(candidates))}
-      ${input && button("S", "Skip", skip)}
-      ${button("U", "Undo", undo, Boolean(latest))}
-      ${input && button("W", why ? "Fewer reasons" : "All reasons", () => setWhy(!why))}
-      ${button("Esc", "Back to the rows", onClose)}
+      ${may("write") && button("n", "None of these")} ${inTurn && [button("s", "Skip"), button("b", "Previous")]}
+      ${may("write") && button("u", "Undo")} ${button("f", searching ? "Candidates" : "Find another")}
+      ${button("w", allReasons ? "Fewer reasons" : "All reasons")} ${button("escape", "Close", "Esc")}
     </div>
   </section>`;
-}
-
-function Comparison({ input, candidates, on, why, onChoose }) {
-  const others = Object.keys(candidates[0].row).filter((name) => !on.includes(name));
-  const line = (label, first, cell, kind) =>
-    html`<tr class=${kind}><th>${label}</th><td class="input">${first}</td>${candidates.map((c) => html`<td>${cell(c)}</td>`)}</tr>`;
-  return html`<div class="scroll">
-    <table class="comparison">
-      <thead>
-        <tr>
-          <th />
-          <th class="input">Row ${number(input.first)}${input.rows > 1 && ` and ${count(input.rows - 1, "other")}`}</th>
-          ${candidates.map(
-            (candidate, rank) => html`<th><button onClick=${() => onChoose?.(candidate)}><kbd>${rank + 1}</kbd> This one</button></th>`,
-          )}
-        </tr>
-      </thead>
-      <tbody>
-        ${on.map((name, at) => line(name, short(input.values[at]), (c) => html`<${Differences} value=${c.row[name]} from=${input.values[at]} />`))}
-        ${others.slice(0, MOST_FIELDS).map((name) => line(name, "", (c) => short(c.row[name]), "muted"))}
-        ${line("Confidence", "", (c) => html`<${Meter} value=${c.confidence} />`)}
-        ${line(why ? "Why" : "Against", "", (c) => html`<${Explanation} of=${c.explanation} onlyAgainst=${!why} />`)}
-      </tbody>
-    </table>
-  </div>`;
 }

@@ -1,58 +1,54 @@
-// Searching as one types.
+// Searching an index as one types.
 
 import { call } from "./api.js";
-import { Differences, Explanation, Meter } from "./differences.js";
-import { Badge, html, percent, Problem, short, useLoaded, useState } from "./ui.js";
+import { Candidates } from "./candidates.js";
+import { useLoaded } from "./tasks.js";
+import { asOptions, Button, Empty, html, Problem, Select, useLayoutEffect, useRef, useState, Waiting } from "./ui.js";
 
-export function Search({ path, columns }) {
+const FIRST = 10;
+const MOST = 1000;
+
+// Any stored column narrows the search, or is searched alone, so that even one of many equal rows can be reached.
+export function Search({ index, path, columns, verb, onChoose }) {
   const [typed, setTyped] = useState({});
+  const [exact, setExact] = useState({ name: [index.definition.key].flat()[0], value: "" });
+  const [limit, setLimit] = useState(FIRST);
+  const fields = useRef();
+  useLayoutEffect(() => fields.current.querySelector("input").focus(), []);
+  const row = Object.fromEntries(Object.entries(typed).filter(([, value]) => value.trim()));
+  const on = Object.keys(row);
+  const where = exact.value.trim() ? { [exact.name]: exact.value } : null;
   const found = useLoaded(
     async (job) => {
-      const on = Object.keys(typed).filter((name) => typed[name].trim());
-      if (!on.length) return null;
-      const body = { rows: [typed], on, limit: 5, prefix: true, explain: true };
-      return { row: typed, ...(await call("POST", `${path}/fuzzy-lookup`, body, job)).results[0] };
+      if (!on.length && !where) return null;
+      const [lookup, body] = on.length
+        ? ["fuzzy-lookup", { rows: [row], on, where, prefix: true, min_similarity: 0.01, explain: true }]
+        : ["lookup", { rows: [where], on: [exact.name], ignore_case: true }];
+      return (await call("POST", `${path}/${lookup}`, { ...body, limit }, job)).results[0].candidates;
     },
-    [typed],
+    [row, where, limit],
   );
-  const { row, decision, candidates } = found.value ?? {};
-  const line = (candidate, rank) =>
-    html`<tbody>
-      <tr>
-        <td class="muted">${short(candidate.key)}</td>
-        ${columns.map((name) => html`<td><${Differences} value=${candidate.row[name]} from=${row[name]} /></td>`)}
-        <td class="number">${percent(candidate.similarity)}</td>
-        <td><${Meter} value=${candidate.confidence} /></td>
-        <td>${!rank && html`<${Badge} kind=${decision} />`}</td>
-      </tr>
-      <tr class="below">
-        <td />
-        <td colspan=${columns.length + 3}><${Explanation} of=${candidate.explanation} /></td>
-      </tr>
-    </tbody>`;
-  return html`<section class="card">
-    <div class="fields">
-      ${columns.map(
-        (name) =>
-          html`<label>
-            ${name}
-            <input type="search" autocomplete="off" onInput=${({ target }) => setTyped((old) => ({ ...old, [name]: target.value }))} />
-          </label>`,
-      )}
+  function results() {
+    // What was found for other text must not pass for the answer to this.
+    if (found.outdated) return html`<div class="empty late"><${Waiting} label="Searching" /></div>`;
+    if (found.error) return html`<${Problem} of=${found} />`;
+    if (!found.value?.length) return html`<${Empty}>${found.value ? "No row is like this." : "Type in any field. Misspellings are fine."}<//>`;
+    return html`<${Candidates} input=${{ row }} candidates=${found.value} verb=${verb} allReasons=${!onChoose} onChoose=${onChoose} />
+      ${found.value.length === limit && limit < MOST && html`<${Button} class="quiet" onClick=${() => setLimit(limit * 10)}>Show more<//>`}`;
+  }
+  const box = (onType, more) =>
+    html`<input type="search" autocomplete="off" onInput=${({ target }) => (setLimit(FIRST), onType(target.value))} ...${more} />`;
+  return html`<div class="search">
+    <div class="fields" ref=${fields}>
+      ${columns.map((name) => html`<label>${name} ${box((value) => setTyped((old) => ({ ...old, [name]: value })))}</label>`)}
+      <div class="field">
+        Exactly
+        <div class="pair">
+          <${Select} aria-label="Exact column" options=${asOptions(index.stored)} value=${exact.name} onChoose=${(name) => setExact({ ...exact, name })} />
+          ${box((value) => setExact({ ...exact, value }), { "aria-label": "Exact value" })}
+        </div>
+      </div>
     </div>
-    <${Problem} of=${found} />
-    ${candidates?.length > 0
-      ? html`<div class="scroll">
-          <table>
-            <thead>
-              <tr>
-                <th>Key</th>${columns.map((name) => html`<th>${name}</th>`)}
-                <th class="number">Similarity</th><th>Confidence</th><th />
-              </tr>
-            </thead>
-            ${candidates.map(line)}
-          </table>
-        </div>`
-      : html`<p class="muted empty">${candidates ? "No row is like this." : "Type in any field. Misspellings are fine."}</p>`}
-  </section>`;
+    ${results()}
+  </div>`;
 }
