@@ -3,6 +3,8 @@
 All tests run in Chromium, and those marked `firefox` there too. With ALL_BROWSERS=1, all run in both.
 """
 
+import codecs
+import io
 import json
 import os
 import re
@@ -63,12 +65,18 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture(scope="module")
-def browser(request):
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
+
+
+@pytest.fixture(scope="module")
+def browser(request, downloads):
     """Playwright keeps an event loop running in this thread, so it must stop before other modules' tests."""
     # That channel speaks WebDriver BiDi, and so needs no build of Playwright's own.
     channel = "moz-firefox" if request.param == "firefox" else None
     with sync_playwright() as playwright:
-        yield playwright[request.param].launch(executable_path=program_of(request.param), channel=channel)
+        program = program_of(request.param)
+        yield playwright[request.param].launch(executable_path=program, channel=channel, downloads_path=downloads)
 
 
 @contextmanager
@@ -140,10 +148,21 @@ def drag(page, name, text):
 
 
 def download(page, folder, label="Download", form="CSV"):
-    with page.expect_download() as started:
-        click(page.get_by_role("group", name=label), form)
-    started.value.save_as(path := folder / started.value.suggested_filename)
-    return path
+    """Playwright tells of no download in Firefox, so this watches the folder. Gives a workbook or CSV's text."""
+
+    def is_whole():
+        files = list(folder.iterdir())
+        return len(files) == 1 and files[0].suffix != ".crdownload" and files[0].stat().st_size
+
+    click(page.get_by_role("group", name=label), form)
+    eventually(is_whole)
+    (path,) = folder.iterdir()
+    content = path.read_bytes()
+    path.unlink()
+    if form == "xlsx":
+        return openpyxl.load_workbook(io.BytesIO(content))
+    assert content.startswith(codecs.BOM_UTF8)
+    return content.decode("utf-8-sig")
 
 
 def totals(page, *expected):
@@ -177,7 +196,7 @@ def fits(page):
 
 
 @pytest.mark.firefox
-def test_two_files_become_a_reviewed_download_whatever_is_reloaded(browser, page, server, name, tmp_path):
+def test_two_files_become_a_reviewed_download_whatever_is_reloaded(browser, page, downloads, server, name, tmp_path):
     visit(page, server)
     follow(page, "New index")
     drag(page, f"{name}.csv", CUSTOMERS)
@@ -217,13 +236,13 @@ def test_two_files_become_a_reviewed_download_whatever_is_reloaded(browser, page
     answer(page, "Row 2", "2")
     expect(page.get_by_text("Nothing is left to review")).to_be_visible()
     totals(page, 5, 0, 2)
-    expect(page.get_by_text("Answers have decided 4 rows")).to_be_visible()
+    expect(page.get_by_text("Rows decided by a person: 4.")).to_be_visible()
     assert page.locator("main img").count() == 0
 
-    result = lines(download(page, tmp_path).read_text("utf-8-sig"))
+    result = lines(download(page, downloads))
     ada = result[1]["_Key"]
     assert [line["_Key"] for line in result] == ["3", ada, "", ada, "", "6", ada] and int(ada) - BIG in (1, 2)
-    header, *rows = openpyxl.load_workbook(download(page, tmp_path, form="xlsx")).active.values
+    header, *rows = download(page, downloads, form="xlsx").active.values
     assert [row[header.index("_Decision")] for row in rows] == [line["_Decision"] for line in result]
 
     follow(page, name)
@@ -232,20 +251,20 @@ def test_two_files_become_a_reviewed_download_whatever_is_reloaded(browser, page
     expect(page.get_by_role("cell", name="Noa")).to_have_count(2)
     page.get_by_label("Find a decision").fill("byron")
     expect(page.locator("tbody")).to_have_count(1)
-    expect(page.locator("tbody .below")).to_contain_text(f"Key {ada}Ada Byron")
+    expect(page.locator("tbody .below")).to_contain_text(f"Key {ada}Ada ByronLondon")
 
 
-@pytest.mark.firefox
 def test_a_double_click_is_one_answer_and_undo_outlasts_another_tab(page, server, name):
     index = server.load(name, TWINS, key="id", columns=["name"])
     stored(page, server, index, ["Ada Byron", "Omar Haddad", "Mei Chen"], "/review")
 
     def slow_double_click(label, then):
-        page.get_by_role("button", name=label).first.hover()
-        for count in (1, 2):
-            page.mouse.down(click_count=count)
-            page.mouse.up(click_count=count)
-            then()
+        """The second click comes when the first has had its effect."""
+        button = page.get_by_role("button", name=label).first
+        button.click()
+        then()
+        button.evaluate("button => button.dispatchEvent(new MouseEvent('click', { bubbles: true, detail: 2 }))")
+        then()
 
     shows(page, "Row 1")
     slow_double_click("This one", lambda: shows(page, "Row 2"))
@@ -261,6 +280,7 @@ def test_a_double_click_is_one_answer_and_undo_outlasts_another_tab(page, server
     shows(page, "Row 3")
     visit(page, server, f"indexes/{name}/decisions")
     slow_double_click("Take back", lambda: expect(page.locator("tbody")).to_have_count(1))
+    page.reload()
     assert [each["row"] for each in decisions(server, index)] == [first["row"]]
 
 
@@ -417,7 +437,7 @@ def correct(page, button, *rows):
 
 
 @pytest.mark.firefox
-def test_a_file_is_grouped_split_joined_and_downloaded_as_it_came(page, server, tmp_path):
+def test_a_file_is_grouped_split_joined_and_downloaded_as_it_came(page, downloads, server, tmp_path):
     visit(page, server, "group")
     drop(page, tmp_path / "people.csv", CONTACTS, "cp1252")
     expect(page.get_by_role("alert")).to_contain_text("choose its Encoding")
@@ -437,17 +457,17 @@ def test_a_file_is_grouped_split_joined_and_downloaded_as_it_came(page, server, 
     page.reload()
     click(page, "Undo")
     expect(distinct).to_have_text("4")
-    header, *rows = download(page, tmp_path, "One clean row each").read_text("utf-8").splitlines()
-    assert header.startswith("\ufeffname;city;phone;") and len(rows) == 4 and ";Köln;2;" in "".join(rows)
+    header, *rows = download(page, downloads, "One clean row each").splitlines()
+    assert header.startswith("name;city;phone;") and len(rows) == 4 and ";Köln;2;" in "".join(rows)
     page.get_by_role("slider").fill("100")
     expect(page.locator(".histogram[aria-busy=false]")).to_contain_text("100%")
-    rows = download(page, tmp_path, "One clean row each").read_text("utf-8").splitlines()[1:]
+    rows = download(page, downloads, "One clean row each").splitlines()[1:]
     assert len(rows) == int(distinct.inner_text()) >= 4
     page.set_viewport_size({"width": 360, "height": 800})
     assert fits(page)
 
 
-def test_entities_are_browsed_split_and_joined(page, server, name, tmp_path):
+def test_entities_are_browsed_split_and_joined(page, downloads, server, name):
     rows = [row | {"city": "Zürich", "phone": row["id"] if row["id"] > 3 else None} for row in TWINS]
     index = server.load(name, rows, key="id", columns=["name", "city"])
     visit(page, server, f"indexes/{name}/definition")
@@ -456,7 +476,7 @@ def test_entities_are_browsed_split_and_joined(page, server, name, tmp_path):
     follow(page, "Entities")
     click(page, "Resolve now")
     totals(page, 6, 3)
-    clean = lines(download(page, tmp_path, "One clean row each").read_text("utf-8-sig"))
+    clean = lines(download(page, downloads, "One clean row each"))
     assert sorted(line["phone"] for line in clean) == ["4", "5", "6"]
     correct(page, "Split off", 4)
     totals(page, 6, 4)
@@ -470,6 +490,18 @@ def test_entities_are_browsed_split_and_joined(page, server, name, tmp_path):
     page.get_by_role("slider").fill("70")
     expect(page.locator(".histogram[aria-busy=false]")).to_contain_text("70%")
     assert server.call("GET", index)["definition"]["resolve"]["accept"] == {"confidence": 0.7}
+
+
+def test_a_doubtful_member_is_answered_in_the_queue(page, server, name):
+    rows = [{"name": "A. Byron", "city": None, "note": note} for note in ("first", "second")]
+    rows += [{"name": f"{a} {b}", "city": "York"} for a in ("Omar", "Mei", "Noa") for b in ("Chen", "Haddad")]
+    index = server.load(name, rows, columns=["name", "city"], resolve={"min_similarity": 0.1})
+    server.call("POST", f"{index}/resolve")
+    member = server.call("GET", f"{index}/reviews")["reviews"][0]
+    visit(page, server, f"indexes/{name}/queue?review=1")
+    answer(page, f"Member {member['member']}", "n")
+    expect(page.locator(".totals b").nth(1)).not_to_have_text("0")
+    assert decisions(server, index)[0]["apart"] == [member["member"], member["candidates"][0]["key"]]
 
 
 def test_pipelines_and_jobs_show_their_counts(page, server, people, name):
@@ -508,7 +540,7 @@ def test_a_new_index_is_whole_or_absent(page, server, people, name):
     assert server.call("GET", f"/v1/indexes/{name}")["rows"] == 2
 
 
-def test_a_mariadb_table_is_indexed_reviewed_and_mended(page, demo, shop, tmp_path):
+def test_a_mariadb_table_is_indexed_reviewed_and_mended(page, downloads, demo, shop):
     shop("CREATE TABLE buyers (id bigint unsigned PRIMARY KEY, name varchar(50), price decimal(6, 2))")
     shop(f"INSERT INTO buyers VALUES ({BIG + 1}, 'Zoë Müller', 12.50), ({BIG + 2}, 'Zoë Müller', 1)")
     visit(page, demo, "new?from=table")
@@ -525,7 +557,7 @@ def test_a_mariadb_table_is_indexed_reviewed_and_mended(page, demo, shop, tmp_pa
     follow(page, "Review 1 row")
     click(page.locator(".candidate").filter(has_text="12.50"), "This one")
     totals(page, 1, 0, 0)
-    assert lines(download(page, tmp_path).read_text("utf-8-sig"))[0]["_Key"] == str(BIG + 1)
+    assert lines(download(page, downloads))[0]["_Key"] == str(BIG + 1)
 
     shop("ALTER TABLE buyers RENAME COLUMN name TO title")
     visit(page, demo, "indexes/buyers/manage")

@@ -12,25 +12,30 @@ function verdictOf(decision) {
   return decision.none ? ["no_match", "None of these", []] : ["no_match", "Is not", decision.is_not];
 }
 
-export function Decisions({ path, columns, params }) {
+export function Decisions({ index, path, columns, params }) {
   const task = useTask();
   const query = { order: "newest", named: true, search: params.search, offset: startOf(params), limit: PAGE };
   const loaded = useLoaded((job) => get(`${path}/decisions`, query, job), [query], { polled: true });
   function show({ total, decisions }) {
     if (!total) return html`<${Empty}>${params.search ? "No decision has this." : "No decisions yet. They come from reviewing."}<//>`;
-    const names = [...new Set([...columns, ...decisions.flatMap((decision) => Object.keys(decision.row))])];
-    const head = ["", ...names, "By", ""];
+    const rows = decisions.flatMap(({ row, named }) => [row, ...named]);
+    const names = [...new Set([...columns, ...rows.flatMap((row) => Object.keys(row ?? {}))])].filter((name) => columns.includes(name) || name !== index.definition.key);
+    const head = ["", "By", ...names];
     function body(decision) {
       const [kind, verdict, keys] = verdictOf(decision);
       const takeBack = () => task.run(() => remove(`${path}/decisions/${decision.id}`), loaded.reload);
       const first = [
-        html`<${Badge} kind=${kind}>${verdict}<//>${!decision.applies && html`<small>No longer applies</small>`}`,
+        html`<div class="verdict">
+            <${Badge} kind=${kind}>${verdict}<//>
+            ${may("write") && html`<${Button} class="quiet" disabled=${task.busy} onClick=${takeBack}>Take back<//>`}
+          </div>
+          ${!decision.applies && html`<small>No longer applies</small>`}`,
+        html`${decision.by} <span class="muted">${when(decision.at)}</span>`,
         ...names.map((name) => short(decision.row[name]) && html`<strong>${short(decision.row[name])}</strong>`),
-        html`${decision.by}<small>${when(decision.at)}</small>`,
-        may("write") && html`<${Button} class="quiet" disabled=${task.busy} onClick=${takeBack}>Take back<//>`,
       ];
       const named = (row, at) => [
         html`<span class="muted">Key ${keyText(keys[at])}${!row && " is gone"}</span>`,
+        null,
         ...names.map((name) => row && html`<${Differences} value=${row[name]} from=${decision.row[name]} />`),
       ];
       const unshown = keys.length - decision.named.length;

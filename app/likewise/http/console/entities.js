@@ -63,6 +63,7 @@ export function Entities({ index, path, columns, params, onChange }) {
     </section>
     <${Groups}
       path=${path}
+      compared=${columns}
       params=${params}
       basis=${[resolved.at, resolved.entities, index.rows]}
       load=${load}

@@ -51,7 +51,15 @@ export function GroupedRun(page) {
       </div>
       <${Progress} of=${changing} label="Grouping" />
     </section>
-    <${Groups} path=${path} params=${params} basis=${[options, run.decisions]} load=${load} mayCorrect=${Boolean(change)} onChange=${reload} />`;
+    <${Groups}
+      path=${path}
+      compared=${options.columns.map((column) => column.name)}
+      params=${params}
+      basis=${[options, run.decisions]}
+      load=${load}
+      mayCorrect=${Boolean(change)}
+      onChange=${reload}
+    />`;
 }
 
 function Columns({ run, changing, change }) {

@@ -13,10 +13,11 @@ export const USUAL_ACCEPT = 0.5;
 
 const together = (keys) => (keys.length > 1 ? [{ together: keys.slice(0, MOST_KEYS) }] : []);
 const keysOf = (members) => members.map(({ key }) => key);
+const fewOf = ([first, ...others]) => [first, ...others.sort((a, b) => a.confidence - b.confidence)].slice(0, FEW_MEMBERS);
 
 // `load` gives a page of groups, each with its `name`, `size`, `confidence`, `clean` row and `members`.
 // It is asked again when `basis` changes. `onChange` brings that up to date with the decisions.
-export function Groups({ path, params, basis, load, mayCorrect, onChange }) {
+export function Groups({ path, compared, params, basis, load, mayCorrect, onChange }) {
   // Each ticked row, with the group in which it was seen. They stay ticked through pages and searches.
   const [ticked, setTicked] = useState(new Map());
   const [opened, setOpened] = useState([]);
@@ -28,9 +29,9 @@ export function Groups({ path, params, basis, load, mayCorrect, onChange }) {
 
   const chosen = [...ticked.values()];
   const groups = [...new Map(chosen.map(({ group }) => [group.name, group])).values()];
-  const rest = groups.length === 1 ? keysOf(groups[0].members).filter((key) => !ticked.has(text(key))) : [];
+  const rest = groups.flatMap(({ members }) => keysOf(members)).filter((key) => !ticked.has(text(key)));
   const split = () => correct([...together(rest), ...together(keysOf(chosen)), { apart: [rest[0], chosen[0].key] }]);
-  const join = () => correct(together([...keysOf(chosen), ...groups.flatMap(({ members }) => keysOf(members).filter((key) => !ticked.has(text(key))))]));
+  const join = () => correct(together([...keysOf(chosen), ...rest]));
   function tick(key, group) {
     const next = new Map(ticked);
     if (!next.delete(text(key))) next.set(text(key), { key, group });
@@ -43,7 +44,7 @@ export function Groups({ path, params, basis, load, mayCorrect, onChange }) {
     const head = ["", "Confidence", ...names];
     function body(group) {
       const { name, size, confidence, clean, members } = group;
-      const shown = opened.includes(name) ? members : members.toSorted((a, b) => (a === members[0] ? -1 : b === members[0] ? 1 : a.confidence - b.confidence)).slice(0, FEW_MEMBERS);
+      const shown = opened.includes(name) ? members : fewOf(members);
       const approve = mayCorrect && confidence < 1 && size <= MOST_KEYS && (() => correct(together(keysOf(members))));
       const first = [
         html`${name}<small>${count(size, "row")}</small>`,
@@ -53,7 +54,7 @@ export function Groups({ path, params, basis, load, mayCorrect, onChange }) {
       const member = ({ key, row, confidence: own }) => [
         mayCorrect ? html`<${Check} label="Row ${keyText(key)}" checked=${ticked.has(text(key))} onTick=${() => tick(key, group)} />` : `Row ${keyText(key)}`,
         size > 1 && html`<${Meter} value=${own} />`,
-        ...names.map((column) => html`<${Differences} value=${row[column]} from=${clean[column]} />`),
+        ...names.map((column) => html`<${Differences} value=${row[column]} from=${compared.includes(column) ? clean[column] : null} />`),
       ];
       return html`<tbody key=${name} class="group">
         <${Line} class="input" head=${head} cells=${first} />
@@ -75,7 +76,7 @@ export function Groups({ path, params, basis, load, mayCorrect, onChange }) {
     <${Loaded} of=${loaded} show=${show} />
     ${mayCorrect &&
     html`<div class="actions">
-      <${Button} disabled=${task.busy || !rest.length} onClick=${split}>Split off<//>
+      <${Button} disabled=${task.busy || groups.length !== 1 || !rest.length} onClick=${split}>Split off<//>
       <${Button} disabled=${task.busy || groups.length < 2} onClick=${join}>Join their groups<//>
       <${Button} disabled=${task.busy || !undo} onClick=${() => undo(changed)}>Undo<//>
       <span class="muted">${chosen.length ? `Ticked: ${chosen.map(({ key }) => keyText(key)).join(" · ")}` : "Tick rows of one group to split them off, or of several to join those."}</span>

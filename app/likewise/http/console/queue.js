@@ -5,7 +5,7 @@ import { Meter } from "./differences.js";
 import { link, linkWith, setParams } from "./place.js";
 import { Learning, MOST_CANDIDATES, Review } from "./review.js";
 import { useLoaded } from "./tasks.js";
-import { count, Empty, html, keyText, Loaded, number, PAGE, Pager, short, startOf, Table, Totals, useEffect, when } from "./ui.js";
+import { count, Empty, html, keyText, Loaded, number, PAGE, Pager, short, startOf, Table, text, Totals, useEffect, when } from "./ui.js";
 
 // Names may be equal or blank, so it is the tab that holds an item.
 function reviewer() {
@@ -14,7 +14,13 @@ function reviewer() {
 }
 
 const labelOf = ({ member, seen }) => (member !== null ? `Member ${keyText(member)}` : seen > 1 ? `Seen ${number(seen)} times` : "Seen once");
-const asItem = (item) => (item ? { ...item, label: labelOf(item) } : null);
+
+// A member is a row of the index, whose other columns help to judge it.
+async function asItem(item, path, job) {
+  if (!item) return null;
+  const stored = item.member !== null && (await get(`${path}/rows/${encodeURIComponent(text(item.member))}`, {}, job).catch(() => null));
+  return { ...item, row: { ...item.row, ...stored }, label: labelOf(item) };
+}
 
 export function Queue({ params, onChange, ...about }) {
   const { index, path, columns } = about;
@@ -25,10 +31,10 @@ export function Queue({ params, onChange, ...about }) {
   const take = (limit, more, job) => call("POST", `${path}/reviews/next`, { limit, reviewer: reviewer(), ...more }, job);
   useEffect(() => () => inTurn && take(0).catch(() => {}), [inTurn]);
   async function load({ id, skip }, job) {
-    if (inTurn) return asItem((await take(1, { ...shown, skip }, job)).reviews[0]);
+    if (inTurn) return asItem((await take(1, { ...shown, skip }, job)).reviews[0], path, job);
     const item = (await get(`${path}/reviews`, { ...page, ...shown }, job)).reviews.find((each) => each.id === id);
     if (!item) setParams({ row: null });
-    return asItem(item);
+    return asItem(item, path, job);
   }
   const line = (item) => [
     html`<a href=${linkWith({ row: item.id })}>${labelOf(item)}</a>${item.claimed_until && html`<small>Somebody has it</small>`}`,
@@ -52,7 +58,7 @@ export function Queue({ params, onChange, ...about }) {
         <${Totals}
           totals=${[["review", listed.rows.waiting, "Waiting"], ["match", listed.rows.decided, "Decided"], ["match", listed.rows.settled, "Settled"]]}
         />
-        <${Learning} ...${listed.rows} index=${index} />
+        <${Learning} index=${index} />
       </section>
       ${inTurn || params.row
         ? html`<${Review}

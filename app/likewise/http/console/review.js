@@ -12,9 +12,9 @@ export const MOST_CANDIDATES = 30;
 const HOTKEYS = 9;
 const isWorthShowing = (candidate, rank) => rank < 3 || candidate.confidence >= 0.02;
 
-export const Learning = ({ decided, settled, index }) =>
+export const Learning = ({ decided = 0, settled = 0, index }) =>
   html`<p class="muted learning" role="status">
-    ${decided + settled > 0 && `Answers have decided ${count(decided, "row")}, and settled ${number(settled)} more. `}
+    ${decided + settled > 0 && `Rows decided by a person: ${number(decided)}. Settled without one: ${number(settled)}. `}
     ${index.learned.in_use && `The index has learnt from ${count(index.learned.decisions, "decision")}.`}
   </p>`;
 
