@@ -14,30 +14,12 @@ PADDED = [
 ]
 
 
-MISSED = {
-    "common-words-do-not-carry-a-match-a": "A misspelt club is for review.",
-    "han-names-that-sound-alike": "A city with its suffix for city makes an equal name doubtful.",
-    "first-name-variants": "Tom and Tomas stay apart from Thomas.",
-    "shared-wording-makes-no-group": "Eastwick joins Kestwick.",
-}
-MISSED_WHEN_PADDED = {
-    "his-and-her-first-names": "John matches Joan, and Daniela Daniel.",
-    "look-alike-medicines": "Hydralazine matches Hydroxyzine.",
-}
-"""What the shipped weights get wrong. The limits in docs/model.md name these, so one that holds must be taken off."""
-
-
-def each_of(chosen, missed):
-    def marks(name):
-        return [pytest.mark.xfail(strict=True, reason=missed[name])] if name in missed else []
-
-    return pytest.mark.parametrize(
-        "case", [pytest.param(case, id=case["name"], marks=marks(case["name"])) for case in chosen]
-    )
+def each_of(chosen):
+    return pytest.mark.parametrize("case", chosen, ids=[case["name"] for case in chosen])
 
 
 def cases(*operations):
-    return each_of([case for case in CASES if case["operation"] in operations], MISSED)
+    return each_of([case for case in CASES if case["operation"] in operations])
 
 
 @cases("lookup", "fuzzy-lookup")
@@ -58,7 +40,7 @@ def test_lookup(server, name, case):
         assert {what: seen[what] for what in query} == query, case["why"]
 
 
-@each_of(PADDED, MISSED_WHEN_PADDED)
+@each_of(PADDED)
 def test_lookup_among_unrelated_rows(server, name, case):
     test_lookup(server, name, case | {"reference": case["reference"] + padding(case, 2000)})
 

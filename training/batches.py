@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from likewise_engine.model.table_profile import CROWDING
-from likewise_engine.runtime.arrays import Floats, Ints, Records, Smalls
+from likewise_engine.runtime.arrays import Floats, Records, Smalls, ranges
 from training.examples import Examples
 
 CELLS, RIVALS = 1536, 768
@@ -29,10 +29,6 @@ class Batch(NamedTuple):
     targets: Floats
     lists: Smalls
     """For each candidate, its list."""
-
-
-def _ranges(starts: Ints, sizes: Ints) -> Ints:
-    return np.repeat(starts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
 
 
 def _padded(array: Records, size: int, filling: float = 0) -> Records:
@@ -59,9 +55,9 @@ def batches(sets: Sequence[Examples], shares: Sequence[float], rng: np.random.Ge
         lists = np.searchsorted(bounds, rng.random(drawn) * bounds[-1])
         sizes = examples.sizes[lists]
         fitting = (np.cumsum(sizes) < RIVALS) & (np.cumsum(sizes * examples.widths[first_rivals[lists]]) <= CELLS)
-        rivals = _ranges(first_rivals[lists[fitting]], sizes[fitting])
+        rivals = ranges(first_rivals[lists[fitting]], sizes[fitting])
         widths, own_lists = examples.widths[rivals], np.repeat(np.arange(np.count_nonzero(fitting)), sizes[fitting])
-        cells, own_rivals = _ranges(first_cells[rivals], widths), np.repeat(np.arange(len(rivals)), widths)
+        cells, own_rivals = ranges(first_cells[rivals], widths), np.repeat(np.arange(len(rivals)), widths)
         # A list's candidates are from one table, and see it alike.
         draws = rng.integers(len(noise), size=len(lists))[own_lists[own_rivals]]
         settings = examples.settings[columns[cells]] + noise[(draws + examples.columns[cells]) % len(noise)]

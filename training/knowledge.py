@@ -46,6 +46,8 @@ _UNIT_ALIASES = {
     "liter": ["ltr", "lt"],
     "milliliter": ["cc", "mls"],
 }
+_ENDINGS = ["plein", "gracht", "kade", "damm", "ufer", "chaussee", "torget", "plads", "pladsen"]
+"""Those of compound streets that Faker lacks."""
 _LATIN = dict(zip("בופףכךחאעعاةءυっ", [*"bwffkkhaaaaaau", ""], strict=True))
 """Letters that a romanisation leaves out or writes as only one of their sounds."""
 _name_pair = for_python(facts.name_pair)
@@ -174,6 +176,12 @@ def _spelt(language: str, number: int, sort: str) -> list[str]:
 
 
 def add_numbers(found: Facts) -> None:
+    roman = icu.RuleBasedNumberFormat(icu.URBNFRuleSetTag.NUMBERING_SYSTEM, icu.Locale("en"))
+    roman.setDefaultRuleSet("%roman-upper")
+    # From 40 on they are sizes and words too, and so is a single letter.
+    for number in (number for number in range(2, 40) if number not in (5, 10)):
+        found.mean([roman.format(number)], number + 1)
+        found.flag([roman.format(number)], traits.MARKER, traits.GIVEN_NAME | traits.SURNAME)
     for language in LANGUAGES:
         for number in range(1, traits.MOST_NUMBER + 1):
             texts = _spelt(language, number, "cardinal") + _spelt(language, number, "ordinal")
@@ -221,12 +229,14 @@ def add_places(found: Facts) -> None:
         types = [word.strip(". ") for word in _listed(provider, "street_(suffix|prefix)es(_long|_short)?")]
         if locale[:2] in ("de", "nl", "sv", "da", "fi", "no"):
             # These languages write a street's name and type as one word.
-            types = [word for word in _listed(provider, "street_suffixes(_short)?") if word.islower()]
+            types = [word for word in _listed(provider, "street_suffixes(_short)?") if word.islower()] + _ENDINGS
             endings = [text for text in (word.strip(". ").casefold() for word in types) if len(text) >= 3]
             for text in found.hashes(endings).values():
                 found.known[text, int(facts.STREET_ENDING)] = 2
             found.state((phrase.text[-3:] for phrase in found.read(endings)), facts.STREET_ENDING, 1)
         if not locale.startswith("en") and len(types) < 80:
+            # Without its accent, the Hungarian for a lake is "to".
+            types = [word for word in types if wordfreq.zipf_frequency(anyascii(word), "en") < 5.5]
             found.flag(types, traits.STREET, unless=traits.GIVEN_NAME)
     for code, regions in phonenumbers.COUNTRY_CODE_TO_REGION_CODE.items():
         metadata = phonenumbers.PhoneMetadata.metadata_for_region(regions[0])

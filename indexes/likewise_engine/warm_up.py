@@ -50,7 +50,7 @@ def warm_up() -> None:
     for scorer in ("jaro", "auto"):
         definition = Definition(key=("id",), columns=(Column(name="name", scorer=scorer),))
         index = Index.build(definition, rows).changed(rows.slice(0, 1))
-        fuzzy_lookup(index, rows, FuzzyOptions())
+        fuzzy_lookup(index, rows, FuzzyOptions(explain=True))
     exact_lookup(index, rows, ExactOptions())
     _warm_correction(index)
     sizes = [len(segment.table) for segment in index.segments]

@@ -94,7 +94,6 @@ def test_rows_of_many_long_columns_are_not_grouped_by_chance(width):
     assert len({groups[key][0] for key in range(10)}) == 10
 
 
-@pytest.mark.xfail(strict=True, reason="The network doubts rows so much longer than most that it has seen.")
 def test_a_row_of_many_long_columns_joins_its_copy_with_a_slip():
     groups = essays(16)
     assert groups[0][0] == groups[10][0]

@@ -8,7 +8,7 @@ from likewise_engine.model.network import WEIGHTS, Judge, aligned, settings_of
 from likewise_engine.model.table_profile import CROWDING, Profile, Trait
 from likewise_engine.retrieval.search import Rivals
 from likewise_engine.runtime.jit import for_python
-from likewise_engine.similarity.pair_features import EVIDENCE, Cell
+from likewise_engine.similarity.pair_features import EVIDENCE, FIRST_CONFLICT, Cell
 from training.batches import Batch
 from training.examples import STEPS
 from training.network import forward
@@ -20,11 +20,15 @@ def test_the_kernel_computes_the_trained_network(width):
     for name in WEIGHTS.names:
         weights[name] = rng.normal(0, 0.1, weights[name].shape)
     profile = Profile(rng.random((width, len(Trait)), np.float32), rng.random(CROWDING, np.float32), None, None)
-    columns = np.rec.fromarrays([np.ones(width), np.arange(width) % 10], names="weight,kind")
+    columns = np.rec.fromarrays(
+        [np.ones(width), np.arange(width) % 10, np.zeros(width, bool)], names="weight,kind,exact"
+    )
     judge, entities = Judge.of(aligned(np.tile(weights, 2)), profile, columns, False), np.empty(0, np.uint64)
     evidence, standing = 0.9 * rng.random((8, width, EVIDENCE), np.float32), np.empty((8, STANDING), np.float32)
     filled = (rng.random((8, width)) < 0.8) | (np.arange(width) == 0)
     evidence[:, :, Cell.INPUT_BLANK] = ~filled
+    # They would veto the network.
+    evidence[:, :, FIRST_CONFLICT:] = 0
     rivals = Rivals(np.array([0, 3, 4, 8]), sizes, np.arange(8), np.ones((8, width)), evidence)
     for_python(fill_standing)(rivals.offsets, sizes, evidence, judge.shares, entities, standing)
     owners, places = np.nonzero(filled)

@@ -8,8 +8,8 @@ from training.generate.goods import Goods, Listings
 from training.generate.identifiers import Identifiers
 from training.generate.items import Codes, Terms, Titles
 from training.generate.kind import Kind
-from training.generate.near_misses import Answers, Grids, Names, Series, Substances
-from training.generate.organisations import Affiliations, Brands, Companies
+from training.generate.near_misses import Answers, Branches, Grids, Names, Series, Substances
+from training.generate.organisations import Affiliations, Brands, Companies, Shops
 from training.generate.people import Customers, People
 from training.generate.sets import KINDS, between, draw_conditions, draw_kind, write_group, write_lookup
 from training.generate.words import language
@@ -18,8 +18,9 @@ from training.generate.words import language
 _LOOKUP_SIZES = [(3, 30, 50), (30, 300, 20), (300, 5000, 28), (10_000, 50_000, 2)]
 _GROUP_SIZES = [(2, 30, 66), (30, 500, 24), (500, 4000, 9.6), (6000, 15_000, 0.4)]
 _OFTEN_GROUPED: list[type[Kind]] = [Customers] * 12 + [Brands] * 8 + [Affiliations] * 4 + [Listings] * 3 + [People] * 4
-_NEARLY_MISSED: list[type[Kind]] = [Substances, Series, Grids, Titles, People, Goods, Substances, People, Titles]
-_NEARLY_MERGED: list[type[Kind]] = [Names, Brands, Answers, Names, Brands, Names, Substances, Affiliations]
+_OFTEN_GROUPED += [Shops] * 6 + [Companies] * 3
+_NEARLY_MISSED: list[type[Kind]] = [Substances, Series, Grids, Titles, People, Goods, Branches, People, Series]
+_NEARLY_MERGED: list[type[Kind]] = [Names, Names, Answers]
 _HUGE = {
     ("lookup", 300): (Customers, 400_000),
     ("lookup", 600): (Companies, 100_000),
@@ -79,7 +80,7 @@ def make_near_misses(out: Path, number: int, seed: int, lists: Path | None) -> N
 def make_near_merges(out: Path, number: int, seed: int, lists: Path | None) -> None:
     """Write a small grouping set, with few rows to show what tells its things apart."""
     rng, chosen = random.Random(f"{seed} near merges {number}"), _NEARLY_MERGED[number % len(_NEARLY_MERGED)]
-    rows = round(between(rng, *((60, 250) if chosen is Affiliations else (3, 25))))
+    rows = round(between(rng, 3, 25))
     kind = chosen(rng, language("en_US", lists), rows)
     folder = out / "group" / f"near-{chosen.__name__.lower()}-{number}"
     write_group(folder, kind, siblings=0.3 if chosen is Names else 0.5, dirt=between(rng, 0.3, 1.2))
@@ -101,7 +102,7 @@ def main() -> None:
             make(args.out, task, number, args.seed, args.words)
     for number in range(args.sets // 3):
         make_near_misses(args.out, number, args.seed, args.words)
-    for number in range(args.sets // 2):
+    for number in range(args.sets // 6):
         make_near_merges(args.out, number, args.seed, args.words)
 
 

@@ -6,7 +6,7 @@ import string
 from abc import ABC, abstractmethod
 
 from training.generate.pen import PLACEHOLDERS, Pen
-from training.generate.words import Language
+from training.generate.words import Language, zipf
 
 Thing = dict[str, str]
 """The facts about one entity. Those whose name starts with `_` do not tell it from another."""
@@ -43,8 +43,17 @@ class Kind(ABC):
         """Words of the first column that are too few or too common to mean this entity; blank if there are none."""
         return ""
 
+    def add_heading(self) -> None:
+        """Add a column such as a cuisine or a trade: the heading under which each source files an entity."""
+        count = self.rng.choice((4, 15, 60))
+        self.headings = zipf([self.words.trades.draw(self.rng) for _ in range(count)], 1)
+        self.columns, self.refiled = [*self.columns, "heading"], self.rng.choice((0.1, 0.3, 0.6))
+
     def write(self, thing: Thing, pen: Pen) -> list[str]:
         cells = self.cells(thing, pen)
+        if "heading" in self.columns:
+            usual = random.Random(next(iter(thing.values())))
+            cells = cells | {"heading": self.headings.draw(self.rng if pen.does("refiled", self.refiled) else usual)}
         row = [pen.smudge(column, cells.get(column, ""), column in self.numbers) for column in self.columns]
         if len(row) > 1 and pen.dirt:
             for at, column in enumerate(self.columns):

@@ -62,6 +62,29 @@ class Series(Kind):
         return {"name": f"{thing['stem']} {thing['mark']} {thing['_rest']}"}
 
 
+class Branches(Kind):
+    """Clubs, schools and the like: a place or a name, which several may have, with one of a few wordings."""
+
+    def plan(self) -> None:
+        rng, words = self.rng, self.words
+        self.columns, shared = ["name"], [words.plain.draw(rng) for _ in range(rng.randint(1, 2))]
+        self.wordings = [" ".join([*shared[1:], words.trades.draw(rng), shared[0]]) for _ in range(rng.randint(1, 4))]
+        self.owns = [self.own() for _ in range(self.rows // rng.randint(1, len(self.wordings)) + 2)]
+
+    def own(self) -> str:
+        return self.rng.choice((self.words.towns, self.words.places, self.words.surnames)).draw(self.rng)
+
+    def new(self) -> Thing:
+        return {"own": self.rng.choice(self.owns), "wording": self.rng.choice(self.wordings)}
+
+    def sibling(self, thing: Thing) -> Thing:
+        return thing | self.rng.choice(({"own": self.own()}, {"wording": self.rng.choice(self.wordings)}))
+
+    def cells(self, thing: Thing, pen: Pen) -> Cells:
+        own = pen.typo(thing["own"], numbers=False) if pen.does("slip", 0.3) else thing["own"]
+        return {"name": f"{own} {thing['wording']}"}
+
+
 class Grids(Addresses):
     """Addresses in a town of numbered streets."""
 

@@ -37,7 +37,10 @@ def draw_kind(rng: random.Random, kind: type[Kind], rows: int, lists: Path | Non
     locale = "en_US" if rows > 200_000 else rng.choices(list(LOCALES), list(LOCALES.values()))[0]
     # Chinese names need rules of their own, and so more examples.
     locale = "zh_CN" if kind is People and rows < 5000 and rng.random() < 0.08 else locale
-    return kind(rng, language(locale, lists), rows)
+    drawn = kind(rng, language(locale, lists), rows)
+    if kind in (Companies, Shops, Sites, Institutions, Places) and drawn.chance(0.3):
+        drawn.add_heading()
+    return drawn
 
 
 def population(kind: Kind, count: int, siblings: float) -> dict[str, Thing]:

@@ -7,6 +7,7 @@ import numpy as np
 from likewise_engine.definition import Comparison
 from likewise_engine.grouping.cluster import DEFAULT_ACCEPT, Graph, Links, clusters, link
 from likewise_engine.grouping.constraints import Lists, check_constraints, constrained
+from likewise_engine.grouping.cores import join_by_cores
 from likewise_engine.grouping.membership import memberships
 from likewise_engine.grouping.reasons import explain_groups
 from likewise_engine.grouping.representatives import best_of_each, close_enough, lead
@@ -57,7 +58,11 @@ def group(
     numerals = batch.outline.numerals
     pairs = pairs.only((numerals[pairs.left] == numerals[pairs.right]) & telling[pairs.left] & telling[pairs.right])
     graph = Graph.of(batch.size, pairs.left, pairs.right, pairs.chance * pairs.held)
-    leaders, scores = lead(batch, pairs, _likely(graph, accept) if min_similarity is None else None, least)
+    labels = None
+    if min_similarity is None:
+        graph, links = join_by_cores(batch.learnt[0], graph, link(graph, accept))
+        labels = _likely(graph, links, accept)
+    leaders, scores = lead(batch, pairs, labels, least)
     sure = memberships(graph, leaders)
     if min_similarity is not None:
         doubtful = np.flatnonzero((sure < accept) & (leaders != np.arange(batch.size)))
@@ -76,9 +81,9 @@ def group(
     return Groups(representative, score, confidence, told)
 
 
-def _likely(graph: Graph, accept: float) -> Ints:
+def _likely(graph: Graph, links: Links, accept: float) -> Ints:
     """Each form's cluster. Whatever `accept` is, the links and the doubts are the same, so raising it only splits."""
-    size, links = len(graph.starts) - 1, link(graph, accept)
+    size = len(graph.starts) - 1
     labels, doubtful = clusters(size, links, accept), memberships(graph, clusters(size, links, DEFAULT_ACCEPT)) < accept
     # A doubtful form may have named its cluster.
     names = np.full(size, size)

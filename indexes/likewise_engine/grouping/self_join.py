@@ -1,6 +1,7 @@
 """A batch of rows looked up in itself: the pairs that grouping decides on."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from likewise_engine.grouping.learning import count_agreement, learn_from_duplic
 from likewise_engine.lookup.decide import pass_all
 from likewise_engine.model.network import Judge, load_weights
 from likewise_engine.model.table_profile import measure_words
+from likewise_engine.model.vetoes import Vetoes
 from likewise_engine.retrieval.budgets import grouping_effort, is_easy_batch
 from likewise_engine.retrieval.search import NO_SEEDS, Request, Rivals, search_own
 from likewise_engine.runtime.arrays import Doubles, Flags, Floats, Ints, Records, Smalls
@@ -69,6 +71,11 @@ class Batch:
         self._effort, self._familiar = grouping_effort(self.size, fuzzy), np.empty(0, np.uint8)
         if is_easy_batch(self.size, fuzzy):
             self._familiar = self.outline.familiar.clip(0, 255).astype(np.uint8)
+
+    @cached_property
+    def vetoes(self) -> Vetoes:
+        """Those of the second judgement."""
+        return Vetoes.of(self.learnt[1], self.plan.columns, competing=False)
 
     def rivals(
         self, start: int, stop: int, partners: Partners | None = None, learnt: bool = False

@@ -15,28 +15,30 @@ street/st/str, avenue/ave/av, road/rd, drive/dr, lane/ln, boulevard/blvd/bd, cou
 terrace/ter/terr/tce, highway/hwy, parkway/pkwy/pky, square/sq, trail/trl, crescent/cres, close/cl, way/wy, alley/aly,
 expressway/expy, freeway/fwy, turnpike/tpke, route/rte/rt, plaza/plz, crossing/xing, circuit/cct, parade/pde,
 yard/yd, straße/str, platz/pl, gasse, weg, allee, straat/str, laan/ln, plein/pln, rue/r, chemin/ch/che, impasse/imp,
-allée/all, quai, faubourg/fbg/fg, calle/cl/c, avenida/av/avda/avd, plaza/pza, paseo/pso, carretera/ctra, carrer,
-camino/cno, rua/r, travessa/tv/trav, praça/pça, estrada/estr, via/v, viale/vle, piazza/pza/pzza, corso/cso, largo/lgo,
-ulica/ul, aleja/al, aleje/al, plac/pl, osiedle/os, ulice/ul, náměstí/nám, gatan/g, vägen/v, gade, vej, gata/gt,
-veien/vn, katu, utca/u, strada/str, caddesi/cad/cd, sokak/sok/sk, sokağı/sok/sk, mahallesi/mah/mh, улица/ул,
-проспект/пр/просп, переулок/пер, бульвар/бул, шоссе/ш, вулиця/вул
+allée/all, cours/crs, quai, faubourg/fbg/fg, calle/cl/c, avenida/av/avda/avd, plaza/pza, paseo/pso, carretera/ctra,
+carrer, camino/cno, rua/r, travessa/tv/trav, praça/pça, estrada/estr, via/v, viale/vle, piazza/pza/pzza, corso/cso,
+largo/lgo, ulica/ul, aleja/al, aleje/al, plac/pl, osiedle/os, ulice/ul, náměstí/nám, gatan/g, vägen/v, gade, vej,
+gata/gt, veien/vn, katu, utca/u, strada/str, caddesi/cad/cd, sokak/sok/sk, sokağı/sok/sk, mahallesi/mah/mh,
+улица/ул, проспект/пр/просп, переулок/пер, бульвар/бул, шоссе/ш, вулиця/вул
 """
 
 ADDRESS_WORDS = """
 apartment/apt/flat/appartement/appt/app/apto/wohnung/whg, suite/ste, floor/fl/étage/etg/piso/andar, building/bldg,
 bâtiment/bât, room/rm, unit, number/no/nr/num, po box/post office box/pob/box/postbox, postfach/pf,
 boîte postale/bp, apartado/apdo/apartado de correos, casella postale/cp, caixa postal/cp, postbus/pb, postboks/pb,
-skrytka pocztowa/skr poczt, postilokero/pl, дом/д, квартира/кв, корпус/корп/к, lokal/lok, interno/int
+skrytka pocztowa/skr poczt, postilokero/pl, дом/д, квартира/кв, корпус/корп/к, lokal/lok, interno/int,
+市, 省, 县, 縣, 県, 区, 區, 号, 號
 """
 
 SMALL_WORDS = """
 the, of, and, for, in, on, at, to, with, by, an, de, du, des, del, la, le, les, el, los, las, der, die, das, und, et,
-van, von, di, da, do, dos, den, al, bin, ibn, nd, rd, th, ème, er
+van, von, di, da, do, dos, den, al, bin, ibn, nd, rd, th, ème, er, ère, eme
 """
 
 TITLES = """
 mr/mister, mrs, ms, miss, dr/doctor, prof/professor, sir, phd, md, esq, ing, dipl, mag, mgr, mme, mlle, sra, srta, sig,
-dhr, mevr, herr, frau
+dhr, mevr, herr, frau, dott, ssa, avv, dra, lic, drs, mudr, judr, inż, madame, monsieur, señor, señora,
+signor, signora
 """
 
 ABBREVIATIONS = """

@@ -10,10 +10,13 @@ from likewise_engine.index import Index
 from likewise_engine.knowledge.traits import FEMALE, FILLER, MALE, STREET
 from likewise_engine.lookup.matches import Explanation, Matches, Pair
 from likewise_engine.model.table_profile import Profile, Trait
+from likewise_engine.model.vetoes import Vetoes, vetoing_column
 from likewise_engine.retrieval.search import Request, search
 from likewise_engine.runtime.arrays import Doubles, Floats, Record
+from likewise_engine.runtime.jit import for_python
 from likewise_engine.segments.items import LEVEL_BITS
-from likewise_engine.similarity.pair_features import Cell
+from likewise_engine.similarity.conflicts import Conflict
+from likewise_engine.similarity.pair_features import FIRST_CONFLICT, Cell
 from likewise_engine.similarity.values import DIFFERENT, EQUAL, FIRST_PART, LIKELY, PARTIAL, SLIP
 from likewise_engine.similarity.workspace import workspace
 from likewise_engine.tables.table import Table
@@ -69,6 +72,15 @@ _FIRST_PARTS = {
     EMAIL: "the same name, at another domain.",
     URL: "the same site, but another page.",
 }
+_CONFLICTS = {
+    Conflict.NUMBER: "a number, letter or the like differs",
+    Conflict.ADDED: "one has an addition that can make another thing",
+    Conflict.ORDER: "the order differs",
+    Conflict.OTHER_WORD: "a word differs by more than a slip",
+    Conflict.FIRST_NAME: "the first names differ",
+    Conflict.UNLIKE: "the names are unlike",
+}
+_vetoing_column = for_python(vetoing_column)
 _CLOSE_NUMBERS = 0.8
 _MOST_NAMED = 6
 _CLOSE = 0.75
@@ -80,6 +92,7 @@ class Scene(NamedTuple):
 
     plan: Plan
     profile: Profile
+    vetoes: Vetoes
     size: int
     asked: str = "the input"
     held: str = "the reference"
@@ -207,18 +220,28 @@ def explain_pair(
             _explain_cell(name, words, cell, held, scene, out)
             if evidence[column, Cell.WORD_CONFLICT] and scene.profile.traits[column, Trait.SIBLINGS] > _MANY_SIBLINGS:
                 out.against.append(f"{name}: many reference rows differ from another in this column alone.")
+    if (column := _vetoing_column(scene.vetoes, evidence)) >= 0:
+        conflict = Conflict(int(np.argmax(evidence[column, FIRST_CONFLICT:] * scene.vetoes.counted[column])))
+        out.against.append(f"{plan.names[column]}: {_CONFLICTS[conflict]}, and no other column outweighs that.")
     return out
 
 
 def explain(
-    index: Index, queries: Table, reader: Reader, request: Request, matches: Matches, start: int, totals: Doubles
+    index: Index,
+    vetoes: Vetoes,
+    queries: Table,
+    reader: Reader,
+    request: Request,
+    matches: Matches,
+    start: int,
+    totals: Doubles,
 ) -> list[Explanation]:
     """For each candidate of the input rows from `start` on, whose confidences sum to `totals`.
 
     Each pair is aligned again, as the search did.
     """
     forms, explanations = tuple(segment.forms for segment in index.segments), []
-    scene = Scene(index.plan, index.profile, len(forms[0].alive))
+    scene = Scene(index.plan, index.profile, vetoes, len(forms[0].alive))
     compared = np.flatnonzero(reader.positions != NOT_COMPARED).tolist()
     levels = np.searchsorted(index.bases[1:-1], matches.rows, side="right").tolist()
     for at in range(len(matches.decisions)):

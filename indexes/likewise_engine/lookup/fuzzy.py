@@ -141,7 +141,8 @@ def fuzzy_lookup(
         matches = Matches.concat([part for part, _ in parts])
         if options.explain:
             totals = np.concatenate([totals for _, totals in parts])
-            return replace(matches, explanations=explain(index, queries, reader, request, matches, start, totals))
+            told = explain(index, lookup.judge.vetoes, queries, reader, request, matches, start, totals)
+            return replace(matches, explanations=told)
         return matches
 
     most = max(400_000 // max(index.bases[-1], 1_000), 1) if options.exhaustive else max(2_000 // limit, 20)

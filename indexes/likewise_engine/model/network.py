@@ -16,6 +16,7 @@ from likewise_engine.errors import InvalidInput
 from likewise_engine.model.candidate_features import STANDING, fill_standing, mean_share
 from likewise_engine.model.simd_layer import WIDTH, layer
 from likewise_engine.model.table_profile import CROWDING, Profile, Trait
+from likewise_engine.model.vetoes import Vetoes, vetoed
 from likewise_engine.retrieval.search import Rivals
 from likewise_engine.runtime.arrays import Doubles, Floats, Hashes, Ints, Record, Records
 from likewise_engine.runtime.jit import fixed_kernel, inner, vectorised
@@ -96,12 +97,14 @@ class Judge(NamedTuple):
     crowding: Floats
     competing: bool
     """Whether the rivals compete for one input, as in a lookup."""
+    vetoes: Vetoes
 
     @classmethod
     def of(cls, weights: Records, profile: Profile, columns: Records, competing: bool) -> "Judge":
         settings = settings_of(profile, columns)
         biases = (settings[:, :, None] * weights["setting"][:, None]).sum(axis=2) + weights["first_bias"][:, None]
-        return cls(weights, biases, columns["weight"].astype(np.float32), profile.crowding, competing)
+        shares = columns["weight"].astype(np.float32)
+        return cls(weights, biases, shares, profile.crowding, competing, Vetoes.of(profile, columns, competing))
 
     def log_odds(self, rivals: Rivals, entities: Hashes) -> Doubles:
         """For each rival that has evidence. `entities` has each one's entity or 0, or is empty."""
@@ -178,3 +181,6 @@ def _judge(
                     layers[0].pooled[2 * WIDTH + at] = standing[rival, at]
                 own = _forward(judge.weights[member], judge.biases[member], judge.shares, evidence[rival], layers[0])
                 odds[rival] = (odds[rival] * member + own) / (member + 1) if member else own
+    for query in range(len(scored)):
+        for rival in range(offsets[query], offsets[query] + scored[query]):
+            odds[rival] = vetoed(judge.vetoes, evidence[rival], odds[rival])

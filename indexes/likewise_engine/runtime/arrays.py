@@ -18,3 +18,8 @@ Record = Any
 """One element of a structured array. A kernel receives it as a single pointer."""
 Hash = Any
 """A `np.uint64`. Mixed with a signed number it would become a float, so its constants are `np.uint64` too."""
+
+
+def ranges(starts: Ints, sizes: Ints) -> Ints:
+    """The numbers of each range, one range after the other."""
+    return np.repeat(starts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())

@@ -36,11 +36,10 @@ from likewise_engine.text.lexicon import (
     find_entry,
 )
 from likewise_engine.text.sounds import may_sound_alike, sound_likeness, sounds_alike, spell_sounds
-from likewise_engine.text.tokenise import length
+from likewise_engine.text.tokenise import AFTER_POINT, GLUED, integer, is_digits, length
 
 _MOST_TRIED = 20_000
 """So many pairs of unpaired words are tried in a cell; it keeps two long, unlike texts from taking seconds."""
-_ZERO_DIGIT = ord("0")
 _RELATED_SCORE, _RESPELT_SCORE = 0.8, 0.98
 _SAME_SOUND, _NEAR_SOUND, _NEAR_ACROSS_SCRIPTS = 0.95, 0.8, 0.62
 """Of `sound_likeness`. Few unrelated names reach the last two."""
@@ -62,21 +61,25 @@ def _near_equivalent(known: Record, word: int, row: Record, other: int, lexicon:
 
 
 @inner
-def _numbers_alike(
-    query: Record, start: int, end: int, row: Record, other: int, other_end: int, work: Record
-) -> tuple[int, float]:
-    longer = max(end - start, other_end - other)
-    edits = max(distance(query.chars, start, end, row.chars, other, other_end, work), 1)
-    if longer == 2 and edits == 1 and end - start != other_end - other:
-        padded = query.chars[start] if end - start == 2 else row.chars[other]
-        if padded == _ZERO_DIGIT and query.chars[end - 1] == row.chars[other_end - 1]:
-            return SYNONYM, SCORES[SYNONYM]
+def _numbers_alike(query: Record, word: int, row: Record, other: int, work: Record) -> tuple[int, float]:
+    start, end, other_start, other_end = (
+        query.start[word],
+        query.start[word + 1],
+        row.start[other],
+        row.start[other + 1],
+    )
+    longer, zeros = max(end - start, other_end - other_start), abs(end - start - other_end + other_start)
+    edits = max(distance(query.chars, start, end, row.chars, other_start, other_end, work), 1)
+    # 007 is 7, but 0.05 is not 0.5.
+    padded = edits == zeros and longer <= 18 and query.gap[word] != AFTER_POINT and row.gap[other] != AFTER_POINT
+    if padded and is_digits(row, other) and integer(query, start, end) == integer(row, other_start, other_end):
+        return SYNONYM, SCORES[SYNONYM]
     return OTHER_NUMBER, likeness(edits, longer) if edits <= longer // 3 or edits == longer - 1 == 1 else 0.0
 
 
 @inner
 def _has_umlauts(left: Smalls, start: int, end: int, right: Smalls, other: int, other_end: int) -> bool:
-    """Whether two words differ only by an e after a, o or u, which stands for an accent that has been taken off."""
+    """Whether two words differ only by the e of ae, oe or ue or the a of aa, which stand for an accent."""
     if left[start] != right[other]:
         return False
     while start < end and other < other_end:
@@ -84,6 +87,8 @@ def _has_umlauts(left: Smalls, start: int, end: int, right: Smalls, other: int, 
             start, other = start + 1, other + 1
         elif left[start - 1] in (ord("a"), ord("o"), ord("u")) and ord("e") in (left[start], right[other]):
             start, other = (start + 1, other) if left[start] == ord("e") else (start, other + 1)
+        elif left[start - 1] == ord("a") and ord("a") in (left[start], right[other]):
+            start, other = (start + 1, other) if left[start] == ord("a") else (start, other + 1)
         else:
             return False
     return start == end and other == other_end
@@ -107,13 +112,13 @@ def words_alike(query: Record, word: int, row: Record, other: int, lexicon: Lexi
     mine, theirs = query.traits[word], row.traits[other]
     if (mine | theirs) & SIGN:
         return 0, 0.0
+    if mine & theirs & NUMERIC:
+        return _numbers_alike(query, word, row, other, work)
     related = sense(mine) != 0 and sense(mine) == sense(theirs)
     if related and sense(mine) <= MOST_NUMBER + 1:
         return SYNONYM, SCORES[SYNONYM]
     if (mine | theirs) & NUMERIC:
-        if not mine & theirs & NUMERIC:
-            return 0, 0.0
-        return _numbers_alike(query, start, end, row, other_start, other_end, work)
+        return 0, 0.0
     shorter, longer = min(end - start, other_end - other_start), max(end - start, other_end - other_start)
     if (mine ^ theirs) & FOREIGN:
         spoken = sounds_alike(query.chars, start, end, row.chars, other_start, other_end, True, lexicon.facts, work)
@@ -170,6 +175,13 @@ def _offer(work: Record, first: int, stop: int, start: int, end: int, link: int,
         work.offer_score[at], work.offers = score, at + 1
         work.offer[at, 0], work.offer[at, 1], work.offer[at, 2], work.offer[at, 3] = first, stop, start, end
         work.offer[at, 4] = link
+
+
+@inner
+def _with_ending(row: Record, word: int, end: int, spelt: bool) -> int:
+    """Where a word stops. A number that the other row spells out takes its ending along, as 2e does for tweede."""
+    ending = word + 1 < end and row.gap[word + 1] == GLUED and length(row, word + 1) <= 3 and not row.link[word + 1]
+    return word + 1 + bool(ending and spelt and row.traits[word] & NUMERIC)
 
 
 @inner
@@ -242,7 +254,9 @@ def pair_alike(query: Record, row: Record, column: int, lexicon: Lexicon, work: 
                 continue
             link, score = words_alike(query, word, row, other, lexicon, work)
             if score >= (0.8 if crowded else 0.65 if left * other_left > 36 else 0.5):
-                _offer(work, word, word + 1, other, other + 1, link, score)
+                spelt = link == SYNONYM and (query.traits[word] ^ row.traits[other]) & NUMERIC != 0
+                stop, other_stop = _with_ending(query, word, end, spelt), _with_ending(row, other, other_end, spelt)
+                _offer(work, word, stop, other, other_stop, link, score)
             traits, other_traits = query.traits[word], row.traits[other]
             if (traits ^ other_traits) & FOREIGN and not (traits | other_traits) & (NUMERIC | SIGN) and not crowded:
                 stop, score = _romanised_run(query, word, row, other, other_end, lexicon.facts, work)

@@ -10,10 +10,11 @@ from likewise_engine.knowledge.traits import FEMALE, GIVEN_NAME, MALE, NUMERIC, 
 from likewise_engine.runtime.arrays import Doubles, Floats, Ids, Record, Records
 from likewise_engine.runtime.intrinsics import i64
 from likewise_engine.runtime.jit import inner
+from likewise_engine.similarity.conflicts import CONFLICTS, Conflict, find_conflicts, is_ideograph
 from likewise_engine.similarity.qgrams import clear_grams, code_evidence, gram_shares, mark_grams
 from likewise_engine.similarity.side_features import SIDE, Side, describe_side, number_clauses, ownness, squash
 from likewise_engine.similarity.steadiness import designation, has_designation, steadiness_of
-from likewise_engine.similarity.values import RELATIONS
+from likewise_engine.similarity.values import RELATIONS, SLIP
 from likewise_engine.similarity.word_runs import SHORT_CELL
 from likewise_engine.similarity.workspace import traits_among
 from likewise_engine.text.column_plan import AUTO
@@ -111,8 +112,8 @@ class Cell(IntEnum):
     """The first of one for each relation between values."""
 
 
-EVIDENCE = Cell.RELATION.value + RELATIONS
-_FIRST_IDEOGRAPH, _LAST_IDEOGRAPH = 0x3400, 0x9FFF
+FIRST_CONFLICT = Cell.RELATION.value + RELATIONS
+EVIDENCE = FIRST_CONFLICT + CONFLICTS
 _LINK_FEATURES = np.full(MOVED + 1, Cell.ABBREVIATIONS.value)
 _LINK_FEATURES[[SYNONYM, QUANTITY, NICKNAME, MISREAD, ACRONYM, RELATED, SOUND, INITIAL, ROMANISED, OTHER_QUANTITY]] = (
     *(Cell.SYNONYMS, Cell.SYNONYMS, Cell.NICKNAMES, Cell.MISREADINGS, Cell.ACRONYMS, Cell.RELATED_WORDS, Cell.SOUNDS),
@@ -269,7 +270,7 @@ def _describe_texts(query: Record, row: Record, column: int, similarity: float, 
     edits = work.edits[column] if work.edits[column] >= 0 else characters * (1 - similarity)
     out[Cell.EDIT_SHARE.value], out[Cell.EDITS.value] = edits / characters, squash(edits / 2)
     out[Cell.CHARACTERS.value], out[Cell.PREFIX.value] = squash(characters / 10), prefix / min(characters, 12)
-    out[Cell.IDEOGRAPHS.value] = size > 0 and _FIRST_IDEOGRAPH <= row.chars[other] <= _LAST_IDEOGRAPH
+    out[Cell.IDEOGRAPHS.value] = size > 0 and is_ideograph(row.chars[other])
     if work.spoken[column] >= 0:
         out[Cell.OTHER_SCRIPT.value], out[Cell.SPOKEN.value] = 1, work.spoken[column] ** 2
         _agree_by(max(out[Side.GRAMS_HERE.value], similarity), out)
@@ -350,6 +351,7 @@ def describe(
         out[Cell.AGREED.value] = squash(work.agreed[column] * scale / 2)
         if work.relation[column]:
             out[Cell.RELATION.value + work.relation[column] - 1], out[Cell.CLOSENESS.value] = 1, work.closeness[column]
+            out[FIRST_CONFLICT + Conflict.NUMBER.value] = work.relation[column] == SLIP
         if work.relation[column] and kind != EMAIL and kind != URL:
             _agree_by(similarity, out)
             out[Side.GRAM_WEIGHT.value] = theirs[Side.GRAM_WEIGHT.value] = 0.4
@@ -369,6 +371,10 @@ def describe(
         ) > 1:
             _describe_designations(query, row, column, steadiness, out)
         _describe_texts(query, row, column, similarity, work, out)
+        if not equal and numbers and not work.relation[column]:
+            unpaired = min(out[Side.UNPAIRED_SHARE.value], theirs[Side.UNPAIRED_SHARE.value])
+            find_conflicts(query, row, column, kind, own_rows, unpaired, out[FIRST_CONFLICT:])
+            _raise(out, FIRST_CONFLICT + Conflict.ORDER.value, out[Cell.NUMBERS_SWAPPED.value])
         if not equal and _is_only_respelt(query, column, theirs):
             _agree_by(1.0, out)
             out[Cell.EDITS.value] = out[Cell.EDIT_SHARE.value] = 0

@@ -53,6 +53,7 @@ PHRASE_WORDS = 3
 _ENTRY = np.dtype([("hash", "u8"), ("first", "i4"), ("stop", "i4"), ("traits", "u4")], align=True)
 _first_slot = for_python(slot_of)
 _LETTERS = 14
+_FIRST_SYLLABLE = "\u3000"
 _DIGIT_BITS = 0x3FF << (ord("0") & 31)
 _EQUIVALENT = np.dtype(
     [
@@ -120,7 +121,8 @@ def build_lexicon(synonyms: Sequence[Sequence[str]], readers: Sequence[Callable[
             members = [read_as[text] for text in group if read_as[text].words]
             for phrase in members:
                 # One letter stands for too many things to be a filler.
-                traits[phrase.hash] |= shared & ~(FILLER | STREET) if len(phrase.text) == 1 else shared
+                letter = len(phrase.text) == 1 and phrase.text < _FIRST_SYLLABLE
+                traits[phrase.hash] |= shared & ~(FILLER | STREET) if letter else shared
                 longest = max(longest, len(phrase.words))
                 traits[phrase.words[0]] |= LINKED if len(phrase.words) > 1 else 0
             for phrase, other in permutations(members, 2):

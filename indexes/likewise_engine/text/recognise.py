@@ -17,7 +17,7 @@ from likewise_engine.text.column_plan import Readings, plan_for
 from likewise_engine.text.kinds import AMERICAN, EUROPEAN, UNKNOWN_STYLE, Reading
 from likewise_engine.text.lexicon import Lexicon, add_traits, mark_placeholders
 from likewise_engine.text.read_rows import Reader, read_row
-from likewise_engine.text.tokenise import NO_VALUE, PARSED, two_rows
+from likewise_engine.text.tokenise import GLUED, NO_VALUE, PARSED, length, two_rows
 
 _SAMPLE = 200
 _MOST = 0.7
@@ -112,7 +112,7 @@ def _kind(texts: list[str], seen: Records) -> Kind:
 
     parsed = {kind: (seen["state"][:, at] & PARSED > 0).mean() >= _MOST for at, kind in enumerate(_TRIED)}
     numbers, streets, companies, given, names, places = seen["counts"].T
-    length = np.median(seen["words"])
+    words = np.median(seen["words"])
     if parsed["email"]:
         return "email"
     if parsed["url"] and share(_WEB) >= _MOST:
@@ -124,7 +124,7 @@ def _kind(texts: list[str], seen: Records) -> Kind:
     if parsed["number"] and share(_AMOUNT) >= 0.3 > share(_LETTERED):
         return "number"
     least = 0.3 if (numbers > 0).mean() >= 0.5 else 0.55
-    if (streets > 0).mean() >= least and length <= 12 and share(_MEASURED) < 0.15:
+    if (streets > 0).mean() >= least and words <= 12 and share(_MEASURED) < 0.15:
         return "address"
     # Chinese towns nearly all have two characters, and many people three.
     if share(_CHINESE_NAME) >= _MOST and len(set(texts)) > 0.9 * len(texts) and (seen["words"] == 3).mean() >= 0.2:
@@ -132,13 +132,15 @@ def _kind(texts: list[str], seen: Records) -> Kind:
     if share(_CODE) >= _MOST:
         return "code"
     named = (names / seen["words"]).mean()
-    if (companies > 0).mean() >= 0.3 and named < 0.7 and length <= 12:
+    if (companies > 0).mean() >= 0.3 and named < 0.7 and words <= 12:
         return "organisation"
     if (
         (numbers > 0).mean() < 0.2
         and (places > given).mean() < 0.3
-        and length <= 4
+        and words <= 4
         and named + (given > 0).mean() / 2 >= 0.65
+        # A few towns or sexes may be names too, but no table has so few people.
+        and len(set(texts)) > 0.2 * len(texts)
     ):
         return "person"
     return "text"
@@ -153,8 +155,11 @@ def _probe(reader: Reader, lexicon: Lexicon, rows: Records, seen: Records) -> No
         out = seen[number]
         for word in range(row.first[2]):
             add_traits(lexicon, row, word)
+            # The C of C12P is no street.
+            coded = word + 1 < row.first[1] and row.gap[word + 1] == GLUED and length(row, word) == 1
             for at, trait in enumerate(_COUNTED):
-                out.counts[at] += (word < row.first[1]) == (trait == STREET) and row.traits[word] & trait != 0
+                if (word < row.first[1]) == (trait == STREET) and not coded:
+                    out.counts[at] += row.traits[word] & trait != 0
         mark_placeholders(lexicon.entries, row, 2)
         out.words = row.first[2] - row.first[1]
         for column in range(columns):

@@ -1,0 +1,137 @@
+"""Joining rows and small clusters to a large one by its *core*: the words that most of its rows have.
+
+Two listings of one camera may share little but its model, and two rows cannot show which of their words that is.
+Fifty can.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from likewise_engine.grouping.cluster import DEFAULT_ACCEPT, Graph, Links, clusters
+from likewise_engine.knowledge.traits import NUMERIC
+from likewise_engine.runtime.arrays import Doubles, Ints, ranges
+from likewise_engine.segments.forms import LOW_BITS, WORD_SHIFT, Forms
+from likewise_engine.text.tokenise import AFTER_BREAK
+
+_LARGE = 5
+_BARS = (0.9, 0.7, DEFAULT_ACCEPT, DEFAULT_ACCEPT, DEFAULT_ACCEPT, DEFAULT_ACCEPT)
+"""The surest join first, so that the cores are clearer when the doubtful are judged."""
+_LEAST_CHANCE, _LEAST_SHARE = 0.003, 0.2
+_MOST_LACKED = 0.35
+"""Clusters stay apart if, in any column, each lacks so much of the other's core."""
+_SHARED, _LACKED_BY_SMALL, _LACKED_BY_LARGE = 4.3, 2.4, 8.0
+"""What these add to or take from the log odds of the clusters' pairs, as fitted on invented tables."""
+_LOW = (1 << 32) - 1
+
+
+class _Terms(NamedTuple):
+    """Each word and designation that a cluster has in a column, in the order of the keys."""
+
+    keys: Ints
+    """The cluster above the term."""
+    column: Ints
+    share: Doubles
+    """Of the cluster's forms that fill the column."""
+    weight: Doubles
+    """By how rare the term is, and how surely the cluster has it."""
+    steady: Doubles
+    """The same, lowered for a term that comes and goes within clusters."""
+    filled: Ints
+    """For each cluster and column, how many forms fill it."""
+
+
+def join_by_cores(forms: Forms, graph: Graph, links: Links) -> tuple[Graph, Links]:
+    """More links, and the graph with the edges that they bridge as strong as they are."""
+    size = len(forms.alive)
+    labels, strengths, added = clusters(size, links, DEFAULT_ACCEPT), graph.strengths.copy(), [links]
+    edges = np.flatnonzero(labels[graph.sources] != labels[graph.targets])
+    for bar in _BARS:
+        sizes, one, other = (
+            np.bincount(labels, minlength=size),
+            labels[graph.sources[edges]],
+            labels[graph.targets[edges]],
+        )
+        upward = (sizes[one] < sizes[other]) | ((sizes[one] == sizes[other]) & (one < other))
+        wanted = (np.maximum(sizes[one], sizes[other]) >= _LARGE) & (one != other)
+        keys, which = np.unique(np.where(upward, one << 32 | other, other << 32 | one)[wanted], return_inverse=True)
+        bridging = edges[wanted]
+        means = np.bincount(which, graph.strengths[bridging]) / np.bincount(which)
+        tried = np.flatnonzero(means >= _LEAST_CHANCE)
+        if not len(tried):
+            break
+        small, large = keys[tried] >> 32, keys[tried] & _LOW
+        chances = _chances(forms, labels, small, large, means[tried])
+        order = np.lexsort((-chances, small))
+        best = order[np.unique(small[order], return_index=True)[1]]
+        best = best[chances[best] >= bar]
+        if not len(best) and bar == DEFAULT_ACCEPT:
+            break
+        joined = np.zeros(len(keys), np.float32)
+        joined[tried[best]] = chances[best]
+        strengths[bridging] = np.maximum(strengths[bridging], joined[which])
+        added.append(Links(small[best].astype(np.int32), large[best].astype(np.int32), joined[tried[best]]))
+        labels = clusters(size, added[-1], DEFAULT_ACCEPT)[labels]
+    return graph._replace(strengths=strengths), Links(*map(np.concatenate, zip(*added, strict=True)))
+
+
+def _chances(forms: Forms, labels: Ints, small: Ints, large: Ints, means: Doubles) -> Doubles:
+    terms = _terms_of(forms, labels, np.flatnonzero(np.isin(labels, np.concatenate([small, large]))))
+    shared, by_small, columns = _compare(terms, large, small)
+    _, by_large, other_columns = _compare(terms, small, large)
+    means = means.clip(0.002, 0.998)
+    odds = np.log(means / (1 - means)) + _SHARED * shared / (shared + 1)
+    odds -= _LACKED_BY_SMALL * by_small + _LACKED_BY_LARGE * by_large
+    return np.where(np.minimum(columns, other_columns).max(axis=1) < _MOST_LACKED, 1 / (1 + np.exp(-odds)), 0)
+
+
+def _terms_of(forms: Forms, labels: Ints, chosen: Ints) -> _Terms:
+    columns, top = (len(forms.starts) - 1) // len(labels), np.log(len(labels) + 8)
+    cells = (chosen[:, None] * columns + np.arange(columns)).ravel()
+    starts = forms.starts[cells].astype(np.int64)
+    counts = forms.starts[cells + 1] - starts
+    filled = np.bincount(
+        (labels[cells // columns] * columns + cells % columns)[counts > 0], None, len(labels) * columns
+    )
+    tokens, cells = forms.tokens[ranges(starts, counts)].astype(np.int64), np.repeat(cells, counts)
+    words = tokens >> WORD_SHIFT
+    numeric, rarity = forms.words["traits"][words] & NUMERIC > 0, forms.words["weight"][words] / top
+    ends = np.flatnonzero(
+        (cells[1:] == cells[:-1]) & (tokens[1:] & LOW_BITS < AFTER_BREAK) & (numeric[1:] | numeric[:-1])
+    )
+    cells = np.concatenate([cells, cells[ends]])
+    texts = np.concatenate([words, (words[ends] + 1) * len(forms.words) + words[ends + 1]])
+    _, firsts, terms = np.unique(texts * columns + cells % columns, return_index=True, return_inverse=True)
+    held = np.unique(cells // columns << 32 | terms)
+    keys, having = np.unique(labels[held >> 32] << 32 | held & _LOW, return_counts=True)
+    term = keys & _LOW
+    column = cells[firsts][term] % columns
+    filling = filled[(keys >> 32) * columns + column]
+    share, shown = having / filling, having * (filling > 2)
+    # A designation has no weight of its own: it is as rare as the clusters that have it are few.
+    among_things = 1 - np.log(np.maximum(np.bincount(term, share), 1)) / top
+    rarity = np.concatenate([rarity, rarity[ends] + rarity[ends + 1]])[firsts]
+    rarity = np.where(firsts < len(words), rarity, np.minimum(rarity, among_things))
+    kept = (np.bincount(term, shown * (having - 1) / np.maximum(filling - 1, 1)) + 0.5) / (
+        np.bincount(term, shown) + 1.5
+    )
+    weight = (having / (filling + 1.5)) ** 2 * rarity[term]
+    return _Terms(keys, column, share, weight, weight * kept[term] ** 2, filled.reshape(-1, columns))
+
+
+def _compare(terms: _Terms, owners: Ints, others: Ints) -> tuple[Doubles, Doubles, Doubles]:
+    """Of each owner's core: how much the other has, the weightiest term that it lacks, and each column's lack."""
+    core, pairs, columns = np.flatnonzero(terms.share >= _LEAST_SHARE), len(owners), terms.filled.shape[1]
+    starts, stops = (np.searchsorted(terms.keys[core], ends << 32) for ends in (owners, owners + 1))
+    mine, pair = core[ranges(starts, stops - starts)], np.repeat(np.arange(pairs), stops - starts)
+    # A blank lacks nothing.
+    compared = terms.filled[others[pair], terms.column[mine]] > 0
+    mine, pair = mine[compared], pair[compared]
+    wanted = others[pair] << 32 | terms.keys[mine] & _LOW
+    theirs = np.minimum(np.searchsorted(terms.keys, wanted), len(terms.keys) - 1)
+    lacked = np.maximum(1 - terms.share[theirs] * (terms.keys[theirs] == wanted) / terms.share[mine], 0)
+    weightiest, cells = np.zeros(pairs), pair * columns + terms.column[mine]
+    np.maximum.at(weightiest, pair, terms.steady[mine] * lacked)
+    lost, whole = (np.bincount(cells, terms.weight[mine] * part, pairs * columns) for part in (lacked, 1))
+    shared = np.bincount(pair, terms.steady[mine] * (1 - lacked), pairs)
+    return shared.astype(np.float64), weightiest, (lost / (whole + 0.1)).reshape(pairs, columns)
