@@ -170,7 +170,7 @@ def test_a_link_is_for_keys_with_the_index_and_runs_have_limits(tmp_path, postgr
         run = "/v1/runs/" + by("a", "POST", f"{index}/runs", new).json()["id"]
         with Session(postgres.url("runs")) as sql:
             for days, status in ((20, 200), (20, 200), (31, 404)):
-                sql(f"UPDATE likewise.runs SET opened = opened - {days} * 86400")
+                sql(f"UPDATE likewise_state.runs SET opened = opened - {days} * 86400")
                 assert by("a", "GET", run).status_code == status
 
 
