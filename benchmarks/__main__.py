@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from benchmarks import commands, figures, grouping, likewise, shape_table
+from benchmarks import commands, features, figures, grouping, likewise, shape_table
 from benchmarks.chart import chart
 from benchmarks.customers import cached, write_customers, write_duplicates
 from benchmarks.figures import CORES, Figures, Measured, Result, table, timed
@@ -20,7 +20,7 @@ from benchmarks.shapes import SHAPES
 from benchmarks.workload import Workload, load
 
 _PEERS = {name.lower().replace("-", ""): name for name in LOOKUP_PEERS}
-_OURS = (*likewise.PARTS, "commands", "grouping")
+_OURS = (*likewise.PARTS, *features.PARTS, "commands", "grouping")
 _PARTS = (*_OURS, *_PEERS, "splink")
 _SHAPE_PEERS = [part for part, name in _PEERS.items() if name in shape_table.PEERS]
 _SPLINK = "benchmarks.peers.linkage"
@@ -45,7 +45,7 @@ def _parser() -> argparse.ArgumentParser:
         "--only",
         type=lambda names: names.split(","),
         metavar="NAME,...",
-        help=f"run these parts: {', '.join(_PARTS)}, or likewise for the first six. With --shapes: "
+        help=f"run these parts: {', '.join(_PARTS)}, or likewise for the first {len(_OURS)}. With --shapes: "
         f"{', '.join(SHAPES)}, and the systems likewise (which always runs), {', '.join(_SHAPE_PEERS)}",
     )
     parser.add_argument("--seconds", type=float, help="the time for each sample of queries (default: 4; shapes: 0.5)")
@@ -104,6 +104,8 @@ def _customers(args: argparse.Namespace, parts: Sequence[str], cache: Path) -> t
     if workload:
         if set(parts) & set(likewise.PARTS):
             ours, peers["Empty route"] = _run("Likewise", lambda to: likewise.measure(workload, to, parts, seconds))
+        for part in (part for part in features.PARTS if part in parts):
+            ours.figures |= _run(part, partial(features.measure, part, workload))
         if "commands" in parts:
             ours.figures |= _run("commands", partial(commands.measure, workload))
         for name in (name for part, name in _PEERS.items() if part in parts):

@@ -45,6 +45,10 @@ class Server:
     def second_client(self) -> "Server":
         return replace(self, connection=http.client.HTTPConnection(self.connection.host, self.connection.port))
 
+    def cpu_seconds(self) -> float:
+        """With those of the processes that it started and that have ended."""
+        return sum(self.process.cpu_times()[:4])
+
     def megabytes(self) -> float:
         """Resident memory, which counts the pages of mapped files that were read."""
         return sum(process.memory_info().rss for process in (self.process, *self.process.children(True))) / 1e6

@@ -192,6 +192,18 @@ def test_choosing_the_sheet(send):
         assert [line["name"] for line in lines(send(content, XLSX, CSV, sheet=sheet))] == ["Zoë Müller"]
 
 
+def test_any_text_comes_back_from_xlsx_in_its_own_column(send):
+    texts = [" a", "b\n", "c\r\nd", "\x01\x1f", "_x0041_x0042_", "_x0041\x02", "]]></t>&amp;", "😀", "007", None]
+    rows = [
+        {"name": "John Sward", "city": "Redmond"} | {f"<{at}>": texts[(at + line) % len(texts)] for at in range(710)}
+        for line in range(3)
+    ]
+    book = send(encode(rows, JSON_LINES), JSON_LINES, XLSX).content
+    assert openpyxl.load_workbook(io.BytesIO(book)).active["AAJ1"].value == "<709>"
+    back = decode(send(book, XLSX, JSON_LINES, output_prefix="again"), JSON_LINES)
+    assert [{name: line[name] for name in rows[0]} for line in back] == rows
+
+
 def test_formulas_stay_text_in_xlsx(send):
     book, file = openpyxl.Workbook(), io.BytesIO()
     for row in (["name", "city"], ["a", "b"], [], ["=1+1", "{=A1}"], ["http://example.com", "=B2"]):

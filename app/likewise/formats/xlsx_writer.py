@@ -1,45 +1,61 @@
-"""An Excel workbook of one sheet. Text is always written as text, and so is what Excel would round or not show."""
+"""An Excel workbook of one sheet. Text is always written as text, and so is what Excel would round or not show.
+
+Arrow joins the sheet's XML a column at a time. A library that takes one cell in each call is several times slower.
+"""
 
 import io
 import re
+import shutil
 import tempfile
+import zipfile
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from decimal import Decimal
-from functools import cache
-from typing import Any
+from functools import partial
+from xml.sax.saxutils import escape
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
-import xlsxwriter
 
-from likewise.tables.frame import DATE, Frame
+from likewise.formats.xlsx_parts import NUMBER_FORMATS, OTHER_PARTS, SHEET, SHEET_END, sheet_start
+from likewise.tables.frame import DATE, STRING, Frame, Series, all_bytes, changed, flags, joined
 from likewise_engine.errors import InvalidInput
-from likewise_engine.tables.table import JSON, NUMBER
+from likewise_engine.tables.table import JSON, NUMBER, TEXT
 
 _MOST_ROWS, _MOST_CHARACTERS, _MOST_DIGITS = 1 << 20, 32_767, 15
-_FIRST_DATE = "1900-03-01"
+_PLAIN_DIGITS = 11
+"""Excel shows a longer integer with an exponent, and saves that in CSV."""
+_FIRST_DATE, _DAY_ZERO, _DAY = "1900-03-01", datetime(1899, 12, 30), timedelta(days=1)
 # A sheet has no time zones, and nothing finer than milliseconds.
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:\d\d:\d\d(\.\d{1,3})?)?")
 _CLOCK = re.compile(r"(\d{2,6}):(\d\d):(\d\d(\.\d{1,3})?)")
+_NOT_IN_XML = "\x00-\x08\x0b-\x1f\ufffe\uffff"
+_TO_ESCAPE = re.compile(f"[{_NOT_IN_XML}]|_(?=x[0-9A-Fa-f]{{4}})")
+_NOT_PLAIN = f"[{_NOT_IN_XML}&<>]|_x|^[ \t\n]|[ \t\n]$"
 
 
 def write_xlsx(parts: Iterable[Frame]) -> Iterator[bytes]:
-    file = io.BytesIO()
-    with (
-        tempfile.TemporaryDirectory(prefix="likewise-") as scratch,
-        xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}) as book,
-    ):
-        sheet, line = _Sheet(book), 1
+    file, lines, width = io.BytesIO(), 1, 0
+    # The sheet starts with its size, which is known only at the end.
+    with tempfile.TemporaryFile(prefix="likewise-") as rows:
         for at, part in enumerate(parts):
-            for place, name in enumerate(() if at else part.names):
-                sheet.write_text(0, place, name)
-            check_fits(part, line)
-            columns = (zip(column.text.to_pylist(), column.kinds.tolist(), strict=True) for column in part.columns)
-            for cells in zip(*columns, strict=True):
-                for place, (text, kind) in enumerate(cells):
-                    if text and not sheet.write_typed(line, place, text, kind):
-                        sheet.write_text(line, place, text)
-                line += 1
+            check_fits(part, lines)
+            if not at:
+                width = len(part.names)
+                rows.write(_rows(Frame(part.names, [Series.of(pa.array([name])) for name in part.names], 1), 0))
+            rows.write(_rows(part, lines))
+            lines += len(part)
+        start = sheet_start(f"{_letters(max(width - 1, 0))}{lines}")
+        is_huge = len(start) + rows.tell() + len(SHEET_END) > zipfile.ZIP64_LIMIT
+        rows.seek(0)
+        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            for name, text in OTHER_PARTS.items():
+                archive.writestr(name, text)
+            with archive.open(SHEET, "w", force_zip64=is_huge) as sheet:
+                sheet.write(start)
+                shutil.copyfileobj(rows, sheet, 1 << 20)
+                sheet.write(SHEET_END)
     yield file.getvalue()
 
 
@@ -54,40 +70,50 @@ def check_fits(rows: Frame, lines_above: int = 1) -> None:
             )
 
 
-class _Sheet:
-    def __init__(self, book: Any) -> None:
-        self._sheet = book.add_worksheet()
-        self._sheet.freeze_panes(1, 0)
-        # In the default width, a date shows as ####.
-        self._sheet.set_column(0, 16_383, 18)
-        self._format = cache(lambda number_format: book.add_format({"num_format": number_format}))
+def _rows(rows: Frame, lines_above: int) -> bytes:
+    lines = pa.array(np.arange(len(rows)) + lines_above + 1).cast(STRING)
+    cells = (_cells(column, _letters(place), lines) for place, column in enumerate(rows.columns))
+    return all_bytes(joined('<row r="', lines, '">', *cells, "</row>"))
 
-    def write_typed(self, line: int, place: int, text: str, kind: int) -> bool:
-        if kind == NUMBER and ((len(text) <= _MOST_DIGITS and "E" not in text) or _fits_excel(text)):
-            # Excel shows a longer integer with an exponent, and saves that in CSV.
-            is_long = len(text) > 11 and text.isdigit()
-            self._sheet.write_number(line, place, float(text), self._format("0") if is_long else None)
-            return True
-        if kind == JSON and text in ("true", "false"):
-            self._sheet.write_boolean(line, place, text == "true")
-            return True
-        if kind == DATE and (found := _MOMENT.fullmatch(text)) and text >= _FIRST_DATE:
-            shown = "yyyy-mm-dd" + " hh:mm:ss" * bool(found[1]) + ".000" * bool(found[2])
-            self._sheet.write_datetime(line, place, datetime.fromisoformat(text), self._format(shown))
-            return True
-        if kind == DATE and (found := _CLOCK.fullmatch(text)):
-            days = timedelta(hours=int(found[1]), minutes=int(found[2]), seconds=float(found[3])) / timedelta(days=1)
-            shown = ("hh" if days < 1 else "[h]") + ":mm:ss" + ".000" * bool(found[4])
-            self._sheet.write_number(line, place, days, self._format(shown))
-            return True
-        return False
 
-    def write_text(self, line: int, place: int, text: str) -> None:
-        if text.startswith("<r>"):
-            # XlsxWriter would take this for its own markup, and write it unescaped.
-            self._sheet.write_rich_string(line, place, text[:1], text[1:2], text[2:])
-        else:
-            self._sheet.write_string(line, place, text)
+def _letters(place: int) -> str:
+    return (_letters(place // 26 - 1) if place >= 26 else "") + chr(ord("A") + place % 26)
+
+
+def _cells(column: Series, letters: str, lines: pa.Array) -> pa.Array:
+    """Short numbers and plain texts are only wrapped. Each of the other values goes through `_cell` once."""
+    text, lengths = column.text, pc.binary_length(column.text).fill_null(0).to_numpy()
+    is_number = (column.kinds == NUMBER) & (lengths <= _PLAIN_DIGITS) & ~flags(pc.match_substring(text, "E"))
+    is_text = (column.kinds == TEXT) & ~flags(pc.match_substring_regex(text, _NOT_PLAIN))
+    cells = joined(' t="inlineStr"><is><t>', text, "</t></is>")
+    if is_number.any():
+        cells = pc.if_else(is_number, joined("><v>", text, "</v>"), cells)
+    is_other = ~is_number & ~is_text & (lengths > 0)
+    for kind in np.unique(column.kinds[is_other]).tolist():
+        where = pa.array(is_other & (column.kinds == kind))
+        cells = pc.if_else(where, changed(text, where, partial(_cell, kind)), cells)
+    cells = joined(f'<c r="{letters}', lines, '"', cells, "</c>")
+    return cells if lengths.all() else pc.if_else(lengths > 0, cells, None)
+
+
+def _cell(kind: int, text: str) -> str:
+    """What follows a cell's place: its other attributes, and its content."""
+    if kind == NUMBER and ((len(text) <= _MOST_DIGITS and "E" not in text) or _fits_excel(text)):
+        return _number(text, "0" if len(text) > _PLAIN_DIGITS and text.isdigit() else "General")
+    if kind == JSON and text in ("true", "false"):
+        return f' t="b"><v>{text == "true":d}</v>'
+    if kind == DATE and (found := _MOMENT.fullmatch(text)) and text >= _FIRST_DATE:
+        shown = "yyyy-mm-dd" + " hh:mm:ss" * bool(found[1]) + ".000" * bool(found[2])
+        return _number((datetime.fromisoformat(text) - _DAY_ZERO) / _DAY, shown)
+    if kind == DATE and (found := _CLOCK.fullmatch(text)):
+        days = timedelta(hours=int(found[1]), minutes=int(found[2]), seconds=float(found[3])) / _DAY
+        return _number(days, ("hh" if days < 1 else "[h]") + ":mm:ss" + ".000" * bool(found[4]))
+    escaped = _TO_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", escape(text))
+    return f' t="inlineStr"><is><t xml:space="preserve">{escaped}</t></is>'
+
+
+def _number(value: str | float, number_format: str) -> str:
+    return f' s="{NUMBER_FORMATS.index(number_format)}"><v>{value}</v>'
 
 
 def _fits_excel(number: str) -> bool:

@@ -33,7 +33,8 @@ def stored_rows(
     needed = expected_names(definition)
     known = list(dict.fromkeys([*definition.named, *stored]))
     rows = adopt(table, locate(table, needed, known, mapping, has_header))
-    kept = [name for name in rows.names if definition.include is None or name in definition.named]
+    named = set(definition.named)
+    kept = [name for name in rows.names if definition.include is None or name in named]
     rows = rows.select(list(dict.fromkeys([*kept, *needed])))
     check_compared(rows, definition.columns, limits)
     return rows

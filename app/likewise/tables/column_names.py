@@ -40,7 +40,7 @@ def locate(
     table: Rows, needed: Sequence[str], known: Sequence[str], mapping: ColumnMap | None, has_header: bool
 ) -> Inputs:
     """The input's names for each known column that it has. `needed` are those that the work reads."""
-    if not mapping and all(name in known for name in table.names):
+    if not mapping and set(table.names).issubset(known):
         found = as_named(table.names)
     else:
         mapped = _mapped(table, known, mapping or {}, has_header)

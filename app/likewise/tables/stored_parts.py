@@ -3,10 +3,14 @@
 A table is cut into parts of at most about 8 MB, and has at least one. A part is an Arrow IPC stream, compressed with
 zstd unless it is tiny, whose columns are the table's as nullable `large_string`, followed by as many `uint8` columns
 that give each cell's kind: 0 null, 1 text, 2 number, 3 other JSON. The names of those last columns mean nothing.
+
+Arrow's time goes by the number of columns. So a part with many of them and fewer rows has its cells row after row as
+one such column with its kinds, and the table's names as a JSON list in the schema's metadata, under `names`.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -16,6 +20,7 @@ from likewise_engine.tables.table import Table
 
 _PART_BYTES = 8 << 20
 _WORTH_COMPRESSING = 4096
+_MANY_COLUMNS = 64
 
 
 def encode_parts(table: Table) -> Iterator[bytes]:
@@ -30,8 +35,15 @@ def encode_parts(table: Table) -> Iterator[bytes]:
 
 
 def _encode(table: Table) -> bytes:
+    about = None
+    if len(table.names) > max(len(table), _MANY_COLUMNS):
+        about = {"names": msgspec.json.encode(table.names)}
+        table = Table(("cells",), table.cells._replace(width=1), len(table.cells.kinds))
+        # A slice's cells lie within all of the table's bytes, which would be written with them.
+        table = table.take(np.arange(len(table)))
     kinds = [pa.array(column) for column in np.ascontiguousarray(table.kinds.T)]
-    return _stream(pa.table([*table.to_arrow().columns, *kinds], names=[*table.names, *["kind"] * len(kinds)]))
+    names = [*table.names, *["kind"] * len(kinds)]
+    return _stream(pa.table([*table.to_arrow().columns, *kinds], names, metadata=about))
 
 
 def _stream(table: pa.Table) -> bytes:
@@ -86,4 +98,10 @@ def _decode(part: bytes) -> Table:
     both.validate(full=True)
     width = both.num_columns // 2
     kinds = np.column_stack([column.to_numpy() for column in both.columns[width:]])
-    return Table.from_arrow(both.select(range(width)), kinds)
+    table = Table.from_arrow(both.select(range(width)), kinds)
+    if b"names" not in (both.schema.metadata or ()):
+        return table
+    names = msgspec.json.decode(both.schema.metadata[b"names"], type=tuple[str, ...])
+    if width != 1 or not names or len(table) % len(names):
+        raise ValueError("The stored cells do not fill whole rows.")
+    return Table(names, table.cells._replace(width=len(names)), len(table) // len(names))
