@@ -46,6 +46,7 @@ def rows_of(server, name):
         ({"date_key": "a", "format": "%d.%m.%Y"}, [("1.2.2024", 0)], [20240201]),
         ({"years_since": "a"}, [("2000-02-29", 0), ("2000-03-01 10:00", 0)], [24, 23]),
         ({"multiply": ["a", "b", 0.1]}, [("3", 19.99), (None, 1)], [5.997, None]),
+        ({"multiply": ["a", "b"]}, [("1.5E-3", "2e3")], [3]),
         ({"divide": ["a", "b"], "round": 2}, [(1, 8)], [0.13]),
         ({"subtract": ["a", "b"]}, [(10**20 + 1, 1)], [10**20]),
     ],
@@ -194,6 +195,21 @@ def test_a_feed_that_would_do_harm_writes_nothing(server, name, customers):
     server.call("POST", f"/v1/indexes/{name}/rows", {"rows": [{"name": "Bo", "number": 2, "is_current": "Y"}]})
     assert "several current versions" in refused(FOUR, 409)
     assert server.call("POST", customers, {"rows": [], "force": True})["steps"][0]["expired"] == 4
+
+
+def test_a_column_that_no_row_has_is_not_blanked(server, name, customers):
+    before, feed = rows_of(server, name), [{"id": row["id"]} for row in FOUR]
+    for path in (customers, define(server, f"{name}-outer", {"attach": {"pipeline": name, "as": "k"}})):
+        assert "No row has the column 'limit'" in refusal(server.post(path, json={"rows": feed}), 422)
+    assert rows_of(server, name) == before
+    assert {each["outcome"] for each in run(server, customers, [feed[0] | {"limit": None}, *feed[1:]])} == {"changed"}
+
+
+def test_a_row_without_a_key_does_not_show_the_hidden_value_as_one(server, people, name):
+    define(server, f"{name}-key", {"lookup": {"index": "people", "on": ["name"]}})
+    path = define(server, name, {"dedupe": {"on": ["name"]}}, {"attach": {"pipeline": f"{name}-key", "as": "name"}})
+    results = run(server, path, [{"name": text} for text in ("John Sward", "John Sward", "2")])
+    assert [each["columns"]["name"] for each in results] == [1, None, None]
 
 
 def test_type_1_with_the_business_key_as_the_key(server, name):

@@ -45,7 +45,7 @@ def attach(state: Resolved, step: Planned, action: Attach, other: Resolved, as_o
             state.give_candidates(consulted, np.searchsorted(consulted.rows, own))
         unexplained = settled[~doubtful & (other.outcomes[settled] != INVALID)]
         state.refuse(unexplained, Reason(action.column, "attach", "error", f"No key from {action.pipeline}"), step)
-    state.add_column(action.column, state.spread(keys, rows), rows)
+    state.add_column(action.column, state.spread(keys, rows), passed := state.pending())
     for stored, name in action.bring.items():
         values = of_keyed_rows(other, roots, find_name(stored, other.plan.stored) or stored)
-        state.add_column(name, state.spread(values, rows), rows)
+        state.add_column(name, state.spread(values, rows), passed)

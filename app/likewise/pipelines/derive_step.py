@@ -26,7 +26,7 @@ from likewise.tables.one_text import moment_text, value_text
 from likewise_engine.runtime.arrays import Flags, Ints
 from likewise_engine.tables.table import NULL, NUMBER
 
-_NUMBER = re.compile(r"[+-]?(?:\d{1,40}\.?\d{0,40}|\.\d{1,40})", re.ASCII)
+_NUMBER = re.compile(r"[+-]?(?:\d{1,40}\.?\d{0,40}|\.\d{1,40})(?:[eE][+-]?\d{1,2})?", re.ASCII)
 _CALCULATIONS = dict(zip(ARITHMETIC, (operator.add, operator.sub, operator.mul, operator.truediv), strict=True))
 _EXACT = Context(prec=2000, rounding=ROUND_HALF_UP)
 _DIVIDED_TO = 10
@@ -38,7 +38,7 @@ def derive(state: Resolved, step: Planned, action: Derive, as_of: datetime, limi
     rows, everyone = state.pending(), np.arange(len(state.rows))
     for name, operation in action.root.items():
         values, unfit = calculate(state, operation, everyone, as_of, limits)
-        state.add_column(name, values, rows)
+        state.add_column(name, values, rows[~unfit[rows]])
         state.refuse(rows[unfit[rows]], Reason(", ".join(operation.reads), "type", "error"), step)
 
 

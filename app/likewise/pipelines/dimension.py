@@ -1,6 +1,8 @@
 """A slowly changing dimension's rows as members and their versions."""
 
 from collections.abc import Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -37,6 +39,18 @@ class BusinessKeys:
 def _spelt_alike(keys: Frame) -> Table:
     columns = [Series(common_spellings(column.text), column.kinds) for column in keys.columns]
     return Frame(keys.names, columns, len(keys)).to_table()
+
+
+def without_spelling(column: Series, held: type | None) -> Series:
+    """Equal for values that a column of this type stores alike, such as 007 and 7, or a UUID in either case."""
+    text = pc.utf8_lower(trimmed(column).text)
+    for words, digit in ((_YES, "1"), (_NO, "0")) if held in (bool, int) else ():
+        text = pc.if_else(pc.is_in(text, pa.array(words, STRING)), digit, text)
+    if held not in (int, float, Decimal, date, datetime, time):
+        return Series.of(pc.replace_substring_regex(text, r"[\s{}:-]", ""))
+    read = magnitudes(pc.utf8_upper(pc.utf8_slice_codeunits(text, 0, 10) if held is date else text))
+    spelt = pa.array([None if np.isnan(value) else repr(value) for value in read.values.tolist()], STRING)
+    return Series.of(spelt.take(read.places))
 
 
 class Dimension:

@@ -9,7 +9,6 @@ from datetime import UTC, date, datetime
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
 from sqlalchemy.types import NullType, TypeEngine
 
 from likewise.errors import Conflict
@@ -19,7 +18,7 @@ from likewise.limits.estimates import CELL_OVERHEAD
 from likewise.matching.reference import check_compared
 from likewise.options import Value
 from likewise.pipelines.cleaning import constant, first_equal, repeated, with_defaults
-from likewise.pipelines.dimension import BusinessKeys, Dimension
+from likewise.pipelines.dimension import BusinessKeys, Dimension, without_spelling
 from likewise.pipelines.dimension_writer import Changes, PushedDimension, TableDimension, Update
 from likewise.pipelines.load_steps import Merge
 from likewise.pipelines.plan import Planned
@@ -177,20 +176,29 @@ class Merging:
         if self._merge.missing != "expire":
             return np.empty(0, np.int64)
         settled = self._business_keys(np.flatnonzero(self._state.steps != NOWHERE))
-        for name in settled.names if self._target else ():
-            if self._type(name) is int:
-                plain = pc.replace_substring_regex(settled[name].text, r"\A\s*\+?0*(\d+)(?:\.0*)?\s*\z", r"\1")
-                settled = Frame.of(settled.by_name() | {name: Series(plain, settled[name].kinds)}, len(settled))
         named = np.zeros(len(dimension.rows) + 1, np.bool_)
         named[dimension.members[versions[versions >= 0]]] = named[dimension.members_by_key.find(settled)] = True
         members = dimension.current & ~dimension.inferred
         gone = np.flatnonzero(members & ~named[dimension.members])
+        if len(settled) and len(gone):
+            lacking = self._however_spelt(dimension.rows.select(self._merge.on).take(gone))
+            gone = gone[BusinessKeys(self._however_spelt(settled)).find(lacking) < 0]
         if 2 * len(gone) > members.sum() and not force:
             raise Conflict(
                 f"The input lacks {len(gone):,} of the {members.sum():,} current members, so it may be incomplete. "
                 "Send all of it or, to end them, set `force`. Nothing was written."
             )
         return gone
+
+    def _however_spelt(self, keys: Frame) -> Frame:
+        """The table cannot be asked what it would store for invalid rows, since it may refuse them."""
+        if not (target := self._target):
+            return keys
+        columns = {
+            name: column if target.holds_text(name) else without_spelling(column, self._type(name))
+            for name, column in keys.by_name().items()
+        }
+        return Frame.of(columns, len(keys))
 
     def _refuse_going_back(self, dimension: Dimension, ended: Ints, returning: Ints) -> None:
         valid = self._merge.validity

@@ -74,16 +74,16 @@ def _write(
 ) -> None:
     target = table.target
     sources = _sources(state, added, output.given.map or {}, target)
-    given = state.rows.select([name for name in dict.fromkeys(sources.values()) if name not in added.names])
+    of_answer = set(added.names) - set(state.plan.made)
+    own = {column: name for column, name in sources.items() if name not in of_answer}
+    given = Frame.of({c: state.for_output(name, target.holds_text(c)) for c, name in own.items()}, len(state.rows))
     # A dry run generates no keys.
     unknown = [column for column, name in sources.items() if dry_run and name in added.names]
 
     def part(these: Ints) -> tuple[Frame, Ints]:
-        found = given.take(these).by_name() | added.take(these, set(sources.values()))
-        columns = {
-            column: found[name] if target.holds_text(column) else trimmed(found[name])
-            for column, name in sources.items()
-        }
+        taken, told = given.take(these).by_name(), added.take(these, of_answer.intersection(sources.values()))
+        found = {column: taken[column] if column in own else told[name] for column, name in sources.items()}
+        columns = {column: each if target.holds_text(column) else trimmed(each) for column, each in found.items()}
         target.check(values := Frame.of(columns, len(these)), these, unknown)
         return values, these
 
@@ -99,7 +99,9 @@ def _write(
 def _sources(state: Resolved, added: AddedColumns, mapping: Mapping[str, str], target: Target) -> dict[str, str]:
     """For each of the table's columns that is filled, the answer's column that fills it."""
     shadowed = set(map(fold, added.names))
-    names = [*(name for name in state.rows.names if fold(name) not in shadowed), *added.names]
+    # JSON rows may all lack a column to which `validate` gives a default.
+    given = dict.fromkeys([*state.rows.names, *(state.names[name] for name in state.plan.cleaned)])
+    names = [*(name for name in given if fold(name) not in shadowed), *added.names]
     sources = {}
     for name, column in mapping.items():
         if found := find_name(name, names):
@@ -113,10 +115,6 @@ def _sources(state: Resolved, added: AddedColumns, mapping: Mapping[str, str], t
         )
         if column not in sources and not is_own and (found := find_name(column, names)):
             sources[column] = found
-    for column, name in sources.items():
-        # Only `validate` knows whether 1.234 is a thousand.
-        if not target.holds_text(column):
-            sources[column] = find_name(f"{name}_clean", [f"{each}_clean" for each in state.plan.cleaned]) or name
     for column, described in target.columns.items() if len(state.rows) else ():
         if not (column in sources or described["nullable"] or target.generates(column) or target.is_computed(column)):
             raise InvalidInput(

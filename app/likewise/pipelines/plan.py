@@ -88,6 +88,10 @@ class Plan:
         return [*steps, *((None, output.target) for output in self.outputs)]
 
     @property
+    def merges(self) -> bool:
+        return any(isinstance(step.action, Merge) for _, step in self.in_order())
+
+    @property
     def needs_receipt(self) -> bool:
         """Where a receipt needs a table of ours, only a run that must not be repeated is worth that."""
         is_free = all(not target or target.database.dialect == "postgresql" for _, target in self.writes)

@@ -1,5 +1,7 @@
 """The steps that settle rows without writing anything."""
 
+from functools import partial
+
 import numpy as np
 
 from likewise.limits.caps import Limits
@@ -11,11 +13,12 @@ from likewise.matching.reference import check_compared
 from likewise.matching.survival import surviving
 from likewise.pipelines.cleaning import Checked, as_hexadecimal, check, checksums, date_reader, first_equal, trimmed
 from likewise.pipelines.plan import Planned
+from likewise.pipelines.rules import Rules
 from likewise.pipelines.run_state import CHECKSUM, DUPLICATE, MATCH, REVIEW, Consulted, Reason, Resolved
 from likewise.pipelines.steps import Dedupe, ExactStep, FuzzyStep, Group, Validate
 from likewise.reviews.items import Doubtful
 from likewise.tables.column_names import as_named
-from likewise.tables.frame import Frame
+from likewise.tables.frame import Frame, Series
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
 from likewise_engine.lookup import matches as decisions
@@ -39,11 +42,17 @@ def validate(state: Resolved, step: Planned, action: Validate, progress: Progres
             for name, each in zip(columns.names, columns.columns, strict=True)
         ]
 
+    def cleaned(rules: Rules, column: Series) -> Series:
+        return check(column, rules, read_date).clean
+
     at_once = 1 if len(rows) >= _WORTH_THREADS else max(len(names), 1)
     parts = in_parts(check_some, len(names), at_once, at_once, progress)
     clean = dict(zip(names, (checked for part in parts for checked in part), strict=True))
+    settled = np.delete(np.arange(len(state.rows)), rows)
     for name, checked in clean.items():
         state.set_clean(name, checked.clean, rows)
+        if len(settled) and (state.plan.outputs or state.plan.merges):
+            state.clean_unseen(name, partial(cleaned, action.columns[name]), settled)
         for rule, failing in checked.failures.items():
             state.refuse(rows[failing], Reason(name, rule, action.columns[name].severity), step)
     if action.unique:

@@ -1,5 +1,6 @@
 """What has become of each row of a run. Every array has one element for each input row."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, get_args
 
@@ -13,7 +14,7 @@ from likewise.pipelines.steps import ExactStep, FuzzyStep, Group, Insert, Outcom
 from likewise.reviews.items import Doubtful
 from likewise.tables.column_names import Inputs, find_name, fold, input_names, inputs_of, locate
 from likewise.tables.frame import Frame, Series, merged
-from likewise_engine.errors import UnknownColumn
+from likewise_engine.errors import InvalidInput, UnknownColumn
 from likewise_engine.index import Index
 from likewise_engine.lookup.matches import Matches
 from likewise_engine.runtime.arrays import Flags, Ints
@@ -73,6 +74,9 @@ class Resolved:
         self.clean: dict[str, Series] = {}
         self._current: dict[str, Series] = {}
         """The same, but with the given value where a row was settled before it was cleaned."""
+        self._as_text: dict[str, Series] = {}
+        self._as_typed: dict[str, Series] = {}
+        """What outputs write in place of the given values, into columns of text and into others."""
         self.reasons: list[tuple[Reason, Ints]] = []
         self.outcomes = np.full(len(rows), NEW, np.uint8)
         self.steps = np.full(len(rows), NOWHERE, np.int16)
@@ -135,14 +139,30 @@ class Resolved:
         name = self.names.get(name, name)
         self.clean[name] = self.spread(values, rows, self.clean.get(name))
         self._current[name] = self.spread(values, rows, self._current.get(name) or self.given.get(name))
+        self._overlay(self._as_typed, name, values, rows)
+
+    def clean_unseen(self, name: str, clean: Callable[[Series], Series], rows: Ints) -> None:
+        """For rows that were settled before `set_clean`, which a merge must recognise and outputs may write."""
+        name = self.names[name]
+        for held in (self._current, self._as_typed):
+            if name in held:
+                held[name] = held[name].with_rows(rows, clean(held[name].take(rows)))
 
     def add_column(self, name: str, values: Series, rows: Ints) -> None:
         """`values` are for all rows, and the answer shows them in these. They hide an input column of this name."""
-        own = self._made[fold(name)]
-        self._current[own], others = values, self.columns.get(fold(name)) or self.given.get(own)
-        self.columns[fold(name)] = (
-            values if len(rows) == len(self.rows) else self.spread(values.take(rows), rows, others)
-        )
+        own, shown = self._made[fold(name)], values if len(rows) == len(self.rows) else values.take(rows)
+        self._current[own], self.columns[fold(name)] = values, self.spread(shown, rows, self.columns.get(fold(name)))
+        for held in (self._as_text, self._as_typed):
+            self._overlay(held, own, shown, rows)
+
+    def _overlay(self, held: dict[str, Series], name: str, values: Series, rows: Ints) -> None:
+        if self.plan.outputs:
+            held[name] = self.spread(values, rows, held.get(name) or self.given.get(name))
+
+    def for_output(self, name: str, as_text: bool) -> Series:
+        """A column of the input, or from `derive` or `attach`. Only `validate` knows whether 1.234 is a thousand."""
+        own = self._made.get(fold(name)) or self.names.get(name, name)
+        return (self._as_text if as_text else self._as_typed).get(own) or self.given[own]
 
     def settle(self, rows: Ints, outcome: int, step: Planned) -> None:
         self.outcomes[rows], self.steps[rows] = outcome, step.at
@@ -230,14 +250,10 @@ def _input_names(plan: Plan, rows: Frame, has_header: bool) -> tuple[dict[str, s
                     if is_unknown and name in (action.map or ()) and column not in action.defaults:
                         raise UnknownColumn(name, rows.names, f"The {step.name}'s `map` cannot be applied: the input")
     needed = [name for name in dict.fromkeys(names.values()) if name in rows.names or fold(name) in absent]
-    locate(
-        rows,
-        needed,
-        [
-            *needed,
-            *plan.stored,
-        ],
-        None,
-        has_header,
-    )
+    locate(rows, needed, [*needed, *plan.stored], None, has_header)
+    for name in (name for name in needed if name not in rows.names) if len(rows) and plan.merges else ():
+        raise InvalidInput(
+            f"No row has the column {name!r}, and a merge would take it for blank in all. "
+            "Send it, if need be as null. Nothing was written."
+        )
     return names, made
