@@ -88,7 +88,7 @@ def _checks(rows: int, scratch: Path) -> Iterator[Line]:
     warm_up()
     upload = open_file(_wide_file(rows), media.CSV, options, Limits())
     frame, reading = timed(lambda: upload.read_frame(list(rules)))
-    with opened(Settings.model_validate({"data_dir": scratch / "checks"})) as pipelines:
+    with opened(Settings.model_validate({"data_dir": scratch / "checks"})) as (pipelines, _):
         began = time.process_time()
         state, seconds = timed(lambda: pipelines.run(pipeline, _Read(frame), options, media.JSON))
         busy = time.process_time() - began

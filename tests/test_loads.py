@@ -93,6 +93,48 @@ def test_what_a_table_rounds_or_respells_is_no_change(loader, sql, name):
     assert sql(f"SELECT count(*) FROM {name} a JOIN {name} b ON a.valid_to = b.valid_from AND b.sk = 2") == [(1,)]
 
 
+def test_an_invalid_row_keeps_its_member_however_its_key_is_spelt(loader, sql, name):
+    guid = "text" if sql.dialect == "sqlite" else "uuid"
+    sql(f"CREATE TABLE {name} (sk {KEYS[sql.dialect]}, g {guid}, size decimal(4, 2), day date, mail text, ended date)")
+    follow(loader, sql, name, columns=["mail"])
+    checks = [{"mail": {"pattern": ".+@.+"}}, {"day": {"type": "date", "format": "%d.%m.%Y"}}]
+    merge = {"index": name, "on": ["g", "size", "day"], "valid": {"to": "ended"}, "missing": "expire"}
+    steps = [*({"validate": {"columns": each}} for each in checks), {"merge": merge}]
+    loader.call("PUT", f"/v1/pipelines/{name}", {"steps": steps})
+    row = {"g": "A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11", "size": "01.5", "mail": "a@b"}
+    rows = [row | {"day": f"{day}.1.2024"} for day in range(1, 5)]
+    broken = [rows[0] | {"mail": "x"}, *rows[1:3], dict.fromkeys(rows[0], "x")]
+    for feed in (rows, broken):
+        loader.call("POST", f"/v1/pipelines/{name}/run", {"rows": feed})
+    assert sql(f"SELECT sk FROM {name} WHERE ended IS NOT NULL") == [(4,)]
+
+
+def test_an_output_gets_each_rows_last_value(loader, urls, name):
+    """Whichever step has cleaned or hidden a column, and whichever has settled the row."""
+    loader.load(name, [{"sk": 70, "item": 1}], key="sk", columns=["item"])
+    loader.call("PUT", f"/v1/pipelines/{name}_key", {"steps": [{"lookup": {"index": name}}]})
+    checks = {"amount": {"type": "decimal", "format": "1.234,5"}, "item": {"type": "integer"}}
+    steps = [
+        {"dedupe": {"on": ["line"]}},
+        {"validate": {"columns": checks | {"count": {"type": "integer", "default": 1}}}},
+        {"attach": {"pipeline": f"{name}_key", "as": "item"}},
+        {"derive": {"amount": {"multiply": ["amount", 100]}, "day": {"date": "day"}, "seen": {"value": 1}}},
+    ]
+    cells = [(1, "2,5", 1, "2024-01-31 10:00"), (1, "1.200", 1, None), (2, "1", 9, None), (3, "1", 1, "soon")]
+    rows = [dict(zip(("line", "amount", "item", "day"), each, strict=True)) for each in cells]
+    with Session(urls["sqlite"]) as sql:
+        sql(f"CREATE TABLE {name} (line int, amount decimal(9, 2), item int, day text, count int, seen int)")
+        outputs = [output(sql, name, "new", "duplicate", "invalid")]
+        loader.call("PUT", f"/v1/pipelines/{name}", {"steps": steps, "outputs": outputs})
+        loader.call("POST", f"/v1/pipelines/{name}/run", {"rows": rows})
+        assert sql(f"SELECT * FROM {name}") == [
+            (1, 250, 70, "2024-01-31", 1, 1),
+            (1, 1200, 1, None, 1, None),
+            (2, 1, 9, None, 1, None),
+            (3, 100, 70, "soon", 1, 1),
+        ]
+
+
 class Sales:
     """Staged lines that go to facts and rejects, and whose new customers go into their dimension."""
 
@@ -212,6 +254,26 @@ def test_a_query_of_another_database_and_the_command_line(loader, urls, name, tm
         run = likewise("run", "load.json", cwd=tmp_path, env=connections(urls))
         assert f"{name}: 1 row" in run.stderr and json.loads(run.stdout)["rows"] == 1
         assert sql(f"SELECT * FROM {name}") == [(21, 42)] * 2
+
+
+def test_the_command_appends_once_for_a_key(urls, name, tmp_path):
+    def run(text="n\n1\n", **more):
+        arguments = "run", "load.json", "-", "--idempotency-key", "tonight", "--data-dir", "data"
+        return likewise(*arguments, input=text, cwd=tmp_path, env=connections(urls) | more)
+
+    with Session(urls["postgresql"]) as sql:
+        sql(f"CREATE TABLE {name} (n int)")
+        pipeline = {"steps": [{"dedupe": {"on": ["n"]}}], "outputs": [output(sql, name, "new")]}
+        (tmp_path / "load.json").write_text(json.dumps(pipeline))
+        assert "not an integer" in run("n\nx\n").stderr
+        # The job and its receipt are stored, and the load is committed, before the job's end.
+        (counter := tmp_path / "kill-after").write_text("2")
+        killed = run(KILL_AFTER=str(counter), PYTHONPATH=os.pathsep.join([str(ROOT / "tests/killer"), SOURCES]))
+        assert killed.returncode < 0 and sql(f"SELECT n FROM {name}") == [(1,)]
+        retried = run()
+        assert "earlier run" in retried.stderr and retried.stdout.splitlines()[1].startswith("1,new")
+        assert "Use a new key" in run("n\n2\n").stderr
+        assert sql(f"SELECT n FROM {name}") == [(1,)]
 
 
 def test_a_killed_run_is_there_once_after_a_retry(urls, name, tmp_path):

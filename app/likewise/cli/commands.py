@@ -97,10 +97,14 @@ def evaluate_groups(rows: Path, as_json: bool, texts: Texts, settings: Settings)
 def run(definition: Path, rows: Path | None, output: Path | None, texts: Texts, settings: Settings) -> None:
     # Only this command needs the service's database, whose library is slow to import.
     from likewise.cli.local_run import opened_for, read_pipeline
+    from likewise.cli.retries import Retry
     from likewise.pipelines.run_state import CHANGED, OUTCOMES
     from likewise.pipelines.steps import Run
 
-    options = parse_options(Run, texts)
+    given = dict(texts)
+    if (key := given.pop("idempotency_key", None)) is not None and not key.strip():
+        raise InvalidInput("--idempotency-key is blank. Give a key, or leave it out.")
+    options = parse_options(Run, given.items())
     with about(str(definition)):
         pipeline = read_pipeline(definition)
     if bool(rows) == bool(pipeline.input):
@@ -109,15 +113,20 @@ def run(definition: Path, rows: Path | None, output: Path | None, texts: Texts, 
         refuse_file_options(options, "Give its outputs an `only` or a `map`")
     form = media.JSON if pipeline.input else _format(output, options)
     with _writing(output, [definition, rows or definition]) as write:
-        sent = _open(rows, options, settings.limits) if rows else None
+        data = _read(rows, settings.limits) if rows else b""
+        sent = open_file(data, media.format_of(rows.name), options, settings.limits) if rows else None
+        retry = Retry.of(definition.stem, key, pipeline, options, form, data) if key else None
+        del data
         _compile()
-        with opened_for(pipeline, settings) as pipelines:
-            upload = pipelines.rows_for(pipeline, sent, settings.limits)
-            with _progress("Running") as progress:
-                result = pipelines.run(
-                    pipelines.store.linked(pipeline), upload, options, form, progress, name=definition.stem
-                )
+        with opened_for(pipeline, settings, bool(retry)) as (pipelines, records):
+            linked, upload = pipelines.store.linked(pipeline), pipelines.rows_for(pipeline, sent, settings.limits)
+            recorded = retry.attempt(records, pipelines.was_committed, linked.indexes) if retry else nullcontext()
+            with recorded as attempt, _progress("Running") as progress:
+                result = pipelines.run(linked, upload, options, form, progress, attempt, definition.stem)
             write([*result.answer, b"\n"] if pipeline.input else result.answer)
+    if attempt and attempt.committed and not len(result.outcomes):
+        print("An earlier run with this key was committed. This is its answer.", file=sys.stderr)
+        return
     for at, count in enumerate(result.steps):
         expired = f", {count.expired:,} expired" if count.expired else ""
         print(f"Step {at} ({count.step}): {count.entered:,} in, {count.out:,} out{expired}", file=sys.stderr)
@@ -161,10 +170,13 @@ def _compile() -> None:
     compile_kernels()
 
 
-def _open(path: Path, options: FileInput, limits: Limits) -> Upload:
+def _read(path: Path, limits: Limits) -> bytes | bytearray:
     with about(_label(path)):
-        data = read_whole(sys.stdin.buffer if path == _STANDARD else path, limits)
-    return open_file(data, media.format_of(path.name), options, limits)
+        return read_whole(sys.stdin.buffer if path == _STANDARD else path, limits)
+
+
+def _open(path: Path, options: FileInput, limits: Limits) -> Upload:
+    return open_file(_read(path, limits), media.format_of(path.name), options, limits)
 
 
 def _format(output: Path | None, options: FileOutput) -> str:

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from likewise.catalog.catalog import Catalog
 from likewise.config.settings import Settings
 from likewise.formats.json_reader import split_body
+from likewise.jobs.records import Records
 from likewise.options import parse_options
 from likewise.pipelines.runner import Pipelines
 from likewise.pipelines.steps import Pipeline
@@ -30,7 +31,7 @@ def read_pipeline(path: Path) -> Pipeline:
 
 
 @contextmanager
-def opened(settings: Settings, pipeline: Pipeline | None = None) -> Iterator[Pipelines]:
+def opened(settings: Settings, pipeline: Pipeline | None = None) -> Iterator[tuple[Pipelines, Records]]:
     """With the indexes that a pipeline needs, or all."""
     database = settings.database.get_secret_value() if settings.database else None
     with ExitStack() as stack:
@@ -50,20 +51,22 @@ def opened(settings: Settings, pipeline: Pipeline | None = None) -> Iterator[Pip
         for entry in catalog.entries():
             learn(catalog, entry.record.name)
         reviews = stack.enter_context(closing(Reviews(settings, catalog)))
-        yield Pipelines(sources, reviews, settings.weights("group"))
+        records = Records(catalog.store, directory.path / "jobs", settings.limits)
+        yield Pipelines(sources, reviews, settings.weights("group")), records
 
 
 @contextmanager
-def opened_for(pipeline: Pipeline, settings: Settings) -> Iterator[Pipelines]:
-    """One that names no index and no other pipeline leaves the data directory alone, and so runs beside a server."""
-    if pipeline.indexes or pipeline.attaches:
-        # Unlike Path.exists, this does not raise for a folder that cannot be read.
-        if not settings.database and not os.path.exists(settings.data_dir.expanduser() / DATABASE):  # noqa: PTH110
-            raise InvalidInput(f"There are no indexes in {settings.data_dir}. Set --data-dir to where they are.")
-        with opened(settings, pipeline) as pipelines:
-            yield pipelines
+def opened_for(pipeline: Pipeline, settings: Settings, is_recorded: bool) -> Iterator[tuple[Pipelines, Records]]:
+    """A run that has nothing to read or keep in the data directory leaves it alone, and so runs beside a server."""
+    reads = pipeline.indexes or pipeline.attaches
+    # Unlike Path.exists, this does not raise for a folder that cannot be read.
+    if reads and not settings.database and not os.path.exists(settings.data_dir.expanduser() / DATABASE):  # noqa: PTH110
+        raise InvalidInput(f"There are no indexes in {settings.data_dir}. Set --data-dir to where they are.")
+    if reads or is_recorded:
+        with opened(settings, pipeline) as both:
+            yield both
     else:
         with TemporaryDirectory(prefix="likewise-") as folder:
             own = {"data_dir": folder, "group_weights": settings.group_weights, "connections": settings.connections}
-            with opened(Settings.model_validate(own)) as pipelines:
-                yield pipelines
+            with opened(Settings.model_validate(own)) as both:
+                yield both

@@ -59,6 +59,7 @@ _RUN: _Flags = (
     ("only", "OUTCOMES", "keep only some of match,review,new,duplicate,inserted,invalid,changed,unchanged"),
     ("as_of", "MOMENT", "when versions start and end, in ISO 8601 (default: now)"),
     ("force", None, "allow ending over half of a dimension's members, and replacing a table's rows by none"),
+    ("idempotency_key", "KEY", "a run that has the key of an earlier one gives its answer, and writes nothing twice"),
 )
 _FILES: _Flags = (
     ("encoding", "NAME", "the input's character encoding (default: utf-8)"),

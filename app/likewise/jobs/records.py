@@ -1,7 +1,7 @@
 """Jobs in the service's database. Each runs in the process that took it, and any process can ask for it."""
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -144,6 +144,11 @@ class Records:
             data = data or (self._folder / f"{job}.receipt").read_bytes()
         stored = msgspec.msgpack.decode(data, type=Receipt | tuple[str, Receipt]) if data else None
         return stored[1] if isinstance(stored, tuple) else stored
+
+    def committed(self, job: Job, was_committed: Callable[[Receipt], bool]) -> Receipt | None:
+        """What a job that has ended has written."""
+        receipt = self.receipt(job.id)
+        return receipt if receipt and (job.state != "failed" or was_committed(receipt)) else None
 
     def has_answer(self, job: str) -> bool:
         """A backup of SQLite leaves the answers out."""

@@ -89,9 +89,7 @@ class Jobs:
         first = self.records.retried(retry.retry_key or "")
         if first is None or not first.finished or (first.state == "done" and self.records.has_answer(first.id)):
             return None, None
-        receipt = self.records.receipt(first.id)
-        if receipt and first.state == "failed" and not self._was_committed(receipt):
-            receipt = None
+        receipt = self.records.committed(first, self._was_committed)
         return (None, None) if receipt and first.request != retry.request else (first, receipt)
 
     async def _admit(
