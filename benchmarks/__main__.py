@@ -103,7 +103,7 @@ def _customers(args: argparse.Namespace, parts: Sequence[str], cache: Path) -> t
         _run("a first start", _compile)
     if workload:
         if set(parts) & set(likewise.PARTS):
-            ours, peers["Empty route"] = _run("Likewise", lambda to: likewise.measure(workload, to, parts, seconds))
+            ours, peers["Empty route"] = _run("Likewise", lambda to: likewise.measure(workload, to, parts))
         for part in (part for part in features.PARTS if part in parts):
             ours.figures |= _run(part, partial(features.measure, part, workload))
         if "commands" in parts:

@@ -11,7 +11,7 @@ import xlsxwriter
 from python_calamine import CalamineWorkbook
 
 from benchmarks import figures
-from benchmarks.client import FUZZY, INDEX, build, send
+from benchmarks.client import INDEX, build
 from benchmarks.figures import Figures, timed
 from benchmarks.server import Server, serve
 from benchmarks.workload import Workload, rows_of
@@ -45,18 +45,19 @@ def _xlsx(server: Server, workload: Workload, folder: Path) -> Figures:
 
 
 def _decisions(server: Server, workload: Workload, folder: Path) -> Figures:
-    """Each query is its true row, or else is not the first row. Memory is read once a lookup has used them."""
-    first, queries, columns = workload.keys[0], workload.as_table(workload.queries), workload.columns
+    """Each query is its true row, or else is not the first row. Learning, whose memory is fixed, has run before."""
+    first, columns = workload.keys[0], workload.columns
     build(server, workload, workload.table)
-    send(server, "POST", FUZZY, queries.slice(0, 1))
     decisions = [
         {"row": dict(zip(columns, row[1:], strict=True)), **({"is": min(keys)} if keys else {"is_not": [first]})}
         for row, keys in zip(workload.queries, workload.truth, strict=True)
         if any(map(str.isalnum, "".join(row[1:])))
     ]
+    _cost(server, f"{INDEX}/decisions", json.dumps({"decisions": decisions[:1000]}).encode())
+    server.call("POST", f"{INDEX}/refresh")
     stored, memory = _stored(folder), server.megabytes()
     _, seconds, cpu = _cost(server, f"{INDEX}/decisions", json.dumps({"decisions": decisions}).encode())
-    send(server, "POST", FUZZY, queries.slice(0, 1))
+    server.call("POST", f"{INDEX}/refresh")
     return {
         figures.DECIDING: seconds,
         figures.DECIDING_CPU: cpu / len(decisions) * 100_000,

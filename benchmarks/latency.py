@@ -1,16 +1,16 @@
 """One row in a request, beside an empty route that gets the same bodies.
 
 The load is a second client that sends Likewise all queries as one CSV batch, again and again. The empty route has a
-process of its own, so it shares the cores with those batches, but not their interpreter. Requests go to the two in
-turn, one at a time, with a pause of a millisecond before each.
+process of its own, so it shares the cores with those batches, but not their interpreter. Each of the two gets 3,000
+requests in a row, without a pause: taking turns would give each the other's waits.
 """
 
 import contextlib
 import statistics
 import threading
-import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import cycle
+from itertools import cycle, islice
 
 import numpy as np
 
@@ -20,49 +20,46 @@ from benchmarks.figures import Figures
 from benchmarks.server import Server, serve
 from benchmarks.workload import Workload, as_csv
 
+_REQUESTS = 3000
 
-def measure(likewise: Server, workload: Workload, seconds: float) -> tuple[Figures, Figures]:
-    bodies = [as_json(workload, [row]) for row in workload.queries[:3000]]
+
+def measure(likewise: Server, workload: Workload) -> tuple[Figures, Figures]:
+    bodies = [as_json(workload, [row]) for row in islice(cycle(workload.queries), _REQUESTS)]
+
+    def microseconds(server: Server, path: str) -> list[float]:
+        server.reconnect()
+        return [server.microseconds(path, body) for body in bodies]
+
     with serve("uvicorn", "benchmarks.peers.empty_route:api", "--no-access-log") as empty:
         routes = [(likewise, FUZZY), (empty, "/")]
-        medians = []
-        for server, path in routes:
-            server.reconnect()
-            medians.append(statistics.median(server.microseconds(path, body) for body in bodies))
-        loaded = _under_load(routes, bodies, as_csv(workload.as_table(workload.queries)), 2 * seconds)
+        idle = [microseconds(*route) for route in routes]
+        with _load(likewise.second_client(), as_csv(workload.as_table(workload.queries))):
+            loaded = [microseconds(*route) for route in routes]
     ours, theirs = (
-        {figures.LATENCY: median, figures.LOADED: float(np.percentile(times, 99)), figures.LOADED_WORST: max(times)}
-        for median, times in zip(medians, zip(*loaded, strict=True), strict=True)
+        {
+            figures.LATENCY: statistics.median(alone),
+            figures.LOADED_MEDIAN: statistics.median(times),
+            figures.LOADED: float(np.percentile(times, 99)),
+            figures.LOADED_WORST: max(times),
+        }
+        for alone, times in zip(idle, loaded, strict=True)
     )
     return ours, theirs
 
 
-def _under_load(
-    routes: list[tuple[Server, str]], bodies: list[bytes], batch: bytes, seconds: float
-) -> list[list[float]]:
-    """For each turn, the microseconds of each route."""
-    done, loader = threading.Event(), routes[0][0].second_client()
+@contextlib.contextmanager
+def _load(loader: Server, batch: bytes) -> Iterator[None]:
+    done = threading.Event()
 
     def load() -> None:
         with contextlib.closing(loader.connection):
             while not done.is_set():
                 loader.call("POST", FUZZY, batch, CSV)
 
-    def ask(server: Server, path: str, body: bytes) -> float:
-        time.sleep(0.001)
-        return server.microseconds(path, body)
-
-    for server, _ in routes:
-        server.reconnect()
-    turns, end = [], time.perf_counter() + seconds
     with ThreadPoolExecutor(1) as beside:
         loading = beside.submit(load)
         try:
-            for body in cycle(bodies):
-                turns.append([ask(server, path, body) for server, path in routes])
-                if time.perf_counter() > end:
-                    break
+            yield
         finally:
             done.set()
         loading.result()
-    return turns

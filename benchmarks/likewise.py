@@ -15,7 +15,7 @@ from benchmarks.workload import Workload
 PARTS = ("lookups", "latency", "exact", "restart")
 
 
-def measure(workload: Workload, scratch: Path, parts: Collection[str], seconds: float) -> tuple[Measured, Figures]:
+def measure(workload: Workload, scratch: Path, parts: Collection[str]) -> tuple[Measured, Figures]:
     """Likewise's figures, and the empty route's."""
     command, queries = ("likewise", "serve", "--data-dir", str(scratch)), workload.as_table(workload.queries)
     ours, empty = Measured(), Figures()
@@ -25,7 +25,7 @@ def measure(workload: Workload, scratch: Path, parts: Collection[str], seconds: 
         if "lookups" in parts:
             _look_up(server, workload, ours)
         if "latency" in parts:
-            found, empty = latency.measure(server, workload, seconds)
+            found, empty = latency.measure(server, workload)
             ours.figures |= found
         ours.figures[figures.MEMORY] = server.megabytes()
         if "exact" in parts:

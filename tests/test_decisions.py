@@ -261,3 +261,23 @@ def test_a_row_that_is_reloaded_unchanged_keeps_its_generated_key(server, name):
 def test_an_index_with_a_key_cannot_be_defined_without_it(server, index):
     assert "'id'" in refusal(server.put(index, json={"columns": ["name", "city"]}), 409)
     assert outcome(server, index, GRACE) == ("match", 3)
+
+
+def test_many_decisions_at_once_are_what_each_is_alone(server, index):
+    kinds = [
+        {"row": ADA, "is": "2", "is_not": [3, 99, 1]},
+        {"row": {"NAME": "Grace Hoper"}, "none": True},
+        {"row": {"city": "Köln", "name": None}, "is_not": [4]},
+        {"row": ADA, "none": True, "is_not": [4]},
+        {"row": {"name": "Zoe Muller", "city": 1.5, "other": 1}, "is": 4},
+    ]
+
+    def post(decisions):
+        made = server.call("POST", f"{index}/decisions", {"decisions": decisions})["decisions"]
+        return [each | {"id": None, "at": None} for each in made]
+
+    alone = [post([each])[0] for each in kinds]
+    assert post(kinds * 250) == alone * 250
+    faulty = [*kinds * 220, {"row": ADA, "is": 99}, *kinds, {"row": {"name": " "}, "is": 1}]
+    assert "Decision 1101: " in refusal(server.post(f"{index}/decisions", json={"decisions": faulty}), 422)
+    assert server.call("GET", f"{index}/decisions?limit=1")["total"] == 1255

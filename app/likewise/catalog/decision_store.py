@@ -11,19 +11,17 @@ import numpy as np
 from sqlalchemy import bindparam, func, select
 
 from likewise.catalog.lesson import Lesson, stamp
-from likewise.catalog.review_store import close_items, digest, member_digest, reopen_items
+from likewise.catalog.review_store import close_items, digest, has_items, member_digest, reopen_items
 from likewise.catalog.same_rows import same_rows
 from likewise.errors import NotFound
 from likewise.matching.decided_rows import anchored, find_keys
-from likewise.matching.decisions import Decision, Key, Verdicts
+from likewise.matching.decisions import DECISIONS_AT_ONCE, Decision, Decisions, Key, Verdicts, encode
 from likewise.state import schema
 from likewise.state.database import Sql
 from likewise.state.store import Record, Store, new_id
 from likewise_engine.index import Index
 from likewise_engine.tables.table import Table
 
-encode = msgspec.json.Encoder(decimal_format="number").encode
-_decode = msgspec.json.Decoder(Decision, float_hook=Decimal).decode
 _EDITION = 16
 """So many characters of a record's `decided` stay the same until stored decisions are rewritten."""
 
@@ -39,8 +37,9 @@ class DecisionStore:
     def __init__(self, store: Store, deciding: Callable[[Record], AbstractContextManager[Sql]], model: str) -> None:
         """`deciding` gives a transaction, after which every process calls `catch_up`."""
         self._store, self._deciding, self.model = store, deciding, model
-        self._decisions: dict[str, dict[int, Decision]] = {}
+        self._decisions: dict[str, dict[int, bytes]] = {}
         self._constraints: dict[str, dict[int, Decision]] = {}
+        self._retry_keys: dict[str, dict[int, str]] = {}
         self._verdicts: dict[str, Verdicts] = {}
         self._lessons: dict[str, Lesson] = {}
         self._taught: dict[str, tuple[Verdicts, Lesson | None, bool]] = {}
@@ -53,29 +52,40 @@ class DecisionStore:
         table, known = schema.decisions, {} if anew else self._decisions.get(record.identity, {})
         own, last = table.c.identity == record.identity, max(known, default=0)
         with self._store.reading() as connection:
-            rows = connection.execute(table.select().where(own, table.c.id > last).order_by(table.c.id)).all()
+            later = select(table.c.id, table.c.data).where(own, table.c.id > last).order_by(table.c.id)
+            added = Decisions({row[0]: row[-1].encode() for row in connection.execute(later)})
             gone: Set[int] = set()
-            if connection.execute(select(func.count()).where(own)).scalar_one() != len(known) + len(rows):
+            if connection.execute(select(func.count()).where(own)).scalar_one() != len(known) + len(added):
                 gone = known.keys() - connection.execute(select(table.c.id).where(own)).scalars().all()
             lesson = connection.execute(select(schema.lessons.c.data).filter_by(identity=record.identity)).scalar()
-        added = {row.id: _decode(row.data) for row in rows}
+        constraints = {n: each for n, each in self.constraints(record).items() if not anew and n not in gone}
+        retry_keys = {
+            n: key for n, key in self._retry_keys.get(record.identity, {}).items() if not anew and n not in gone
+        }
+        for part in added.in_parts():
+            constraints |= {number: each for number, each in part.items() if each.together or each.apart}
+            retry_keys |= {number: each.retry_key for number, each in part.items() if each.retry_key}
         with self._lock:
             if anew:
                 self._verdicts.pop(record.identity, None)
             verdicts = self._verdicts.get(record.identity)
             for number in gone:
-                decision = known.pop(number)
                 if verdicts:
-                    verdicts.remove(number, decision)
-            known.update(added)
+                    verdicts.remove(number, Decisions(known)[number])
+                del known[number]
+            known.update(added.stored)
             self._decisions[record.identity] = known
             self._lessons[record.identity] = msgspec.json.decode(lesson or "{}", type=Lesson)
-            self._constraints[record.identity] = {n: each for n, each in known.items() if each.together or each.apart}
+            self._constraints[record.identity], self._retry_keys[record.identity] = constraints, retry_keys
             if verdicts and added:
                 verdicts.add(added)
 
-    def listed(self, record: Record) -> dict[int, Decision]:
-        return self._decisions.get(record.identity, {}).copy()
+    def listed(self, record: Record) -> Decisions:
+        return Decisions(self._decisions.get(record.identity, {}).copy())
+
+    def retried(self, record: Record, retry_keys: Set[str | None]) -> Decisions:
+        stored, known = self._decisions.get(record.identity, {}), self._retry_keys.get(record.identity, {})
+        return Decisions({number: stored[number] for number, key in known.items() if key in retry_keys})
 
     def constraints(self, record: Record) -> dict[int, Decision]:
         """Those with `together` or `apart`, the oldest first."""
@@ -110,23 +120,26 @@ class DecisionStore:
             connection.execute(schema.lessons.delete().filter_by(identity=record.identity))
             connection.execute(schema.lessons.insert(), {"identity": record.identity, "data": encode(lesson).decode()})
 
-    def add(self, record: Record, decisions: Sequence[Decision]) -> dict[int, Decision]:
-        if not decisions:
-            return {}
-        rows = [{"identity": record.identity, "data": encode(decision).decode()} for decision in decisions]
-        insert = schema.decisions.insert().returning(schema.decisions.c.id, sort_by_parameter_order=True)
-        inputs = list(map(digest, Verdicts(record.definition.for_engine()).inputs([each.row for each in decisions])))
+    def add(self, record: Record, encoded: Sequence[bytes]) -> Decisions:
+        if not encoded:
+            return Decisions({})
+        table = schema.decisions
+        # With RETURNING in order, SQLite would get one statement for each row.
+        latest = select(table.c.id).filter_by(identity=record.identity).order_by(table.c.id.desc()).limit(len(encoded))
         with self._deciding(_with_news(record)) as connection:
-            numbers = connection.execute(insert, rows).scalars().all()
-            firsts: dict[str, int] = {}
-            for number, given, each in zip(numbers, inputs, decisions, strict=True):
-                for item in [given] if each.row else map(member_digest, each.keys):
-                    firsts.setdefault(item, number)
-            close_items(connection, record, firsts)
-        return dict(zip(numbers, decisions, strict=True))
+            for at in range(0, len(encoded), DECISIONS_AT_ONCE):
+                rows = [
+                    {"identity": record.identity, "data": data.decode()}
+                    for data in encoded[at : at + DECISIONS_AT_ONCE]
+                ]
+                connection.execute(table.insert(), rows)
+            added = Decisions(dict(zip(reversed(connection.execute(latest).scalars().all()), encoded, strict=True)))
+            for part in added.in_parts() if has_items(connection, record) else ():
+                close_items(connection, record, _firsts(record, part))
+        return added
 
     def remove(self, record: Record, index: Index, number: int) -> None:
-        verdicts, decision = self.verdicts(record, index), self._decisions.get(record.identity, {}).get(number)
+        verdicts, decision = self.verdicts(record, index), self.listed(record).get(number)
         if not verdicts or not decision:
             raise NotFound(f"The index {record.name!r} has no such decision. GET …/decisions lists their ids.")
         with self._deciding(_with_news(record)) as connection:
@@ -140,7 +153,7 @@ class DecisionStore:
 
     def extend_keys(self, record: Record, index: Index, rows: Table, key: Sequence[str]) -> None:
         """The index is about to have these rows and this other `key`. Decisions then name their rows in both ways."""
-        if not (decisions := self.listed(record)):
+        if not (decisions := dict(self.listed(record))):
             return
         keys = [each for decision in decisions.values() for each in decision.keys]
         named, places = np.unique(find_keys(index, keys), return_inverse=True)
@@ -167,9 +180,20 @@ class DecisionStore:
         with self._lock:
             self._decisions.pop(record.identity, None)
             self._constraints.pop(record.identity, None)
+            self._retry_keys.pop(record.identity, None)
             self._verdicts.pop(record.identity, None)
             self._lessons.pop(record.identity, None)
             self._taught.pop(record.identity, None)
+
+
+def _firsts(record: Record, decisions: dict[int, Decision]) -> dict[str, int]:
+    """For each review item that these decide, the first that does."""
+    inputs = Verdicts(record.definition.for_engine()).inputs([each.row for each in decisions.values()])
+    firsts: dict[str, int] = {}
+    for (number, each), given in zip(decisions.items(), inputs, strict=True):
+        for item in [digest(given)] if each.row else map(member_digest, each.keys):
+            firsts.setdefault(item, number)
+    return firsts
 
 
 def _with_news(record: Record) -> Record:

@@ -1,7 +1,9 @@
 """Checking what people have decided, and remembering it."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
+from itertools import islice, pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,18 +11,18 @@ from pydantic import Field, model_validator
 
 from likewise.catalog.catalog import Catalog
 from likewise.catalog.decision_store import as_keys
+from likewise.catalog.entry import Entry
+from likewise.errors import ServiceError
 from likewise.limits.caps import Limits
 from likewise.matching.decided_rows import anchored, find_keys
-from likewise.matching.decisions import Decision, Key, Verdicts
+from likewise.matching.decisions import DECISIONS_AT_ONCE, Decision, Decisions, Key, Verdicts, encode
 from likewise.matching.operations import about
 from likewise.matching.search import search, spread_of
 from likewise.options import ColumnMap, FuzzyLookup, WithMap
-from likewise.state.store import Record
-from likewise.tables.column_names import known_name, locate, pick
+from likewise.tables.column_names import Inputs, known_name, locate, pick
 from likewise_engine.definition import ExactOptions, Model, Name
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
-from likewise_engine.runtime.arrays import Ints
 from likewise_engine.tables.table import Table
 
 _DRIFT = 0.1
@@ -72,37 +74,97 @@ class Decide(WithMap):
     )
 
 
-def remember(catalog: Catalog, name: str, options: Decide, limits: Limits) -> dict[int, Decision]:
+def remember(catalog: Catalog, name: str, options: Decide, limits: Limits) -> Decisions:
     """All or nothing."""
     with catalog.writing(name):
         entry = catalog.get(name)
-        index, now, decisions = entry.index, datetime.now(UTC).replace(microsecond=0), []
+        index, decisions = entry.index, list[bytes]()
         on = tuple(dict.fromkeys(known_name(column, index.names) for column in options.on or index.definition.names))
         limits.check("compared_columns", len(on))
-        spread_of(index, options.map, on)
-        reader, retried = Verdicts(index.definition), _retried(catalog, entry.record, options)
+        checker = _Checker(entry, on, options.map)
+        retried = catalog.decisions.retried(entry.record, {new.retry_key for new in options.decisions})
         made = {each.retry_key for each in retried.values()}
-        for number, new in enumerate(options.decisions, 1):
-            if new.retry_key in made:
-                continue
-            with about(f"Decision {number}"):
-                if new.row is None:
-                    entry.resolving()
-                    decisions.append(_constraint(index, new, now))
-                    continue
-                found = locate(Table.from_rows([new.row]), on, index.names, options.map, has_header=False)
-                row = {name: _value(new.row, found[name]) for name in on if name in found}
-                if not reader.inputs([row])[0]:
-                    raise InvalidInput(
-                        f"The row is blank in {', '.join(map(repr, on))}. Give a value, or name other columns in `on`."
-                    )
-                decisions.append(_decision(index, on, options.map, row, new, now))
-        return retried | catalog.decisions.add(entry.record, anchored(decisions, index))
+        given = [(number, new) for number, new in enumerate(options.decisions, 1) if new.retry_key not in made]
+        for start in range(0, len(given), DECISIONS_AT_ONCE):
+            decisions += map(encode, checker.numbered(given[start : start + DECISIONS_AT_ONCE]))
+        return Decisions(retried.stored | catalog.decisions.add(entry.record, decisions).stored)
 
 
-def _retried(catalog: Catalog, record: Record, options: Decide) -> dict[int, Decision]:
-    keys = {new.retry_key for new in options.decisions} - {None}
-    return {n: each for n, each in catalog.decisions.listed(record).items() if each.retry_key in keys} if keys else {}
+class _Checker:
+    """Each call of the engine costs as much as a hundred decisions in it, so many are checked at once."""
+
+    def __init__(self, entry: Entry, on: tuple[str, ...], mapping: ColumnMap | None) -> None:
+        self._entry, self._index, self._on, self._mapping = entry, entry.index, on, mapping
+        self._spread, self._reader = spread_of(entry.index, mapping, on), Verdicts(entry.index.definition)
+        self._now = datetime.now(UTC).replace(microsecond=0)
+        self._located: dict[tuple[object, ...], Inputs] = {}
+
+    def numbered(self, given: Sequence[tuple[int, NewDecision]]) -> list[Decision]:
+        """An error names the first faulty decision, which is found by halving."""
+        decisions, half = [new for _, new in given], len(given) // 2
+        if not half:
+            with about(f"Decision {given[0][0]}"):
+                return self._checked(decisions)
+        try:
+            return self._checked(decisions)
+        except (InvalidInput, ServiceError):
+            return self.numbered(given[:half]) + self.numbered(given[half:])
+
+    def _checked(self, given: Sequence[NewDecision]) -> list[Decision]:
+        of_inputs = iter(self._of_inputs([new for new in given if new.row is not None]))
+        return anchored([self._constraint(new) if new.row is None else next(of_inputs) for new in given], self._index)
+
+    def _constraint(self, new: NewDecision) -> Decision:
+        self._entry.resolving()
+        return _constraint(self._index, new, self._now)
+
+    def _row(self, given: dict[str, Any]) -> dict[str, Any]:
+        # Which field is which column depends only on the names, and on which of them are null.
+        shape = (*given, *[value is None for value in given.values()])
+        if (found := self._located.get(shape)) is None:
+            found = locate(Table.from_rows([given]), self._on, self._index.names, self._mapping, has_header=False)
+            found = self._located[shape] = {name: found[name] for name in self._on if name in found}
+        return {name: _value(given, inputs) for name, inputs in found.items()}
+
+    def _of_inputs(self, given: Sequence[NewDecision]) -> list[Decision]:
+        index, on, rows = self._index, self._on, [self._row(new.row or {}) for new in given]
+        if not all(self._reader.inputs(rows)):
+            raise InvalidInput(
+                f"The row is blank in {', '.join(map(repr, on))}. Give a value, or name other columns in `on`."
+            )
+        is_not = [[_key(index, value) for value in new.is_not] for new in given]
+        rejected_rows = iter(find_keys(index, [key for keys in is_not for key in keys]).tolist())
+        chosen_rows = find_keys(index, [_key(index, new.chosen) for new in given if new.chosen is not None]).tolist()
+        if -1 in chosen_rows:
+            raise InvalidInput("The index has no row with the key in `is`. Use a candidate's `key`.")
+        closest = iter(
+            _closest(index, [row for row, new in zip(rows, given, strict=True) if new.none], on, self._mapping)
+        )
+        chosen, found = iter(chosen_rows), []
+        for new, keys in zip(given, is_not, strict=True):
+            own = list(islice(rejected_rows, len(keys)))
+            if (chosen_row := None if new.chosen is None else next(chosen)) in own:
+                raise InvalidInput("The key in `is` is also in `is_not`. Keep one.")
+            close, floor = next(closest) if new.none else ([], None)
+            # A rejected row may have been deleted meanwhile, and may come back.
+            absent = [key for key, at in zip(keys, own, strict=True) if at < 0]
+            found.append((chosen_row, sorted({*own, *close} - {-1}), absent, floor))
+        named = sorted({*chosen_rows, *(row for _, rejected, _, _ in found for row in rejected)})
+        key_of = dict(zip(named, as_keys(index.take(np.array(named, np.int64), index.definition.key)), strict=True))
+        return [
+            Decision(
+                row,
+                None if chosen_row is None else key_of[chosen_row],
+                [key_of[each] for each in rejected] + absent,
+                floor,
+                new.by,
+                self._now,
+                on,
+                spread=self._spread,
+                retry_key=new.retry_key,
+            )
+            for row, new, (chosen_row, rejected, absent, floor) in zip(rows, given, found, strict=True)
+        ]
 
 
 def _value(row: dict[str, Any], inputs: tuple[str, ...]) -> object:
@@ -112,30 +174,6 @@ def _value(row: dict[str, Any], inputs: tuple[str, ...]) -> object:
 def _exact(value: object) -> object:
     """A number as it will come back from the store."""
     return Decimal(str(value)) if isinstance(value, float) else value
-
-
-def _decision(
-    index: Index, on: tuple[str, ...], mapping: ColumnMap | None, row: dict[str, Any], new: NewDecision, now: datetime
-) -> Decision:
-    chosen, floor = None, None
-    # A rejected row may have been deleted meanwhile, and may come back.
-    rejected = [_key(index, value) for value in new.is_not]
-    rows = find_keys(index, rejected)
-    rejected = [key for key, at in zip(rejected, rows, strict=True) if at < 0]
-    if new.chosen is not None:
-        found = find_keys(index, [_key(index, new.chosen)])
-        if found[0] < 0:
-            raise InvalidInput("The index has no row with the key in `is`. Use a candidate's `key`.")
-        if found[0] in rows:
-            raise InvalidInput("The key in `is` is also in `is_not`. Keep one.")
-        (chosen,) = as_keys(index.take(found, index.definition.key))
-    if new.none:
-        closest, floor = _closest(index, Table.from_rows([row]), on, mapping)
-        rows = np.concatenate([rows, closest])
-    rejected = [*as_keys(index.take(np.unique(rows[rows >= 0]), index.definition.key)), *rejected]
-    return Decision(
-        row, chosen, rejected, floor, new.by, now, on, spread=spread_of(index, mapping, on), retry_key=new.retry_key
-    )
 
 
 def _constraint(index: Index, new: NewDecision, now: datetime) -> Decision:
@@ -154,6 +192,8 @@ def _constraint(index: Index, new: NewDecision, now: datetime) -> Decision:
 
 def _key(index: Index, value: object) -> Key:
     names = index.definition.key
+    if len(names) == 1 and type(value) in (str, int):
+        return {names[0]: value}
     values = value if isinstance(value, list) else [value]
     if len(values) != len(names) or any(part is None or isinstance(part, list | dict) for part in values):
         shape = "a text or a number" if len(names) == 1 else f"a list of {len(names)} values"
@@ -161,17 +201,23 @@ def _key(index: Index, value: object) -> Key:
     return dict(zip(names, map(_exact, values), strict=True))
 
 
-def _closest(index: Index, query: Table, on: tuple[str, ...], mapping: ColumnMap | None) -> tuple[Ints, float]:
-    """The rows that are most like the input, and a similarity that only a later, closer row can have.
+def _closest(
+    index: Index, rows: Sequence[dict[str, Any]], on: tuple[str, ...], mapping: ColumnMap | None, limit: int = _FEW
+) -> list[tuple[list[int], float]]:
+    """For each input, the rows that are most like it, and a similarity that only a later, closer row can have.
 
     Rejecting only the candidates that a person saw would bring up the next ones, and perhaps as a `match`.
     """
+    if not rows:
+        return []
     kind = FuzzyLookup if set(on) <= set(index.definition.names) else ExactOptions
-    for limit in (_FEW, _MOST_REJECTED):
-        more: dict[str, Any] = {"ignore_case": True} if kind is ExactOptions else {"map": mapping}
-        found = search(index, query, kind(on=on, limit=limit, **more))
-        best = float(found.similarity.max(initial=0))
-        close = found.rows[found.similarity >= best - _DRIFT]
-        if len(close) < limit:
-            break
-    return close, min(round(best + 0.0001, 4), 1.0)
+    more: dict[str, Any] = {"ignore_case": True} if kind is ExactOptions else {"map": mapping}
+    found, closest = search(index, Table.from_rows(rows, on), kind(on=on, limit=limit, **more)), []
+    for row, (start, stop) in zip(rows, pairwise(found.offsets.tolist()), strict=True):
+        best = float(found.similarity[start:stop].max(initial=0))
+        close = found.rows[start:stop][found.similarity[start:stop] >= best - _DRIFT].tolist()
+        if limit == _FEW and len(close) >= limit:
+            closest += _closest(index, [row], on, mapping, _MOST_REJECTED)
+        else:
+            closest.append((close, min(round(best + 0.0001, 4), 1.0)))
+    return closest

@@ -76,6 +76,10 @@ def _update(connection: Sql, changes: Sequence[Mapping[str, object]]) -> None:
         connection.execute(reviews.update().where(reviews.c.id == bindparam("number")), changes)
 
 
+def has_items(connection: Sql, record: Record) -> bool:
+    return connection.execute(select(reviews.c.id).where(_own(record)).limit(1)).first() is not None
+
+
 def close_items(connection: Sql, record: Record, decided: Mapping[str, int]) -> None:
     """Within the transaction that stores these decisions, which are given by their inputs."""
     found = [item for item in _by_input(connection, record, list(decided)).values() if item.state != "decided"]

@@ -73,10 +73,10 @@ def verdicts_on(
 ) -> list[Verdict]:
     if not (found := verdicts.find(queries, names)):
         return []
-    named, made = iter(named_rows(index, [each for _, decisions in found for each, _ in decisions])), []
+    named, made = iter(named_rows(index, [each for _, decisions in found for each, _ in decisions.values()])), []
     for rows, decisions in found:
         made.append(verdict := Verdict(rows))
-        for decision, fit in decisions:
+        for decision, fit in decisions.values():
             verdict.add(decision, fit, next(named))
     within = filter_for(index, queries, options)
     return [each for verdict in made for each in _filtered(verdict, index, within)] if within else made

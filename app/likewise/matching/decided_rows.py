@@ -15,6 +15,7 @@ from likewise_engine.runtime.arrays import Ints
 from likewise_engine.tables.table import Table
 
 _BLANK = "0" * 8
+_ASCII_SIGNS = bytes(code for code in range(128) if not chr(code).isalnum())
 
 
 def find_keys(index: Index, keys: Sequence[Key]) -> Ints:
@@ -24,8 +25,11 @@ def find_keys(index: Index, keys: Sequence[Key]) -> Ints:
 
 def _digest(text: str | None) -> str:
     """Digests are stored, so unlike the engine's normalising, this must never change."""
-    letters = "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text or "").casefold()))
-    return f"{zlib.crc32(letters.encode()):08x}"
+    if text and text.isascii():
+        letters = text.encode().lower().translate(None, _ASCII_SIGNS)
+    else:
+        letters = "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text or "").casefold())).encode()
+    return zlib.crc32(letters).to_bytes(4).hex()
 
 
 def _digests(index: Index, rows: Ints, names: Sequence[str]) -> list[list[str]]:
@@ -53,15 +57,17 @@ def named_rows(index: Index, decisions: Sequence[Decision]) -> list[list[tuple[i
     rows = find_keys(index, [key for each in decisions for key in each.keys])
     names = list(dict.fromkeys(name for each in decisions for name in each.defined if name in index.names))
     digests = _digests(index, rows, names) if names else [[]] * len(rows)
-    found = ((row, dict(zip(names, own, strict=True))) for row, own in zip(rows.tolist(), digests, strict=True))
+    found, usual = zip(rows.tolist(), digests, strict=True), tuple(names)
 
-    def is_another(decision: Decision, at: int, now: dict[str, str]) -> bool:
-        seen = zip(decision.defined, decision.seen[at], strict=True) if decision.seen else ()
+    def is_another(decision: Decision, at: int, own: list[str]) -> bool:
+        if not decision.seen or (decision.defined == usual and decision.seen[at] == own):
+            return False
+        seen, now = zip(decision.defined, decision.seen[at], strict=True), dict(zip(names, own, strict=True))
         left = [now[name] == digest for name, digest in seen if digest != _BLANK and name in now]
         return bool(left) and not any(left)
 
     return [
-        [(row, row >= 0 and is_another(each, at, now)) for at, (row, now) in enumerate(islice(found, len(each.keys)))]
+        [(row, row >= 0 and is_another(each, at, own)) for at, (row, own) in enumerate(islice(found, len(each.keys)))]
         for each in decisions
     ]
 

@@ -1,14 +1,19 @@
 """Decisions, and which of them are about an input."""
 
-from collections.abc import Iterator, Sequence
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
+from decimal import Decimal
 from enum import Enum, auto
+from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 from msgspec import Struct
 
-from likewise.matching.decision_inputs import Input, Normaliser
+from likewise.matching.decision_inputs import Input, Normaliser, Sieve
 from likewise_engine.definition import Definition
 from likewise_engine.lookup.correction import Correction
 from likewise_engine.lookup.shapes import Spread
@@ -18,6 +23,7 @@ Key = dict[str, Any]
 """A key by its columns' names. When the index gets another `key`, the row's values in those columns are added."""
 
 _ROWS_AT_ONCE = 1 << 14
+DECISIONS_AT_ONCE = 1 << 10
 
 
 class Decision(Struct, frozen=True, omit_defaults=True):
@@ -49,6 +55,31 @@ class Decision(Struct, frozen=True, omit_defaults=True):
         return [self.chosen, *self.rejected] if self.chosen else self.rejected or self.together or self.apart
 
 
+encode = msgspec.json.Encoder(decimal_format="number").encode
+_decode = msgspec.json.Decoder(Decision, float_hook=Decimal).decode
+
+
+class Decisions(Mapping[int, Decision]):
+    """By their ids, the oldest first. Each is held as it is stored, since as objects it is several times as large."""
+
+    def __init__(self, stored: dict[int, bytes]) -> None:
+        self.stored = stored
+
+    def __getitem__(self, number: int) -> Decision:
+        return _decode(self.stored[number])
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.stored)
+
+    def __len__(self) -> int:
+        return len(self.stored)
+
+    def in_parts(self) -> Iterator[dict[int, Decision]]:
+        stored = iter(self.stored.items())
+        while part := {number: _decode(data) for number, data in islice(stored, DECISIONS_AT_ONCE)}:
+            yield part
+
+
 class Fit(Enum):
     """How an input that equals a decision's in the columns that are still compared does in those that no longer are."""
 
@@ -64,21 +95,43 @@ class _Redefinition(NamedTuple):
     removed: frozenset[str]
 
 
+@lru_cache(256)
+def _redefinition(names: tuple[str, ...], defined: tuple[str, ...], on: tuple[str, ...]) -> _Redefinition:
+    now, then = frozenset(names), frozenset(defined or names)
+    return _Redefinition(now - then - set(on), (then - now).intersection(on))
+
+
+_Filed = tuple[int, bytes, Input]
+"""A decision's id, its stored form, and its input in the columns that are no longer compared."""
+_NO_INPUT: Input = frozenset()
+
+
+def _only(given: Input, names: frozenset[str]) -> Input:
+    return frozenset(value for value in given if value[0] in names) if names else _NO_INPUT
+
+
+def _digest(given: Input) -> bytes:
+    return hashlib.blake2b(msgspec.msgpack.encode(sorted(given)), digest_size=16).digest()
+
+
 class _ByInput:
     """Lookups read this without a lock: a change only ever replaces all of an input's decisions."""
 
     def __init__(self) -> None:
-        self.decisions: dict[Input, dict[int, tuple[Decision, Input]]] = {}
-        self._values: dict[str, set[str]] = {}
+        self._decisions: dict[bytes, tuple[_Filed, ...]] = {}
+        self._values = Sieve()
 
-    def add(self, new: dict[Input, dict[int, tuple[Decision, Input]]]) -> None:
+    def __getitem__(self, given: Input) -> tuple[_Filed, ...]:
+        return self._decisions.get(_digest(given), ())
+
+    def add(self, new: dict[Input, list[_Filed]]) -> None:
+        self._values.add(new)
         for given, decisions in new.items():
-            for name, text in given:
-                self._values.setdefault(name, set()).add(text)
-            self.decisions[given] = self.decisions.get(given, {}) | decisions
+            digest = _digest(given)
+            self._decisions[digest] = (*self._decisions.get(digest, ()), *decisions)
 
     def remove(self, given: Input, number: int) -> None:
-        self.decisions[given] = {each: kept for each, kept in self.decisions[given].items() if each != number}
+        self._decisions[_digest(given)] = tuple(each for each in self[given] if each[0] != number)
 
     def find(self, normaliser: Normaliser, queries: Table, names: Sequence[str]) -> Iterator[tuple[int, Input]]:
         """The rows that have decisions, and their inputs."""
@@ -86,7 +139,7 @@ class _ByInput:
             rows = np.arange(start, min(start + _ROWS_AT_ONCE, len(queries)))
             for row, given in zip(*normaliser.likely(queries, rows, names, self._values), strict=True):
                 # Blanks never match.
-                if given and self.decisions.get(given):
+                if given and self[given]:
                     yield row, given
 
 
@@ -95,6 +148,7 @@ class Verdicts:
 
     def __init__(self, definition: Definition) -> None:
         self.definition, self._normaliser = definition, Normaliser(definition)
+        self._names = definition.names
         self._filed: dict[tuple[_Redefinition, bool], _ByInput] = {}
         """Under their whole input, and with True, under what is still compared of it."""
         self.former: tuple[str, ...] = ()
@@ -109,20 +163,23 @@ class Verdicts:
     def _places(self, decision: Decision, whole: Input) -> Iterator[tuple[tuple[_Redefinition, bool], Input]]:
         if not decision.row:
             return
-        now = frozenset(self.definition.names)
-        then = frozenset(decision.defined or now)
-        change = _Redefinition(now - then - set(decision.on), (then - now).intersection(decision.on))
+        change = _redefinition(self._names, decision.defined, decision.on)
         yield (change, False), whole
         if change.removed:
             yield (change, True), frozenset(value for value in whole if value[0] not in change.removed)
 
-    def add(self, decisions: dict[int, Decision]) -> None:
-        new: dict[tuple[_Redefinition, bool], dict[Input, dict[int, tuple[Decision, Input]]]] = {}
+    def add(self, decisions: Decisions) -> None:
+        for part in decisions.in_parts():
+            self._add(part, decisions.stored)
+
+    def _add(self, decisions: dict[int, Decision], stored: Mapping[int, bytes]) -> None:
+        new: dict[tuple[_Redefinition, bool], dict[Input, list[_Filed]]] = {}
         inputs = self.inputs([decision.row for decision in decisions.values()])
         for (number, decision), whole in zip(decisions.items(), inputs, strict=True):
             for place, given in self._places(decision, whole):
-                new.setdefault(place, {}).setdefault(given, {})[number] = decision, whole
-        self._filed = {place: _ByInput() for place in new} | self._filed
+                filed = number, stored[number], _only(whole, place[0].removed)
+                new.setdefault(place, {}).setdefault(given, []).append(filed)
+        self._filed = {place: _ByInput() for place in new if place not in self._filed} | self._filed
         for place, by_input in new.items():
             self._filed[place].add(by_input)
         self.former = tuple({name: None for change, _ in self._filed for name in sorted(change.removed)})
@@ -136,10 +193,10 @@ class Verdicts:
         if not decision.row:
             return None
         place, given = next(self._places(decision, *self.inputs([decision.row])))
-        return min((other for other in self._filed[place].decisions[given] if other > number), default=None)
+        return min((other for other, _, _ in self._filed[place][given] if other > number), default=None)
 
-    def find(self, queries: Table, names: Sequence[str]) -> list[tuple[list[int], list[tuple[Decision, Fit]]]]:
-        """Each set of equal rows that has decisions, and those from the oldest on. `names` are the compared columns."""
+    def find(self, queries: Table, names: Sequence[str]) -> list[tuple[list[int], dict[int, tuple[Decision, Fit]]]]:
+        """Each set of equal rows that has decisions, and those by id, the oldest first. `names` are compared."""
         hits: dict[int, list[tuple[_ByInput, Input, _Redefinition]]] = {}
         for (change, is_partial), filed in self._filed.items():
             if not (is_partial and change.removed <= set(names)):
@@ -156,11 +213,10 @@ class Verdicts:
         return [(rows, _fitting(whole, hits[rows[0]])) for whole, rows in equal.items()]
 
 
-def _fitting(whole: Input, hits: Sequence[tuple[_ByInput, Input, _Redefinition]]) -> list[tuple[Decision, Fit]]:
+def _fitting(whole: Input, hits: Sequence[tuple[_ByInput, Input, _Redefinition]]) -> dict[int, tuple[Decision, Fit]]:
     found = {}
     for filed, given, change in hits:
-        shown = {value for value in whole if value[0] in change.removed}
-        for number, (decision, decided) in filed.decisions[given].items():
-            own = {value for value in decided if value[0] in change.removed}
-            found[number] = decision, Fit.SAME if shown == own else Fit.UNKNOWN if shown < own else Fit.DIFFERENT
-    return [found[number] for number in sorted(found)]
+        shown = _only(whole, change.removed)
+        for number, data, own in filed[given]:
+            found[number] = _decode(data), Fit.SAME if shown == own else Fit.UNKNOWN if shown < own else Fit.DIFFERENT
+    return {number: found[number] for number in sorted(found)}

@@ -1,6 +1,7 @@
 """Learning from an index's decisions. The same rows and decisions always teach the same."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -21,11 +22,11 @@ _MOST_DECISIONS, _MOST_CELLS = 1000, 4000
 
 
 def learn_from(index: Index, verdicts: Verdicts, decisions: Iterable[Decision]) -> Correction | None:
-    """`decisions` are those of the verdicts, the oldest first."""
+    """`decisions` are those of the verdicts, the latest first."""
     names = index.definition.names
     # The others were made for exact lookups in further columns, or on values that are no longer compared.
-    usable = [each for each in decisions if each.row and set(each.row) <= set(names)]
-    latest = usable[-min(_MOST_DECISIONS, _MOST_CELLS // len(names)) :]
+    usable = (each for each in decisions if each.row and set(each.row) <= set(names))
+    latest = list(islice(usable, min(_MOST_DECISIONS, _MOST_CELLS // len(names))))[::-1]
     return learn(index, list(_by_shape(index, verdicts, latest))) if latest and len(index) else None
 
 

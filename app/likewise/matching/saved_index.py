@@ -22,7 +22,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from likewise.matching.decisions import Decision, Verdicts
+from likewise.matching.decisions import Decision, Decisions, Verdicts, encode
 from likewise.matching.learning import learn_from
 from likewise.options import DecidedReference, Reference
 from likewise.tables.stored_parts import decode_parts, encode_parts
@@ -34,7 +34,6 @@ from likewise_engine.segments.crosswalk import Crosswalk
 
 MEDIA_TYPE = "application/zip"
 _FORMAT = 1
-_encode = msgspec.json.Encoder(decimal_format="number").encode
 _decode = msgspec.json.Decoder(list[Decision], float_hook=Decimal).decode
 
 
@@ -43,7 +42,7 @@ def write_saved(index: Index, definition: Reference, decisions: Iterable[Decisio
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr("format", str(_FORMAT))
         archive.writestr("definition.json", definition.model_dump_json(include=set(DecidedReference.model_fields)))
-        archive.writestr("decisions.json", _encode(list(decisions)))
+        archive.writestr("decisions.json", encode(list(decisions)))
         if index.weights is not None:
             with archive.open("weights.npy", "w") as member:
                 save_weights(index.weights, member)
@@ -79,8 +78,8 @@ def verdicts_of(index: Index, decisions: Sequence[Decision], learn: bool) -> Ver
     if not decisions:
         return None
     verdicts = Verdicts(index.definition)
-    verdicts.add(dict(enumerate(decisions)))
-    verdicts.correction = learn_from(index, verdicts, decisions) if learn else None
+    verdicts.add(Decisions(dict(enumerate(map(encode, decisions)))))
+    verdicts.correction = learn_from(index, verdicts, reversed(decisions)) if learn else None
     return verdicts
 
 

@@ -12,13 +12,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from likewise.catalog.decision_store import encode
 from likewise.catalog.entry import Entry
 from likewise.catalog.review_store import Check, NewItem, digest
 from likewise.limits.caps import Limits
 from likewise.limits.claims import need
 from likewise.matching.decision_inputs import Normaliser
-from likewise.matching.decisions import Verdicts
+from likewise.matching.decisions import Verdicts, encode
 from likewise.matching.filters import between_of, check_filters, check_points, point_name
 from likewise.matching.operations import find_matches
 from likewise.matching.search import as_map, spread_in

@@ -21,9 +21,10 @@ def learn(catalog: Catalog, name: str, anew: bool = False) -> None:
             return
         lesson, verdicts = Lesson(), catalog.decisions.verdicts(record, entry.index)
         if basis and verdicts:
-            decisions = [each for each in catalog.decisions.listed(record).values() if each.row]
-            correction = learn_from(entry.index, verdicts, decisions)
-            lesson = Lesson.of(catalog.decisions.fitting(record), basis, len(decisions), correction)
+            decisions = catalog.decisions.listed(record)
+            correction = learn_from(entry.index, verdicts, (decisions[each] for each in reversed(decisions.stored)))
+            of_inputs = len(decisions.stored.keys() - catalog.decisions.constraints(record).keys())
+            lesson = Lesson.of(catalog.decisions.fitting(record), basis, of_inputs, correction)
         with catalog.writing(name):
             if (now := catalog.get(name).record).identity == record.identity:
                 catalog.decisions.teach(now, lesson)

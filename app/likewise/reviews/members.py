@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from likewise.answers.json import keys_of
-from likewise.catalog.decision_store import as_keys, encode
+from likewise.catalog.decision_store import as_keys
 from likewise.catalog.entry import Entry
 from likewise.catalog.resolution import Resolution
 from likewise.catalog.review_store import MEMBER, Check, NewItem, member_digest
 from likewise.matching.apply_decisions import compare_rows
 from likewise.matching.decided_rows import find_keys
+from likewise.matching.decisions import encode
 from likewise.options import FuzzyLookup
 from likewise.reviews.items import Asked, decode, doubt
 from likewise_engine.definition import Accept

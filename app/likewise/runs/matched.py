@@ -36,7 +36,7 @@ class Matched:
     def __init__(
         self, rows: Frame, setup: MatchSetup, entry: Entry, decisions: DecisionStore, limits: Limits, memo: Memo
     ) -> None:
-        self.rows, self.entry, self._decisions, self._limits, self._memo = rows, entry, decisions, limits, memo
+        self.rows, self.entry, self._limits, self._memo = rows, entry, limits, memo
         index = self.index = entry.index
         self.options, self.on = resolve_on(index, FuzzyLookup.model_validate(setup.model_dump()), limits)
         self.spread = spread_in(index, self.options)
@@ -119,10 +119,8 @@ class Matched:
     def latest_decisions(self, rows: Ints) -> dict[int, tuple[int, Decision]]:
         """For each of these rows that has decisions, the last one and its id."""
         found = self._verdicts.find(self.queries.take(rows), self.on) if self._verdicts else []
-        listed = self._decisions.listed(self.entry.record) if found else {}
-        stored = {id(decision): (number, decision) for number, decision in listed.items()}
-        latest = ((places, stored.get(id(decisions[-1][0]))) for places, decisions in found)
-        return {rows.item(at): decision for places, decision in latest if decision for at in places}
+        latest = ((places, *decisions.popitem()) for places, decisions in found if decisions)
+        return {rows.item(at): (number, decision) for places, number, (decision, _) in latest for at in places}
 
 
 def best_confidence(matches: Matches) -> Doubles:

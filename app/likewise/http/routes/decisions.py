@@ -5,11 +5,10 @@ from datetime import datetime
 from itertools import chain, islice
 from typing import Annotated, Any, Literal
 
-from msgspec import UNSET, Meta, Struct, UnsetType, field
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType, field
 from pydantic import Field
 
-from likewise.answers.json import OBJECTS_AT_ONCE, Row
-from likewise.catalog.decision_store import encode
+from likewise.answers.json import Row
 from likewise.catalog.record_decisions import Decide, remember
 from likewise.http.call import Call
 from likewise.http.endpoint import Endpoint
@@ -18,7 +17,7 @@ from likewise.http.routes.lookups import QUERY_EXAMPLE
 from likewise.jobs.answer_store import Answer
 from likewise.limits.claims import still_wanted
 from likewise.matching.decided_rows import find_keys, named_rows
-from likewise.matching.decisions import Decision, Key
+from likewise.matching.decisions import Decision, Decisions, Key, encode
 from likewise.options import NoOptions
 from likewise.service.service import Service
 from likewise_engine.definition import Model
@@ -71,18 +70,23 @@ def _named(index: Index, decisions: Collection[Decision]) -> list[list[Row | Non
     return [list(islice(rows, len(own))) for own in keys]
 
 
-def _holding(index: Index, decisions: dict[int, Decision], words: Sequence[str]) -> Iterator[tuple[int, Decision]]:
-    listed = iter(decisions.items())
-    while part := dict(islice(listed, OBJECTS_AT_ONCE)):
+def _holding(index: Index, decisions: Decisions, words: Sequence[str]) -> Iterator[int]:
+    for part in decisions.in_parts():
         still_wanted()
         for (number, each), rows in zip(part.items(), _named(index, part.values()), strict=True):
             values = [each.by, *(value for row in (each.row, *rows) if row for value in row.values())]
             text = encode([value for value in values if value is not None]).decode().casefold()
             if all(word in text for word in words):
-                yield number, each
+                yield number
 
 
-def _answer(reply: Reply, index: Index, decisions: dict[int, Decision], total: int, named: bool = False) -> Answer:
+def _answer(reply: Reply, index: Index, decisions: Decisions, total: int, named: bool = False) -> Answer:
+    """Only a part is objects at a time."""
+    listed = [Raw(encode(each)) for part in decisions.in_parts() for each in _shown(index, part, named)]
+    return reply.of([encode({"decisions": listed, "total": total})])
+
+
+def _shown(index: Index, decisions: dict[int, Decision], named: bool) -> list[RememberedDecision]:
     listed, names = [], index.definition.key
     for (number, each), rows in zip(decisions.items(), named_rows(index, list(decisions.values())), strict=True):
         chosen, rejected = each.chosen and _bare(each.chosen, names), [_bare(key, names) for key in each.rejected]
@@ -96,7 +100,7 @@ def _answer(reply: Reply, index: Index, decisions: dict[int, Decision], total: i
             setattr(shown, "together" if each.together else "apart", [_bare(key, names) for key in each.keys])
     for shown, own in zip(listed, _named(index, decisions.values()), strict=True) if named else ():
         shown.named = own
-    return reply.of([encode(DecisionList(listed, total))])
+    return listed
 
 
 async def add_decisions(call: Call[Decide], service: Service) -> Answer:
@@ -122,11 +126,11 @@ async def list_decisions(call: Call[Page], service: Service) -> Answer:
 
     def work() -> Answer:
         decisions = service.catalog.decisions.listed(entry.record)
-        if words := (page.search or "").casefold().split():
-            decisions = dict(_holding(entry.index, decisions, words))
-        ordered = reversed(decisions.items()) if page.order == "newest" else iter(decisions.items())
-        shown = dict(islice(ordered, page.offset, page.limit and page.offset + page.limit))
-        return _answer(call.reply, entry.index, shown, len(decisions), page.named)
+        words = (page.search or "").casefold().split()
+        numbers = list(_holding(entry.index, decisions, words) if words else decisions)
+        ordered = numbers[::-1] if page.order == "newest" else numbers
+        shown = Decisions({number: decisions.stored[number] for number in ordered[page.offset :][: page.limit]})
+        return _answer(call.reply, entry.index, shown, len(numbers), page.named)
 
     return await call.read(work)
 

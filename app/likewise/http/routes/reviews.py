@@ -9,7 +9,6 @@ from msgspec import Meta, Struct
 from pydantic import Field
 
 from likewise.answers.json import Candidate, Row, lookup_results
-from likewise.catalog.decision_store import encode
 from likewise.catalog.entry import Entry
 from likewise.catalog.review_store import Count, State
 from likewise.http.call import Call
@@ -17,6 +16,7 @@ from likewise.http.endpoint import Endpoint
 from likewise.http.routes.indexes import ROW_EXAMPLE
 from likewise.http.routes.lookups import QUERY_EXAMPLE
 from likewise.jobs.answer_store import Answer
+from likewise.matching.decisions import encode
 from likewise.matching.results import Found
 from likewise.options import ColumnMap, Decision, NoOptions
 from likewise.service.service import Service
