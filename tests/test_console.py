@@ -5,7 +5,6 @@ All tests run in Chromium, and those marked `firefox` there too. With ALL_BROWSE
 
 import codecs
 import io
-import json
 import os
 import re
 import socket
@@ -108,9 +107,11 @@ def demo(tmp_path_factory, mariadb):
 
 
 @pytest.fixture
-def shop(mariadb):
+def shop(mariadb, demo):
     with Session(mariadb.url("shop")) as sql:
         yield sql
+        demo.delete("/v1/indexes/buyers")
+        sql("DROP TABLE buyers")
 
 
 def visit(page, server, place=""):
@@ -288,13 +289,19 @@ def test_a_save_that_fails_says_so_and_a_retry_makes_one_decision(page, server, 
     index = server.load(name, TWINS, key="id", columns=["name"])
     stored(page, server, index, ["Ada Byron", "Omar Haddad"], "/review")
 
-    def lose_the_reply(route):
-        server.call("POST", f"{index}/decisions", json.loads(route.request.post_data))
-        route.abort()
-
-    page.route("**/decisions?*", lose_the_reply, times=1)
-    answer(page, "Row 1", "1")
+    shows(page, "Row 1")
+    page.evaluate("""() => {
+        const real = fetch;
+        window.fetch = async (path, options) => {
+            const reply = await real(path, options);
+            if (options.method !== "POST") return reply;
+            window.fetch = real;
+            throw new TypeError("The reply is lost");
+        };
+    }""")
+    page.keyboard.press("1")
     expect(page.get_by_role("alert")).to_contain_text("Your answer may not be saved")
+    assert len(decisions(server, index)) == 1
     click(page, "Try again")
     shows(page, "Row 2")
     page.route("**/decisions?*", lambda route: route.fulfill(status=503, json={"detail": "No disk."}), times=1)

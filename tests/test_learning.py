@@ -81,6 +81,19 @@ def test_the_queue_counts_what_the_answers_have_settled(server, index):
     assert counts(server, index)[2] > waiting / 2 > 10
 
 
+def test_a_stored_run_counts_what_the_answers_have_settled(server, index):
+    def in_review():
+        return [result["decision"] == "review" for result in look(server, index, **options)]
+
+    options = {"accept": {"confidence": max(sorted(confidences(server, index))[70], 0.5)}}
+    run = "/v1/runs/" + server.call("POST", f"{index}/runs", {"rows": OTHERS, **options})["id"]
+    before = in_review()
+    assert teach(server, index)["in_use"]
+    counts, after = server.call("GET", run)["counts"], in_review()
+    assert counts["settled"] == sum(was and not now for was, now in zip(before, after, strict=True)) > 0
+    assert (counts["review"], counts["decided"]) == (sum(after), 0)
+
+
 def test_some_wrong_answers_are_outweighed_and_noise_teaches_nothing(server, index, name):
     wrong = [{"row": row, "none": True} for row in HARMLESS[:3]]
     wrong += [{"row": row, "is": at} for at, row in enumerate(TELLING[:3], 100)]

@@ -63,6 +63,10 @@ def test_doubtful_inputs_are_listed_once_and_can_be_skipped_and_queued(server, n
     assert [row["number"] for row in server.call("GET", f"{run}/reviews?skip=3")["rows"]] == [1]
     assert server.call("GET", f"{index}/reviews")["rows"]["waiting"] == 3
     assert [row["number"] for row in server.call("GET", f"{run}/rows?search=BYR a&decision=review")["rows"]] == [2, 3]
+    for change, number in (({"id": 2, "name": "Mei Chen"}, 1), ({"id": 4, "name": "Ada Byron"}, 2)):
+        server.call("POST", f"{index}/rows", {"rows": [change]})
+        assert [row["number"] for row in server.call("GET", f"{run}/reviews?limit=1")["rows"]] == [number]
+        server.call("GET", run)
     refusal(server.get(f"{run}/groups"), 409)
     refusal(server.post(f"{run}/decisions", json={"decisions": [{"apart": [1, 2]}]}), 409)
 

@@ -333,9 +333,10 @@ def test_a_half_typed_word_is_completed_in_its_own_column():
     ]
     index, typed = build(rows), [(name, name[:size]) for name in names for size in range(2, len(name))]
     for more in ({}, {"city": "York"}):
-        found = fuzzy(index, [{"name": start, **more} for _, start in typed], prefix=True, limit=3)
-        firsts = [{rows[key]["name"].split()[0] for key in answer.keys} for answer in found]
-        assert firsts == [{name} for name, _ in typed]
+        found = fuzzy(index, [{"name": start, **more} for _, start in typed], prefix=True, limit=20)
+        # So little is no evidence, and the order of confidences near 0 is the network's.
+        likest = [max(zip(each.keys, each.candidates, strict=True), key=lambda c: c[1].similarity)[0] for each in found]
+        assert [rows[key]["name"].split()[0] for key in likest] == [name for name, _ in typed]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """A stored file's groups, with the corrections that people have made."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +13,7 @@ from likewise.matching.survival import rules_for, surviving
 from likewise.options import OTHERS, GroupOptions, ranking_columns
 from likewise.runs.memo import Memo
 from likewise.runs.options import GroupSetup
-from likewise.runs.store import Correction
+from likewise.runs.store import Run
 from likewise.tables.column_names import locate, pick
 from likewise.tables.frame import Frame
 from likewise_engine.errors import UnknownColumn
@@ -49,15 +48,9 @@ class Members:
 
 
 class GroupedFile:
-    def __init__(
-        self,
-        rows: Frame,
-        setup: GroupSetup,
-        decisions: Sequence[Correction],
-        limits: Limits,
-        weights: Records | None,
-        memo: Memo,
-    ) -> None:
+    def __init__(self, run: Run, rows: Frame, limits: Limits, weights: Records | None, memo: Memo) -> None:
+        setup, decisions = run.options, run.decisions
+        assert isinstance(setup, GroupSetup)
         self.rows, self.setup, self._limits = rows, setup, limits
         for name in (*setup.survive, *ranking_columns(setup.survive)):
             if name != OTHERS and name not in rows.names:
@@ -66,7 +59,8 @@ class GroupedFile:
         options = GroupOptions.model_validate(setup.model_dump(exclude={"survive"}))
 
         def group() -> tuple[Groups, Members]:
-            compared = pick(rows, locate(rows, options.names, options.names, None, has_header=True))
+            found = locate(rows, options.names, options.names, None, run.has_header)
+            compared = pick(rows, found).select(options.names)
             check_compared(compared, options.columns, limits)
             said = [(bool(each.together), [n - 1 for n in each.together or each.apart or ()]) for each in decisions]
             groups = find_groups(compared, options, still_wanted, weights, *latest_holding(said))

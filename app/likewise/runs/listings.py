@@ -88,7 +88,9 @@ class RunRow(Struct, kw_only=True):
 
 
 class RunRowList(Struct, kw_only=True):
-    total: Annotated[int, Meta(description="How many there are without `limit` and `offset`.")]
+    total: Annotated[
+        int, Meta(description="How many there are without `limit` and `offset`; of reviews, how many are listed.")
+    ]
     on: Sequence[str]
     map: Annotated[ColumnMap | None, Meta(description="Null unless one value stands for several columns.")] = None
     rows: list[RunRow]
@@ -143,9 +145,9 @@ def rows_answer(run: Run, result: Matched | GroupedFile, options: RunRowListing,
 
 
 def reviews_answer(result: Matched, options: RunReviewListing) -> Iterable[bytes]:
-    rows, seen = result.doubtful([number - 1 for number in options.skip])
-    listed = _matched_rows(result, rows[: options.limit], len(rows), options)
-    for row, count in zip(listed.rows, seen[: options.limit].tolist(), strict=True):
+    rows, seen = result.doubtful([number - 1 for number in options.skip], options.limit)
+    listed = _matched_rows(result, rows, len(rows), options)
+    for row, count in zip(listed.rows, seen.tolist(), strict=True):
         row.seen = count
     return [encode(listed)]
 

@@ -22,6 +22,7 @@ from likewise.options import FuzzyLookup
 from likewise.reviews.items import worth_of
 from likewise.runs.memo import Memo
 from likewise.runs.options import LEAST_ACCEPT, MatchSetup
+from likewise.runs.store import Run
 from likewise.tables.column_names import locate, pick
 from likewise.tables.frame import Frame
 from likewise_engine.definition import Accept
@@ -29,25 +30,30 @@ from likewise_engine.lookup.matches import MATCH, NO_MATCH, REVIEW, Matches
 from likewise_engine.runtime.arrays import Doubles, Flags, Ints
 from likewise_engine.tables.table import Table
 
+_CHECKED = 200
+
 
 class Matched:
     """The file is searched once, at the lowest threshold and without verdicts. Applying those two costs little."""
 
     def __init__(
-        self, rows: Frame, setup: MatchSetup, entry: Entry, decisions: DecisionStore, limits: Limits, memo: Memo
+        self, run: Run, rows: Frame, entry: Entry, decisions: DecisionStore, limits: Limits, memo: Memo
     ) -> None:
         self.rows, self.entry, self._limits, self._memo = rows, entry, limits, memo
         index = self.index = entry.index
+        setup = run.options
+        assert isinstance(setup, MatchSetup)
         self.options, self.on = resolve_on(index, FuzzyLookup.model_validate(setup.model_dump()), limits)
         self.spread = spread_in(index, self.options)
         self._lowest = self.options.model_copy(update={"accept": Accept(confidence=LEAST_ACCEPT)})
         self._verdicts, self._lesson = decisions.verdicts(entry.record, index), decisions.lesson(entry.record)
         former = self._verdicts.former if self._verdicts else ()
-        found = locate(rows, self.on, [*index.names, *former], setup.map, has_header=True)
+        found = locate(rows, self.on, [*index.names, *former], setup.map, run.has_header)
         self._inputs = {name: columns for name, columns in found.items() if name in self.on or name in former}
+        self._asked = self._inputs, self.on, self.spread, index.definition
         # Matches name rows by their places in one snapshot, which must not be kept alive for that.
-        self._searched_on = weakref.ref(index), self._inputs, self.on, self.spread
-        self._decided_on = self._searched_on, self._lesson.arrays, entry.record.decided
+        self._searched_on = weakref.ref(index), self._asked
+        self._decided_on = self._asked, self._searched_on, self._lesson.arrays, entry.record.decided
 
     @property
     def queries(self) -> Table:
@@ -59,7 +65,7 @@ class Matched:
             only_learnt.correction = lesson.correction()
             return find_matches(self.index, only_learnt, self.queries, self._lowest, self._limits, still_wanted)
 
-        return self._memo.get("learnt" if lesson.arrays else "unlearnt", (self._searched_on, lesson.arrays), work)
+        return self._memo.get(_search_name(lesson), (self._searched_on, lesson.arrays), work)
 
     def _at_threshold(self, matches: Matches) -> Matches:
         is_short = (matches.decisions == MATCH) & (best_confidence(matches) < self.options.accept.confidence)
@@ -92,19 +98,34 @@ class Matched:
         settled: Flags = was_doubtful & (self.matches.decisions != REVIEW) & ~self.decided
         return settled
 
-    def doubtful(self, skip: Collection[int]) -> tuple[Ints, Ints]:
-        """A row for each input in `review` that is not skipped, and how many have it. The first teaches most."""
-        rows = np.flatnonzero(self.matches.decisions == REVIEW)
+    def doubtful(self, skip: Collection[int], limit: int) -> tuple[Ints, Ints]:
+        """A row for each of some inputs in `review` that are not skipped, and how many have it. The first teaches most.
+
+        Every answer may teach the index something, and nobody should wait for a search of the whole file after each.
+        So while that is due, the earlier order serves, as far as its first rows are still in doubt.
+        """
+        basis, earlier = self._memo.last("matches")
+        is_due = self._memo.last(_search_name(self._lesson))[0] != (self._searched_on, self._lesson.arrays)
+        if is_due and basis and basis[0] == self._asked:
+            rows, seen = self._ordered(self._at_threshold(earlier), skip)
+            left = np.flatnonzero(self.look_up(rows[: limit + _CHECKED], 1, False).matches.decisions == REVIEW)[:limit]
+            if len(left) == limit:
+                return rows[left], seen[left]
+        rows, seen = self._ordered(self.matches, skip)
+        return rows[:limit], seen[:limit]
+
+    def _ordered(self, matches: Matches, skip: Collection[int]) -> tuple[Ints, Ints]:
+        rows = np.flatnonzero(matches.decisions == REVIEW)
         inputs = self._input_ids(rows)
         _, firsts, seen = np.unique(inputs, return_index=True, return_counts=True)
         kept = ~np.isin(inputs[firsts], inputs[np.isin(rows, list(skip))])
         rows, seen = rows[firsts[kept]], seen[kept]
-        order = np.lexsort((rows, -worth_of(self.matches, rows) * seen))
+        order = np.lexsort((rows, -worth_of(matches, rows) * seen))
         return rows[order], seen[order]
 
     def _input_ids(self, rows: Ints) -> Ints:
         """Equal for rows that one decision would settle. Rows are normalised when they are first in doubt."""
-        ids: Ints = self._memo.get("inputs", self._searched_on, lambda: np.zeros(len(self.rows), np.int64))
+        ids: Ints = self._memo.get("inputs", self._asked, lambda: np.zeros(len(self.rows), np.int64))
         if len(new := rows[ids[rows] == 0]):
             ids[new] = list(map(hash, Normaliser(self.index.definition).inputs(self.queries.take(new), self.on)))
         return ids[rows]
@@ -121,6 +142,10 @@ class Matched:
         found = self._verdicts.find(self.queries.take(rows), self.on) if self._verdicts else []
         latest = ((places, *decisions.popitem()) for places, decisions in found if decisions)
         return {rows.item(at): (number, decision) for places, number, (decision, _) in latest for at in places}
+
+
+def _search_name(lesson: Lesson) -> str:
+    return "learnt" if lesson.arrays else "unlearnt"
 
 
 def best_confidence(matches: Matches) -> Doubles:

@@ -19,6 +19,10 @@ class Memo:
         self.used, self.size = time.monotonic(), 0
         """When it was last asked, and the bytes of the run's rows."""
 
+    def last(self, name: str) -> tuple[Any, Any]:
+        """The basis and the value as they were last worked out, or Nones. It never waits."""
+        return self._known.get(name, (None, None))
+
     def get(self, name: str, basis: object, work: Callable[[], Value]) -> Value:
         """The work is done again when its `basis` has changed. Those who ask at the same time share it."""
         self.used = time.monotonic()

@@ -82,7 +82,9 @@ class Runs:
         if not len(rows):
             raise InvalidInput("There are no rows to store. Send at least one.")
         name, identity, now = of.name if of else None, of.identity if of else None, time.time()
-        return Run(new_id(), owner, title, name, identity, setup, len(rows), upload.delimiter, now, now)
+        return Run(
+            new_id(), owner, title, name, identity, setup, len(rows), upload.delimiter, upload.has_header, now, now
+        )
 
     def _add(self, run: Run, rows: Frame, queue: bool = False) -> tuple[Run, Result]:
         """Nothing is stored of a file that cannot be worked on."""
@@ -126,13 +128,13 @@ class Runs:
     def _result(self, run: Run, rows: Frame, memo: Memo) -> Result:
         catalog = self._catalog
         if isinstance(run.options, GroupSetup):
-            return GroupedFile(rows, run.options, run.decisions, self._limits, self._weights, memo)
+            return GroupedFile(run, rows, self._limits, self._weights, memo)
         assert run.name
         if catalog.store.shared:
             catalog.catch_up(run.name)
         if (entry := catalog.get(run.name)).record.identity != run.identity:
             raise no_such_run()
-        return Matched(rows, run.options, entry, catalog.decisions, self._limits, memo)
+        return Matched(run, rows, entry, catalog.decisions, self._limits, memo)
 
     def change(self, run: Run, change: RunChange) -> Run:
         """Options that cannot be worked with are not stored."""

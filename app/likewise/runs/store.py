@@ -44,6 +44,8 @@ class Run:
     size: int
     delimiter: str | None
     """The uploaded file's, if it had one."""
+    has_header: bool
+    """Without one, a column that no row has is blank."""
     created: float
     opened: float
     decisions: Sequence[Correction] = ()

@@ -154,6 +154,7 @@ runs = Table(
     Column("options", Text, nullable=False),
     Column("size", BigInteger, nullable=False),
     Column("delimiter", String(1)),
+    Column("has_header", Boolean, nullable=False),
     Column("created", Double, nullable=False),
     Column("opened", Double, nullable=False),
     Column("decisions", Text, nullable=False),

@@ -17,6 +17,7 @@ from likewise_engine.model.network import Judge, load_weights
 from likewise_engine.model.table_profile import Trait, measure
 from likewise_engine.retrieval.budgets import effort_for
 from likewise_engine.retrieval.search import NO_POINTS, NO_SEEDS, SEEDED_RIVALS, Request, Rivals, search
+from likewise_engine.retrieval.shortlist import MOST_CHOSEN
 from likewise_engine.runtime.arrays import Doubles, Flags, Hashes, Ints
 from likewise_engine.runtime.parallel import Progress, in_parts, scratch
 from likewise_engine.segments.items import LEVEL_BITS, LEVEL_MASK
@@ -109,7 +110,7 @@ def fuzzy_lookup(
     )
     # Nobody has decided about unfinished words.
     correction = None if options.prefix else correction
-    further = 0 if limit == 1 else max(_LEAST_FURTHER, limit + limit // 8)
+    further = 0 if limit == 1 else min(max(_LEAST_FURTHER, limit + limit // 8), MOST_CHOSEN)
     segments, forms, points = index.segments, lookup.forms, NO_POINTS
     if within:
         segments, points = tuple(within.for_search(index)), within.points

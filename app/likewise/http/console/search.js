@@ -24,7 +24,9 @@ export function Search({ index, path, columns, verb, onChoose }) {
       const [lookup, body] = on.length
         ? ["fuzzy-lookup", { rows: [row], on, where, prefix: true, min_similarity: 0.01, explain: true }]
         : ["lookup", { rows: [where], on: [exact.name], ignore_case: true }];
-      return (await call("POST", `${path}/${lookup}`, { ...body, limit }, job)).results[0].candidates;
+      // A few letters make no row likely, so the likest of more rows than are shown come first.
+      const { results } = await call("POST", `${path}/${lookup}`, { ...body, limit: Math.min(3 * limit, MOST) }, job);
+      return results[0].candidates.sort((a, b) => b.similarity - a.similarity).slice(0, limit);
     },
     [row, where, limit],
   );

@@ -46,6 +46,7 @@ export function useLoaded(load, inputs, { polled } = {}) {
   const own = useRef({}).current;
   const basis = JSON.stringify(inputs);
   async function fetchAnew() {
+    if (own.isLeft) return;
     own.running?.abort();
     const { signal } = (own.running = new AbortController());
     const next = await Promise.resolve(load({ signal })).then(
@@ -57,13 +58,15 @@ export function useLoaded(load, inputs, { polled } = {}) {
     setState((old) => ({ ...old, ...next, basis }));
   }
   own.fetchAnew = fetchAnew;
-  const reload = () => own.fetchAnew();
-  useLayoutEffect(() => void reload(), [basis]);
+  // A slow answer to the same question is waited for. Dropping it each time might leave none at all.
+  const reload = () =>
+    (own.queued ??= Promise.resolve(own.fetching).then(() => ((own.queued = null), (own.fetching = own.fetchAnew()))));
+  useLayoutEffect(() => void (own.fetching = fetchAnew()), [basis]);
   useEffect(() => {
     const poll = () => polled && !document.hidden && !own.running && reload();
     const timer = setInterval(poll, POLL_MILLISECONDS);
     addEventListener("focus", poll);
-    return () => (clearInterval(timer), removeEventListener("focus", poll), own.running?.abort());
+    return () => (clearInterval(timer), removeEventListener("focus", poll), own.running?.abort(), (own.isLeft = true));
   }, []);
   const outdated = state.basis !== basis;
   return { value: state.value, error: !outdated && state.error, outdated, reload, retry: reload };

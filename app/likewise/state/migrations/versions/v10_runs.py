@@ -1,7 +1,7 @@
 """Stored runs."""
 
 from alembic import op
-from sqlalchemy import BigInteger, Column, Double, Integer, LargeBinary, String, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, LargeBinary, String, Text
 
 revision, down_revision = "10", "9"
 
@@ -17,6 +17,7 @@ def upgrade() -> None:
         Column("options", Text, nullable=False),
         Column("size", BigInteger, nullable=False),
         Column("delimiter", String(1)),
+        Column("has_header", Boolean, nullable=False),
         Column("created", Double, nullable=False),
         Column("opened", Double, nullable=False),
         Column("decisions", Text, nullable=False),
