@@ -301,3 +301,21 @@ def test_what_was_learnt_from_decisions_holds_on_the_executors(spark, server, na
     rows = pa.Table.from_pylist(test_learning.OTHERS)
     found = look_up(spark.createDataFrame(rows), export(server, index, tmp_path / "saved"), on=["name"])
     assert_same(found, served(server, f"{index}/fuzzy-lookup", rows, on=["name"]))
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_filters(server, spark, name, tmp_path, exact):
+    """Where only an end has a zone, a timestamp is still compared as the moment that it is."""
+    versions = [(1, "PL", "2024-02-01T03:00:00Z"), (2, "DE", None), (3, "PL", "2024-02-01T06:00:00Z")]
+    rows = [{"id": at, "name": "Łukasz Żółć", "land": land, "since": None, "until": end} for at, land, end in versions]
+    saved = export(server, server.load(name, rows, key="id", columns=["name"]), tmp_path / "saved.likewise")
+    filters = {"where": {"land": "PL"}, "between": {"sold": ["since", "until"]}}
+    before = spark.conf.get("spark.sql.session.timeZone")
+    spark.conf.set("spark.sql.session.timeZone", "America/New_York")
+    try:
+        moments = "timestamp'2024-01-31 23:00', timestamp'2024-02-01 01:00', NULL"
+        given = spark.sql(f"SELECT 'Łukasz Żółć' AS name, explode(array({moments})) AS sold")
+        found = look_up(given, saved, exact=exact, **filters).select("_Decision", "_Key").collect()
+        assert found == [("match", 3), ("no_match", None), ("no_match", None)]
+    finally:
+        spark.conf.set("spark.sql.session.timeZone", before)

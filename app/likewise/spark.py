@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -73,13 +73,14 @@ def look_up(rows: DataFrame, saved: str | os.PathLike[str], *, exact: bool = Fal
 
 def _without_zones(rows: DataFrame, index: Index, options: ExactLookup | FuzzyLookup) -> list[int]:
     """The columns of timestamps that are compared as the session shows them, since the reference's have no zone."""
-    mapped, found = {fold(name): target for name, target in (options.map or {}).items()}, []
-    mapped |= {fold(name): bounds[0] for name, bounds in (options.between or {}).items()}
+    mapped: dict[str, Sequence[str]] = {fold(name): bounds for name, bounds in (options.between or {}).items()}
+    mapped |= {fold(name): [target] for name, target in (options.map or {}).items() if isinstance(target, str)}
+    found = []
     for at, field in enumerate(rows.schema):
-        target = mapped.get(fold(field.name), field.name)
-        if isinstance(field.dataType, TimestampType) and isinstance(target, str):
-            name = find_name(target, index.names)
-            found += [at] if name and not has_time_zones(index, name) else []
+        if isinstance(field.dataType, TimestampType):
+            targets = (find_name(target, index.names) for target in mapped.get(fold(field.name), [field.name]))
+            zoned = [has_time_zones(index, name) for name in targets if name]
+            found += [at] if zoned and not any(zoned) else []
     return found
 
 
