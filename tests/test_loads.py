@@ -135,6 +135,16 @@ def test_an_output_gets_each_rows_last_value(loader, urls, name):
         ]
 
 
+def test_where_finds_a_flag_that_is_a_bit(loader, urls, name):
+    with Session(urls["mysql"]) as sql:
+        sql(f"CREATE TABLE {name} (sk int PRIMARY KEY, n int, held bit(1))")
+        sql(f"INSERT INTO {name} VALUES (1, 7, 0), (2, 7, 1)")
+        follow(loader, sql, name, columns=["n"], include=["held"])
+    for wanted, key in ((True, 2), (1, 2), (False, 1)):
+        answer = loader.call("POST", f"/v1/indexes/{name}/lookup", {"rows": [{"n": 7}], "where": {"held": wanted}})
+        assert answer["results"][0]["key"] == key
+
+
 class Sales:
     """Staged lines that go to facts and rejects, and whose new customers go into their dimension."""
 
@@ -287,6 +297,9 @@ def test_a_killed_run_is_there_once_after_a_retry(urls, name, tmp_path):
         postgres, mysql, *_ = sessions
         with serve(tmp_path, **variables, **killer) as server, ThreadPoolExecutor(4) as pool:
             loads = [Sales(server, sql, f"{name}_{at}") for at, sql in enumerate(sessions)]
+            twins = server.load(name, [{"id": at, "buyer": "Secret 1"} for at in (1, 2)], key="id", columns=["buyer"])
+            steps = [{"fuzzy_lookup": {"index": name, "queue": True, "on_review": "continue"}}]
+            server.call("PUT", loads[3].path, loads[3].pipeline | {"steps": steps + loads[3].pipeline["steps"]})
             postgres(
                 f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS "
                 f"'BEGIN LOCK {name}_0_facts; RETURN NULL; END'",
@@ -314,3 +327,6 @@ def test_a_killed_run_is_there_once_after_a_retry(urls, name, tmp_path):
                 sales.server = server
                 assert [each["rows"] for each in sales.run("tonight").json()["outputs"]] == [2, 1]
                 assert sales.counts() == [1, 2, 1]
+            # The kill came before the doubtful rows were queued.
+            waiting = {item["row"]["buyer"]: item["seen"] for item in server.call("GET", f"{twins}/reviews")["reviews"]}
+            assert waiting["Secret 1"] == 2

@@ -27,6 +27,8 @@ Kept = TypeVar("Kept")
 _MOST_KEPT = 12
 """So many filters, and parts of them, stay prepared for each segment."""
 _TRUTHS = {True: ("true", "t", "1"), False: ("false", "f", "0")}
+_BITS = {True: "\\x01", False: "\\x00"}
+"""MySQL's BIT(1) is read as a byte."""
 
 
 class _Bounds(NamedTuple):
@@ -129,7 +131,8 @@ def _has(column: Series, wanted: Sequence[Value | None]) -> Flags:
         return flags(pc.is_in(spelt(stored), spelt(pa.array(listed, STRING))).take(places))
 
     found = among(common_spellings, texts) | among(plain_numbers, numbers)
-    found |= among(pc.utf8_lower, truths)
+    bits = [bit for truth, bit in _BITS.items() if any(text.lower() in _TRUTHS[truth] for text in texts)]
+    found |= among(pc.utf8_lower, [*truths, *bits])
     if (column.kinds > TEXT).any():
         # Beside a stored number or boolean, text is read as one.
         found |= among(plain_numbers, texts) & (column.kinds == NUMBER)

@@ -28,7 +28,7 @@ from likewise.pipelines.steps import Insert, Pipeline, Run
 from likewise.pipelines.storage import PipelineStore
 from likewise.pipelines.table_input import TableInput
 from likewise.pipelines.transaction import Transaction
-from likewise.reviews.queue import Reviews
+from likewise.reviews.queue import Reviews, encoded
 from likewise.sources.commits import was_committed
 from likewise.sources.registry import Sources
 from likewise.state.receipts import Attempt, Receipt
@@ -46,6 +46,8 @@ class Result:
     outcomes: Bytes
     """Those of the rows that this call has settled. A retry that only repeats an answer has none."""
     written: list[Written]
+    receipt: Receipt | None = None
+    """The one that a load has kept."""
 
     @classmethod
     def of(cls, state: Resolved, options: Run, form: str) -> "Result":
@@ -101,12 +103,16 @@ class Pipelines:
         """The answer is in the format `form`. What would keep it from being written is refused before the commit."""
         if attempt and attempt.committed and attempt.committed.answer:
             kept = msgspec.msgpack.decode(attempt.committed.answer, type=_KeptAnswer)
+            if attempt.committed.unqueued:
+                self._reviews.add_late(attempt.committed.unqueued, name)
+            _note_queued(attempt, attempt.committed)
             return Result(kept.form, map(zlib.decompress, kept.pieces), False, kept.steps, np.empty(0, np.uint8), [])
         plan = make_plan(pipeline, self._sources, upload.limits, running=True)
         transaction = Transaction(plan, self._sources, upload.limits, options.dry_run)
         way = self._load if pipeline.is_load else self._resolve
         state, result = way(plan, upload, options, form, progress, attempt, transaction)
         self._reviews.add([] if options.dry_run else state.doubtful, name)
+        _note_queued(attempt, result.receipt if result else None)
         state.stale |= not transaction.catch_up()
         return result if result and result.stale == state.stale else Result.of(state, options, form)
 
@@ -198,7 +204,9 @@ class Pipelines:
             still_wanted()
             if keeps and (receipt := transaction.receipt()):
                 kept = _KeptAnswer(form, result.steps, [zlib.compress(piece, 1) for piece in pieces])
-                keeps(msgspec.structs.replace(receipt, answer=msgspec.msgpack.encode(kept)))
+                answer, unqueued = msgspec.msgpack.encode(kept), encoded(state.doubtful)
+                keeps(receipt := msgspec.structs.replace(receipt, answer=answer, unqueued=unqueued))
+                result = replace(result, receipt=receipt)
             return state, replace(result, answer=pieces)
 
         upload.optional = plan.optional
@@ -208,6 +216,11 @@ class Pipelines:
             rows = upload.read_frame(plan.needed) if sent is None else sent
             check_not_emptied(plan, rows, options.force)
             return transaction.run(work, marked=keeps is not None)
+
+
+def _note_queued(attempt: Attempt | None, receipt: Receipt | None) -> None:
+    if attempt and receipt and receipt.unqueued:
+        attempt.keep(msgspec.structs.replace(receipt, unqueued=None))
 
 
 def _check_header(options: Run, form: str, state: Resolved) -> None:

@@ -4,8 +4,11 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 from zlib import crc32
+
+import msgspec
 
 from likewise.catalog.catalog import Catalog
 from likewise.catalog.entry import Entry
@@ -17,6 +20,7 @@ from likewise.reviews.items import Asked, Doubtful, ask
 from likewise.reviews.members import ask_members, doubtful_members
 from likewise.reviews.notices import Notices, Queued
 from likewise.state.database import Sql
+from likewise.state.store import new_id
 
 _CHECKED_AT_ONCE = 2000
 _MEMBERS_SHARE = 10
@@ -46,6 +50,15 @@ class Reviews:
             self.additions[each.entry.record.name] += 1
             queues.append(Queued(each.entry.record.name, len(each.items), *counts))
         self._notices.send(queues, pipeline)
+
+    def add_late(self, unqueued: bytes, pipeline: str | None) -> None:
+        """What `encoded` gave for a run that was stopped before `add`."""
+        lookups = []
+        for name, identity, items in msgspec.msgpack.decode(unqueued, type=list[tuple[str, str, list[NewItem]]]):
+            if (entry := self.catalog.find(name)) and entry.record.identity == identity:
+                # As for any lookup that has missed a decision, its items are looked up again.
+                lookups.append(Doubtful(replace(entry, record=replace(entry.record, decided=new_id())), items))
+        self.add(lookups, pipeline)
 
     @contextmanager
     def adding_members(self, entry: Entry, resolution: Resolution) -> Iterator[Callable[[Sql], None]]:
@@ -109,6 +122,11 @@ class Reviews:
         record, decisions = entry.record, self.catalog.decisions
         learnt = crc32(decisions.lesson(record).arrays)
         return stamp(decisions.model, record.snapshot, record.position, record.resolved, learnt)
+
+
+def encoded(lookups: Sequence[Doubtful]) -> bytes | None:
+    queues = [(each.entry.record.name, each.entry.record.identity, each.items) for each in _by_index(lookups)]
+    return msgspec.msgpack.encode(queues) if queues else None
 
 
 def _by_index(lookups: Sequence[Doubtful]) -> list[Doubtful]:

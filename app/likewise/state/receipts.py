@@ -30,6 +30,8 @@ class Receipt(Struct, frozen=True):
     """In place of an index's rows, a load's transaction on that connection."""
     answer: bytes | None = None
     """A load's."""
+    unqueued: bytes | None = None
+    """A load's doubtful rows, until they are in their review queues."""
 
     @classmethod
     def of(cls, name: str, index: Index, rows: Table, positions: list[int] | None = None) -> "Receipt":
