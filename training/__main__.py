@@ -68,7 +68,7 @@ def main() -> None:
     parser.add_argument("out", type=Path, metavar="OUT", help="the weights file to write")
     parser.add_argument("--generated", type=Path, nargs="+", required=True, metavar="SET", help="invented sets")
     parser.add_argument("--real", type=Path, nargs="*", default=[], metavar="SET", help="sets of real data")
-    parser.add_argument("--real-share", type=float, default=0.35, help="the share of the examples drawn from those")
+    parser.add_argument("--real-share", type=float, default=0.5, help="the share of the examples drawn from those")
     parser.add_argument("--steps", type=int, default=12_000)
     parser.add_argument("--networks", type=int, default=3, help="how many to train and average")
     parser.add_argument("--seed", type=int, default=1)

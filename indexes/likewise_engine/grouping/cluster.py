@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likewise_engine.runtime.arrays import Doubles, Floats, Ints, Smalls
+from likewise_engine.runtime.arrays import Doubles, Floats, Ints, Smalls, ranges
 from likewise_engine.runtime.jit import inner, kernel
 
 _EXPECTED_LINKS = 1.35
 """A search keeps few neighbours, so in a large cluster most pairs are never seen. So many for each row should be."""
+_FEW_LINKS = 5
+"""With more, a node is in a large cluster, where the search has seen pairs enough."""
 DEFAULT_ACCEPT, _LEAST_LINKED = 0.5, 0.02
 
 
@@ -62,6 +64,21 @@ def clusters(size: int, links: Links, least: float) -> Ints:
     labels, kept = np.arange(size), links.confidence >= least
     _connect(links.left[kept], links.right[kept], labels)
     return labels
+
+
+def unjoined_neighbours(graph: Graph) -> Ints:
+    """The pairs with no edge that are both likely one with a third node, as the lower node above the higher."""
+    likely = graph.strengths >= DEFAULT_ACCEPT
+    sources, targets = graph.sources[likely], graph.targets[likely].astype(np.int64)
+    counts = np.bincount(sources, minlength=len(graph.starts))
+    sizes = np.where(counts <= _FEW_LINKS, counts, 0)[sources]
+    left, right = np.repeat(targets, sizes), targets[ranges((np.cumsum(counts) - counts)[sources], sizes)]
+    pairs = np.unique((left << 32 | right)[left < right])
+    sizes = np.diff(graph.starts)[pairs >> 32]
+    owners = np.repeat(np.arange(len(pairs)), sizes)
+    return np.delete(
+        pairs, owners[graph.targets[ranges(graph.starts[pairs >> 32], sizes)] == pairs[owners] & 0xFFFFFFFF]
+    )
 
 
 def stars(graph: Graph, order: Ints) -> Ints:

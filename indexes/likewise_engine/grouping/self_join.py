@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from likewise_engine.definition import Comparison
-from likewise_engine.grouping.cluster import Graph
+from likewise_engine.grouping.cluster import Graph, unjoined_neighbours
 from likewise_engine.grouping.form_summary import outline
 from likewise_engine.grouping.learning import count_agreement, learn_from_duplicates
 from likewise_engine.lookup.decide import pass_all
@@ -101,6 +101,7 @@ class Batch:
     def learn(self, least: float, progress: Progress | None = None) -> Pairs:
         """Find all pairs, and learn from the likely ones what tells this batch's things apart."""
         pairs, agreement = self._judged(least, None, False, progress)
+        pairs = self._completed(pairs, least)
         graph = Graph.of(self.size, pairs.left, pairs.right, pairs.chance)
         self.learnt = learn_from_duplicates(self.forms, self.profile, graph, agreement)
         return pairs
@@ -112,6 +113,16 @@ class Batch:
         again = doubtful[pairs.left]
         chance[again] = self._judged(0.0, (pairs.left[again], pairs.right[again]), True, progress)[0].chance
         return pairs._replace(chance=chance)
+
+    def _completed(self, pairs: Pairs, least: float) -> Pairs:
+        """Two dirty copies of a row may not find each other, and clustering would hold that against them."""
+        missed = unjoined_neighbours(Graph.of(self.size, pairs.left, pairs.right, pairs.chance))
+        again = np.zeros(self.size, np.bool_)
+        again[missed >> 32] = True
+        known = pairs.only(again[pairs.left])
+        wanted = np.sort(np.concatenate([missed, known.left.astype(np.int64) << 32 | known.right]))
+        both = Pairs.concat([pairs.only(~again[pairs.left]), self.compare(least, (wanted >> 32, wanted & 0xFFFFFFFF))])
+        return both.only(np.argsort(both.left, kind="stable"))
 
     def _judged(
         self, least: float, partners: Partners | None, learnt: bool, progress: Progress | None

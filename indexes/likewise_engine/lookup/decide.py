@@ -21,6 +21,7 @@ RIVAL = np.dtype(
 """Working memory. A form's rows are rivals of each other, its copies, unless they are aliases of one entity."""
 
 _AHEAD = 4
+_NEARLY_EQUAL, _FAR = 0.9, 0.3
 _EQUAL_LEAD = 7.0
 """The log odds by which a row that is equal in every column beats "none of these" and every row that is not."""
 
@@ -88,8 +89,17 @@ def _alike(similarities: Doubles, left: int, right: int) -> bool:
 
 
 @inner
+def _is_far_behind(similarities: Doubles, rivals: Records, at: int, other: int) -> bool:
+    """Whether the other rival is nearly equal to the input, far more similar than this one, and nowhere less."""
+    behind = rivals[other].similarity >= max(_NEARLY_EQUAL, rivals[at].similarity + _FAR)
+    for column in range(similarities.shape[1] if behind else 0):
+        behind &= not similarities[at, column] > similarities[other, column]
+    return bool(behind)
+
+
+@inner
 def _adjust_odds(telling: Flags, similarities: Doubles, unequal: Flags, rivals: Records, odds: Doubles) -> None:
-    """Two things are not left to the network: an equal row wins, and rows that are equally similar tie.
+    """Not left to the network: an equal row wins, one far behind does not, and equally similar rows tie.
 
     Where the input leaves columns out, an equal row beats "none of these" only by a column that is `telling`.
     A textbook measure can give 1 to texts that differ. `unequal` marks the rivals that do, or is empty.
@@ -116,6 +126,10 @@ def _adjust_odds(telling: Flags, similarities: Doubles, unequal: Flags, rivals: 
                 and _alike(similarities, at, other)
             ):
                 odds[at] = max(odds[at], odds[other])
+    for at in range(len(odds)):
+        for other in range(len(odds)):
+            if odds[at] >= odds[other] and _is_far_behind(similarities, rivals, at, other):
+                odds[at] = odds[other] - 1
 
 
 @inner

@@ -16,7 +16,7 @@ from likewise_engine.errors import InvalidInput
 from likewise_engine.model.candidate_features import STANDING, fill_standing, mean_share
 from likewise_engine.model.simd_layer import WIDTH, layer
 from likewise_engine.model.table_profile import CROWDING, Profile, Trait
-from likewise_engine.model.vetoes import Vetoes, vetoed
+from likewise_engine.model.vetoes import Vetoes, apply_vetoes
 from likewise_engine.retrieval.search import Rivals
 from likewise_engine.runtime.arrays import Doubles, Floats, Hashes, Ints, Record, Records
 from likewise_engine.runtime.jit import fixed_kernel, inner, vectorised
@@ -182,5 +182,5 @@ def _judge(
                 own = _forward(judge.weights[member], judge.biases[member], judge.shares, evidence[rival], layers[0])
                 odds[rival] = (odds[rival] * member + own) / (member + 1) if member else own
     for query in range(len(scored)):
-        for rival in range(offsets[query], offsets[query] + scored[query]):
-            odds[rival] = vetoed(judge.vetoes, evidence[rival], odds[rival])
+        first, stop = offsets[query], offsets[query] + scored[query]
+        apply_vetoes(judge.vetoes, evidence[first:stop], judge.competing, odds[first:stop])

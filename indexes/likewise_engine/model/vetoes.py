@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from likewise_engine.model.table_profile import Profile, Trait
-from likewise_engine.runtime.arrays import Flags, Floats, Records
+from likewise_engine.runtime.arrays import Doubles, Flags, Floats, Records
 from likewise_engine.runtime.jit import inner
 from likewise_engine.similarity.conflicts import CONFLICTS, Conflict
 from likewise_engine.similarity.pair_features import FIRST_CONFLICT, Cell
@@ -18,6 +18,7 @@ from likewise_engine.text.kinds import CODE, EMAIL, ORGANISATION, PERSON, PHONE,
 
 _MOST_FOR_LOOKUPS, _MOST_FOR_GROUPS = 1.5, -2.0
 """The log odds of a vetoed pair. Its row goes to review, or stays apart."""
+_HOPELESS = -8.0
 _AGREES = 0.72
 _CARELESS = 0.12
 """From this LEAST_DIFFERING, one and a half in a hundred, a batch has shown that any of its values may be wrong."""
@@ -81,8 +82,14 @@ def vetoing_column(vetoes: Vetoes, evidence: Floats) -> int:
 
 
 @inner
-def vetoed(vetoes: Vetoes, evidence: Floats, odds: float) -> float:
-    """The odds near their bound without reaching it, so that vetoed candidates keep their order."""
-    if odds < vetoes.most - 8 or vetoing_column(vetoes, evidence) < 0:
-        return odds
-    return -math.log(math.exp(-odds) + math.exp(-vetoes.most))
+def apply_vetoes(vetoes: Vetoes, evidence: Floats, competing: bool, odds: Doubles) -> None:
+    """To one input's rivals. Where they compete, a veto must not make a match of a rival that stood behind."""
+    passed = -math.inf
+    for rival in range(len(odds) if competing else 0):
+        if odds[rival] > max(passed, _HOPELESS) and vetoing_column(vetoes, evidence[rival]) >= 0:
+            passed = odds[rival]
+    for rival in range(len(odds)):
+        own = odds[rival]
+        if own > _HOPELESS and (own <= passed if competing else vetoing_column(vetoes, evidence[rival]) >= 0):
+            # They near their bound without reaching it, and so keep their order.
+            odds[rival] = -math.log(math.exp(-own) + math.exp(-vetoes.most))

@@ -133,8 +133,10 @@ def grouping_effort(forms: int, columns: int) -> Records:
     wide = columns >= _MANY_COLUMNS
     small = _EVERY_TIER._replace(typed_rivals=12, doubted_rows=6, thorough=not wide, covered_rivals=0 if wide else 3)
     small = small._replace(word_budget=1500, loose_rivals=6 if wide else 10)
-    large = (_QUICK._replace(doubted_rows=6) if wide else _EVERY_PAIR)._replace(
-        sure=0.8, typed_rivals=8, least_votes=0.45, loose_votes=0.3, loose_worth=0.1
-    )
+    large = _EVERY_PAIR._replace(sure=0.8, typed_rivals=8, least_votes=0.45, loose_votes=0.3, loose_worth=0.1)
+    if wide:
+        large = large._replace(
+            anchors=5, doubted_rows=6, varied_rows=300, least_reach=0.4, least_votes=0.3, typed_rivals=5
+        )
     # Each form is an input too, so a batch gets large sooner than an index does.
     return _between(small, large, 8 * forms).record()
