@@ -178,10 +178,10 @@ def _offer(work: Record, first: int, stop: int, start: int, end: int, link: int,
 
 
 @inner
-def _with_ending(row: Record, word: int, end: int, spelt: bool) -> int:
-    """Where a word stops. A number that the other row spells out takes its ending along, as 2e does for tweede."""
+def _with_ending(row: Record, word: int, end: int, last: int) -> int:
+    """Where a word stops. A number takes along an ending with this last letter, as 2e does for tweede."""
     ending = word + 1 < end and row.gap[word + 1] == GLUED and length(row, word + 1) <= 3 and not row.link[word + 1]
-    return word + 1 + bool(ending and spelt and row.traits[word] & NUMERIC)
+    return word + 1 + bool(ending and row.traits[word] & NUMERIC and row.chars[row.start[word + 2] - 1] == last)
 
 
 @inner
@@ -255,7 +255,8 @@ def pair_alike(query: Record, row: Record, column: int, lexicon: Lexicon, work: 
             link, score = words_alike(query, word, row, other, lexicon, work)
             if score >= (0.8 if crowded else 0.65 if left * other_left > 36 else 0.5):
                 spelt = link == SYNONYM and (query.traits[word] ^ row.traits[other]) & NUMERIC != 0
-                stop, other_stop = _with_ending(query, word, end, spelt), _with_ending(row, other, other_end, spelt)
+                stop = _with_ending(query, word, end, row.chars[row.start[other + 1] - 1] * spelt)
+                other_stop = _with_ending(row, other, other_end, query.chars[query.start[word + 1] - 1] * spelt)
                 _offer(work, word, stop, other, other_stop, link, score)
             traits, other_traits = query.traits[word], row.traits[other]
             if (traits ^ other_traits) & FOREIGN and not (traits | other_traits) & (NUMERIC | SIGN) and not crowded:
