@@ -41,6 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--cache", type=Path, metavar="FOLDER", help="keep invented tables here for the next run")
     parser.add_argument("--shapes", action="store_true", help="measure tables and options of other shapes instead")
+    parser.add_argument("--python", action="store_true", help="with --shapes: call Likewise in this process")
     parser.add_argument(
         "--only",
         type=lambda names: names.split(","),
@@ -131,13 +132,16 @@ def _parts(parser: argparse.ArgumentParser, args: argparse.Namespace) -> list[st
         parser.error("--rows must be at least 100, and --seconds above 0")
     if args.shapes and (args.folder or args.group or args.chart):
         parser.error("--shapes takes no folder, --group or --chart")
+    if args.python and not args.shapes:
+        parser.error("--python needs --shapes")
     known = ["likewise", *([*SHAPES, *_SHAPE_PEERS] if args.shapes else _PARTS)]
-    parts = list(args.only or known)
+    # skrub compares every pair, which takes long, so it runs only when it is named.
+    parts = list(args.only or (name for name in known if name != "skrub"))
     if unknown := [name for name in parts if name not in known]:
         parser.error(f"--only knows {', '.join(known)}, and not {unknown[0]!r}")
     if args.shapes:
         parts += [] if set(parts) & set(SHAPES) else SHAPES
-        parts += [] if set(parts) - set(SHAPES) else _SHAPE_PEERS
+        parts += [] if set(parts) - set(SHAPES) else [name for name in _SHAPE_PEERS if name != "skrub"]
     elif "likewise" in parts:
         parts += _OURS
     if args.chart and not (set(parts) & {"lookups", *_PEERS} and args.chart.parent.is_dir()):
@@ -163,7 +167,7 @@ def main() -> None:
             shapes = [shape for name, shape in SHAPES.items() if name in parts]
             peers = [name for part, name in _PEERS.items() if part in parts]
             sizes = [args.rows] if args.rows else [5000, 200_000]
-            print(f"{machine}\n\n{shape_table.measure(shapes, sizes, peers, cache, args.seconds or 0.5)}")
+            print(f"{machine}\n\n{shape_table.measure(shapes, sizes, peers, cache, args.seconds or 0.5, args.python)}")
             return
         about, systems = _customers(args, parts, cache)
     theirs = {name: found for name, found in systems.items() if name != "Likewise"}

@@ -23,12 +23,17 @@ def send(server: Server, method: str, path: str, table: pa.Table, media: str = C
     return timed(lambda: server.call(method, path, body, media))
 
 
-def build(server: Server, workload: Workload, rows: pa.Table) -> float:
-    """The seconds that it takes to define the index and to upload its rows."""
+def columns_of(workload: Workload) -> list[Any]:
     scorer = "jaro_winkler" if workload.jaro_winkler else "auto"
     columns = [{"name": name, "scorer": scorer} for name in workload.columns]
     if workload.exact:
         columns[-1] = {"name": workload.columns[-1], "match": "exact"}
+    return columns
+
+
+def build(server: Server, workload: Workload, rows: pa.Table) -> float:
+    """The seconds that it takes to define the index and to upload its rows."""
+    columns = columns_of(workload)
     server.reconnect()
     _, defining = timed(lambda: server.call("PUT", INDEX, json.dumps({"key": "id", "columns": columns}).encode()))
     return defining + send(server, "PUT", f"{INDEX}/rows", rows)[1]

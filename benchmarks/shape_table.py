@@ -1,19 +1,22 @@
-"""Measures each shape, with Likewise over HTTP as a CSV batch. All systems get the same time for their samples."""
+"""Measures each shape, with Likewise as a CSV batch over HTTP, or through Python. Each system answers a sample."""
 
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
+import likewise
 from benchmarks import client, figures
 from benchmarks.client import FUZZY, INDEX, send
-from benchmarks.figures import Measured, markdown, sample_size
+from benchmarks.figures import Measured, markdown, median_of, sample_size, timed
 from benchmarks.peers import lookup_peer
 from benchmarks.server import Server, serve
 from benchmarks.shapes import Shape, backlog
 from benchmarks.workload import Workload
 
-PEERS = ("tantivy", "cdist", "TF-IDF")
+PEERS = ("tantivy", "cdist", "TF-IDF", "skrub")
 _AS_ACCURATE = 0.01
 _NOTE = (
     "Top 1 is of the queries with a match in each system's own sample, whose size is in brackets. A peer is as "
@@ -21,15 +24,17 @@ _NOTE = (
 )
 
 
-def measure(shapes: Sequence[Shape], sizes: Sequence[int], peers: Sequence[str], cache: Path, seconds: float) -> str:
+def measure(
+    shapes: Sequence[Shape], sizes: Sequence[int], peers: Sequence[str], cache: Path, seconds: float, python: bool
+) -> str:
     systems = [cell for name in ("Likewise", *peers) for cell in (f"{name}, lookups/s", "Top 1")]
     lines = [["", "Rows", *systems, "Times the fastest", "Times the fastest as accurate"]]
-    with tempfile.TemporaryDirectory() as data, serve("likewise", "serve", "--data-dir", data) as server:
+    with _likewise(python) as measure_ours:
         for shape in shapes:
             for rows in sizes:
                 workload = shape.workload(cache, rows)
                 print(f"Measuring: {shape.label}, {rows:,} rows", file=sys.stderr)
-                ours, theirs = _likewise(server, shape, workload, seconds), {}
+                ours, theirs = measure_ours(shape, workload, seconds), {}
                 for name in peers:
                     with tempfile.TemporaryDirectory() as scratch:
                         theirs[name] = lookup_peer(name)(workload, Path(scratch), seconds)
@@ -37,7 +42,31 @@ def measure(shapes: Sequence[Shape], sizes: Sequence[int], peers: Sequence[str],
     return f"{markdown(lines)}\n\n{_NOTE}"
 
 
-def _likewise(server: Server, shape: Shape, workload: Workload, seconds: float) -> Measured:
+@contextmanager
+def _likewise(python: bool) -> Iterator[Callable[[Shape, Workload, float], Measured]]:
+    if python:
+        yield _through_python
+        return
+    with tempfile.TemporaryDirectory() as data, serve("likewise", "serve", "--data-dir", data) as server:
+        yield partial(_over_http, server)
+
+
+def _through_python(shape: Shape, workload: Workload, seconds: float) -> Measured:
+    """Arrow tables in and out. Such an index has no backlog."""
+    index = likewise.Index(workload.table, key="id", columns=client.columns_of(workload), progress=False)
+    queries = workload.as_table(workload.queries).rename_columns({"id": "query"})
+
+    def seconds_for(count: int) -> float:
+        return timed(lambda: index.fuzzy_lookup(queries.slice(0, count), limit=workload.limit, progress=False))[1]
+
+    seconds_for(1)
+    count = sample_size(seconds_for, len(queries), seconds)
+    _, taken = median_of(3, lambda: (None, seconds_for(count)))
+    lines = index.fuzzy_lookup(queries.slice(0, count), review={"confidence": 0}, progress=False)
+    return Measured({figures.BATCH: count / taken}, lines["match_id"].to_pylist())
+
+
+def _over_http(server: Server, shape: Shape, workload: Workload, seconds: float) -> Measured:
     rows, writes = backlog(workload.table) if shape.has_backlog else (workload.table, [])
     client.build(server, workload, rows)
     for written in writes:

@@ -20,7 +20,7 @@ Query = tuple[str, str]
 Hit = tuple[str | None, float]
 """The best row's id, and its score."""
 
-LOOKUP_PEERS = {"tantivy": "bm25", "cdist": "cdist", "TF-IDF": "tfidf", "pg_trgm": "trigrams"}
+LOOKUP_PEERS = {"tantivy": "bm25", "cdist": "cdist", "TF-IDF": "tfidf", "pg_trgm": "trigrams", "skrub": "fuzzy_join"}
 
 
 def lookup_peer(name: str) -> Measure:
