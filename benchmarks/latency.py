@@ -1,7 +1,7 @@
 """One row in a request, beside an empty route that gets the same bodies.
 
 The load is a second client that sends Likewise all queries as one CSV batch, again and again. The empty route has a
-process of its own, so it shares the cores with those batches, but not their interpreter. Each of the two gets 3,000
+process of its own, so it shares the cores with those batches, but not their interpreter. Each gets up to 3,000
 requests in a row, without a pause: taking turns would give each the other's waits.
 """
 
@@ -10,7 +10,6 @@ import statistics
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import cycle, islice
 
 import numpy as np
 
@@ -24,7 +23,7 @@ _REQUESTS = 3000
 
 
 def measure(likewise: Server, workload: Workload) -> tuple[Figures, Figures]:
-    bodies = [as_json(workload, [row]) for row in islice(cycle(workload.queries), _REQUESTS)]
+    bodies = [as_json(workload, [row]) for row in workload.queries[:_REQUESTS]]
 
     def microseconds(server: Server, path: str) -> list[float]:
         server.reconnect()
