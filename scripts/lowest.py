@@ -10,7 +10,8 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-_FOR_THE_TESTS = ["babel", "duckdb", "faker", "openpyxl", "pandas", "phonenumbers", "polars", "pytest", "xlwt"]
+_FOR_THE_TESTS = ["babel", "duckdb", "faker", "openpyxl", "pandas", "phonenumbers", "polars", "pytest"]
+_FOR_THE_TESTS += ["xlsxwriter", "xlwt"]
 _TESTS = [
     "tests/test_formats.py",
     "tests/test_http_lookups.py",

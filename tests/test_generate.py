@@ -23,7 +23,7 @@ def test_a_seed_gives_the_same_labelled_sets(tmp_path):
     assert generate(tmp_path / "a", "1") == generate(tmp_path / "b", "2")
 
     lookups, groups = (list((tmp_path / "a" / task).iterdir()) for task in ("lookup", "group"))
-    assert (len(lookups), len(groups)) == (8, 12)
+    assert (len(lookups), len(groups)) == (8, 10)
     for folder in lookups:
         reference, queries, truth = (read(folder / f"{name}.csv.gz") for name in ("reference", "queries", "truth"))
         assert list(reference[0]) == list(queries[0])

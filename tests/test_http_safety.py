@@ -55,7 +55,7 @@ def test_every_error_is_a_problem(server, people):
     refusal(server.post("/docs"), 405)
     wrong = server.patch(people)
     refusal(wrong, 405)
-    assert wrong.headers["allow"] == "PUT, GET, DELETE"
+    assert wrong.headers["allow"] == "PUT, POST, GET, DELETE"
     assert "text/csv" in refusal(server.post(f"{people}/lookup", data={"rows": "x"}), 415)
     assert "gzip" in refusal(server.post(f"{people}/lookup", content="{}", headers={"Content-Encoding": "br"}), 415)
     assert "'verbose'" in refusal(server.get(f"{people}?verbose=1"), 422)

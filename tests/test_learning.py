@@ -41,7 +41,9 @@ def look(server, index, rows=OTHERS, **options):
 
 
 def confidences(*arguments, **options):
-    return [result["candidates"][0]["confidence"] for result in look(*arguments, **options)]
+    """As in a flat answer, which shows no candidate for a `no_match`."""
+    found = look(*arguments, **options)
+    return [result["candidates"][0]["confidence"] * (result["decision"] != "no_match") for result in found]
 
 
 def assert_has_learnt(results):
