@@ -2,11 +2,12 @@
 
 import mmap
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,7 +21,21 @@ Part = TypeVar("Part")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _WORTH_HALVING = 1 << 20
-_pool = ThreadPoolExecutor(CORES, "likewise-kernel")
+_NICENESS = 10
+
+
+def _stand_back() -> None:
+    """So that a request for one row need not wait for a batch's time slice. Only Linux has a niceness for a thread."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.nice(_NICENESS)
+
+
+def _new_pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(CORES, "likewise-kernel", _stand_back)
+
+
+_pool = _new_pool()
 _callers: set[int] = set()
 _thread = threading.local()
 
@@ -28,7 +43,7 @@ _thread = threading.local()
 def _start_anew() -> None:
     """A forked process has none of its parent's threads."""
     global _pool
-    _pool = ThreadPoolExecutor(CORES, "likewise-kernel")
+    _pool = _new_pool()
     _callers.clear()
 
 
@@ -41,7 +56,8 @@ def use_cores(count: int) -> None:
     global CORES, _pool
     if count != CORES:
         _pool.shutdown()
-        CORES, _pool = count, ThreadPoolExecutor(count, "likewise-kernel")
+        CORES = count
+        _pool = _new_pool()
 
 
 def in_parts(

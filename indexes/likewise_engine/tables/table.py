@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from itertools import accumulate, chain, pairwise
 from typing import Any, NamedTuple
 
@@ -162,8 +163,11 @@ class Table:
         """Where each column is, or -1."""
         if names == self.names:
             return np.arange(len(names))
-        known = {name: at for at, name in enumerate(self.names)}
-        return np.array([known.get(name, -1) for name in names], np.int64)
+        return np.array([self._places.get(name, -1) for name in names], np.int64)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: at for at, name in enumerate(self.names)}
 
     def beside(self, *others: "Table") -> "Table":
         """This table's columns, then those of others with as many rows."""
