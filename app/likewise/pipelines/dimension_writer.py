@@ -1,7 +1,8 @@
 """Where a merge finds a dimension's rows and leaves its changes: in pushed rows, or in a table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +16,14 @@ from likewise.pipelines.load_steps import Merge
 from likewise.pipelines.transaction import Transaction
 from likewise.sources.inserts import is_numbered, python_type
 from likewise.sources.locked_table import LockedTable
+from likewise.sources.postgres_triggers import MOST_LOGGED
 from likewise.tables.frame import Frame, Series
 from likewise_engine.index import Index
 from likewise_engine.runtime.arrays import Ints
 from likewise_engine.tables.table import Table
+
+_FEW = 0.15
+"""Up to this share of a table's rows, its index reads the changed ones sooner than all."""
 
 
 class Update(NamedTuple):
@@ -114,15 +119,23 @@ class TableDimension(_Indexed):
         if renewed.any() and (carried := self._carried(added.names)):
             earlier = self._table.read_by_key(carried, keys.gather(changes.previous[renewed]))
             added = changes.following(earlier, self._merge)
+        is_few = len(added) + sum(len(update.versions) for update in changes.updates) <= len(stored) * _FEW
+
+        def in_parts(write: Callable[[Frame, Ints], None], values: Frame, rows: Ints) -> None:
+            """After a larger statement than triggers log, the index would compare the whole table."""
+            step = MOST_LOGGED if is_few else max(len(rows), 1)
+            for start in range(0, len(rows), step):
+                write(values.slice(start, min(start + step, len(rows))), rows[start : start + step])
+
         for versions, values, rows in changes.updates:
             keyed = Frame.of(values.by_name() | keys.take(versions).by_name(), len(values))
-            self._table.update(keyed, rows, self._key)
+            in_parts(partial(self._table.update, key=self._key), keyed, rows)
         if any(self._target.generates(name) for name in added.names if name not in changes.added.names):
             # For a new member, these columns are left to their defaults.
-            self._table.append(changes.added.take(np.flatnonzero(~renewed)), changes.rows[~renewed])
-            self._table.append(added.take(np.flatnonzero(renewed)), changes.rows[renewed])
+            in_parts(self._table.append, changes.added.take(np.flatnonzero(~renewed)), changes.rows[~renewed])
+            in_parts(self._table.append, added.take(np.flatnonzero(renewed)), changes.rows[renewed])
         else:
-            self._table.append(added, changes.rows)
+            in_parts(self._table.append, added, changes.rows)
         return self._new_keys(keys, changes.business_keys) if len(added) else keys.slice(0, 0)
 
     def _carried(self, written: Sequence[str]) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from likewise.databases.describe import TableName, quote
 
-_MOST_KEYS = 10_000
+MOST_LOGGED = 10_000
 NOT_LOGGED = "not logged"
 _EVENTS = {
     "insert": "INSERT ON {} REFERENCING NEW TABLE n FOR EACH STATEMENT",
@@ -173,7 +173,7 @@ class Triggers:
             # Under names of our own, which no variable of the function can be mistaken for.
             return ", ".join(f"{row}.{quote(name)} AS k{at}" for at, name in enumerate(self.key))
 
-        def gather(rows: str, most: int = _MOST_KEYS) -> str:
+        def gather(rows: str, most: int = MOST_LOGGED) -> str:
             return (
                 f"SELECT CASE WHEN count(*) <= {most} THEN coalesce(jsonb_agg(r), '[]') END INTO changed\n"
                 f"        FROM ({rows} LIMIT {most + 1}) r;"
@@ -201,7 +201,7 @@ BEGIN
     ELSIF TG_OP = 'DELETE' THEN
       {gather(old)}
     ELSIF TG_OP = 'UPDATE' THEN
-      {gather(f"{old} UNION ALL {new}", 2 * _MOST_KEYS)}
+      {gather(f"{old} UNION ALL {new}", 2 * MOST_LOGGED)}
     END IF;
   EXCEPTION WHEN OTHERS THEN changed := NULL;
   END;
