@@ -432,3 +432,18 @@ def test_a_repeated_run_gives_an_inserted_row_its_key_although_another_is_now_it
     assert run(rows[1:], steps[0])[0]["outcome"] == "review"
     again = run(rows[1:], *steps)
     assert [(each["outcome"], each["key"], each["candidates"][0]["key"]) for each in again] == [("match", 2, 2)] * 2
+
+
+@pytest.mark.parametrize("renamed", [{}, {"weight": "mass"}])
+def test_a_value_is_read_by_its_format_only_once(server, name, run, renamed):
+    server.load(f"{name}-weights", [{"id": 1, "kg": "1.234"}, {"id": 2, "kg": "1234"}], key="id", columns=["kg"])
+    rules = {"weight": {"type": "decimal", "format": "1.234,5"}, "day": {"type": "date", "format": "%d.%m.%Y"}}
+    inner = [
+        {"validate": {"columns": {renamed.get(column, column): own for column, own in rules.items()}}},
+        {"lookup": {"index": f"{name}-weights", "on": ["kg"], "map": {renamed.get("weight", "weight"): "kg"}}},
+    ]
+    server.call("PUT", f"/v1/pipelines/{name}-inner", {"steps": inner})
+    twice = [{"validate": {"columns": rules}}] * 2
+    attach = {"attach": {"pipeline": f"{name}-inner", "map": renamed, "as": "key"}}
+    found = run([{"weight": weight, "day": "03.02.2024"} for weight in ("1,234", "1.234")], *twice, attach)
+    assert [result["columns"]["key"] for result in found] == [1, 2]

@@ -23,6 +23,12 @@ def attached_input(state: Resolved, step: Planned) -> Frame:
     return Frame.of(others | mapped.by_name(), len(mapped))
 
 
+def parsed_input(state: Resolved, step: Planned) -> set[str]:
+    """`state.parsed`, under the names that the other pipeline reads."""
+    mapped = {fold(name): state.parsed.issuperset(map(fold, own)) for name, own in step.reads.items()}
+    return {name for name in {*state.parsed, *mapped} if mapped.get(name, True)}
+
+
 def attach(state: Resolved, step: Planned, action: Attach, other: Resolved, as_of: datetime, limits: Limits) -> None:
     """`other` is what the other pipeline has made of the rows."""
     rows = state.pending()

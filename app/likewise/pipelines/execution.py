@@ -1,6 +1,6 @@
 """Taking rows through a plan's steps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -9,7 +9,7 @@ import numpy as np
 from likewise.limits.caps import Limits
 from likewise.matching.operations import about
 from likewise.pipelines import read_steps
-from likewise.pipelines.attach_step import attach, attached_input
+from likewise.pipelines.attach_step import attach, attached_input, parsed_input
 from likewise.pipelines.derive_step import derive
 from likewise.pipelines.insert_step import Insertion
 from likewise.pipelines.load_steps import Attach, Derive, Merge
@@ -44,6 +44,7 @@ class Execution:
         progress: Progress | None,
         check: Callable[[Resolved], object] | None = None,
         only: Ints | None = None,
+        parsed: Iterable[str] = (),
     ) -> tuple[Resolved, Insertion | None]:
         """All steps but a last one that writes, on all rows or `only` some. `check` may refuse the input first.
 
@@ -52,6 +53,7 @@ class Execution:
         plan, sides = plan.for_input(rows.names), np.zeros(len(rows), np.int64)
         while True:
             state, consulted, insertion = Resolved(plan, rows, has_header, sides, only), dict[int, Consulted](), None
+            state.parsed.update(parsed)
             if check:
                 check(state)
             for step in plan.steps:
@@ -97,8 +99,8 @@ class Execution:
             derive(state, step, action, self.as_of, limits)
         elif isinstance(action, Attach) and step.attached:
             with about(f"In {action.pipeline!r}"):
-                rows = attached_input(state, step)
-                other, insertion = self.read(step.attached, rows, True, progress, only=state.pending())
+                rows, parsed = attached_input(state, step), parsed_input(state, step)
+                other, insertion = self.read(step.attached, rows, True, progress, only=state.pending(), parsed=parsed)
                 self.write(other, insertion)
             attach(state, step, action, other, self.as_of, limits)
 

@@ -11,13 +11,22 @@ from likewise.matching.grouping import find_groups
 from likewise.matching.operations import find_matches
 from likewise.matching.reference import check_compared
 from likewise.matching.survival import surviving
-from likewise.pipelines.cleaning import Checked, as_hexadecimal, check, checksums, date_reader, first_equal, trimmed
+from likewise.pipelines.cleaning import (
+    Checked,
+    as_hexadecimal,
+    check,
+    checked_default,
+    checksums,
+    date_reader,
+    first_equal,
+    trimmed,
+)
 from likewise.pipelines.plan import Planned
 from likewise.pipelines.rules import Rules
 from likewise.pipelines.run_state import CHECKSUM, DUPLICATE, MATCH, REVIEW, Consulted, Reason, Resolved
 from likewise.pipelines.steps import Dedupe, ExactStep, FuzzyStep, Group, Validate
 from likewise.reviews.items import Doubtful
-from likewise.tables.column_names import as_named
+from likewise.tables.column_names import as_named, fold
 from likewise.tables.frame import Frame, Series
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
@@ -34,13 +43,13 @@ def validate(state: Resolved, step: Planned, action: Validate, progress: Progres
     if len(rows) < action.min_rows:
         raise InvalidInput(f"It has {len(rows):,} rows, and `min_rows` wants {action.min_rows:,}. Send the whole file.")
     names = list(action.columns)
+    # A German 1,234 is 1.234 by now, and must not become 1234.
+    wanted = {name: _plainly(own) if fold(name) in state.parsed else own for name, own in action.columns.items()}
+    state.parsed |= {fold(name) for name, own in wanted.items() if own.format}
 
     def check_some(start: int, stop: int) -> list[Checked]:
         columns = state.read(as_named(names[start:stop]), rows)
-        return [
-            check(each, action.columns[name], read_date)
-            for name, each in zip(columns.names, columns.columns, strict=True)
-        ]
+        return [check(each, wanted[name], read_date) for name, each in zip(columns.names, columns.columns, strict=True)]
 
     def cleaned(rules: Rules, column: Series) -> Series:
         return check(column, rules, read_date).clean
@@ -52,7 +61,7 @@ def validate(state: Resolved, step: Planned, action: Validate, progress: Progres
     for name, checked in clean.items():
         state.set_clean(name, checked.clean, rows)
         if len(settled) and (state.plan.outputs or state.plan.merges):
-            state.clean_unseen(name, partial(cleaned, action.columns[name]), settled)
+            state.clean_unseen(name, partial(cleaned, wanted[name]), settled)
         for rule, failing in checked.failures.items():
             state.refuse(rows[failing], Reason(name, rule, action.columns[name].severity), step)
     if action.unique:
@@ -64,6 +73,12 @@ def validate(state: Resolved, step: Planned, action: Validate, progress: Progres
             for name in action.checksum
         ]
         state.set_clean(CHECKSUM, as_hexadecimal(checksums(columns)), rows)
+
+
+def _plainly(rules: Rules) -> Rules:
+    """Without a `format`, and with the `default` as that would have read it."""
+    default = None if rules.default is None else checked_default(rules, date_reader()).clean.text[0].as_py()
+    return rules.model_copy(update={"format": None, "default": default}) if rules.format else rules
 
 
 def look_up(

@@ -72,6 +72,8 @@ class Resolved:
         given = {name: Series(each.text, each.kinds) for name, each in zip(rows.names, rows.columns, strict=True)}
         self.given = {name: Series.nulls(len(rows)) for name in self.names.values()} | given
         self.clean: dict[str, Series] = {}
+        self.parsed: set[str] = set()
+        """The folded names of the columns that `validate` has read by a `format`, and left in the plain one."""
         self._current: dict[str, Series] = {}
         """The same, but with the given value where a row was settled before it was cleaned."""
         self._as_text: dict[str, Series] = {}
@@ -151,6 +153,7 @@ class Resolved:
     def add_column(self, name: str, values: Series, rows: Ints) -> None:
         """`values` are for all rows, and the answer shows them in these. They hide an input column of this name."""
         own, shown = self._made[fold(name)], values if len(rows) == len(self.rows) else values.take(rows)
+        self.parsed.discard(fold(name))
         self._current[own], self.columns[fold(name)] = values, self.spread(shown, rows, self.columns.get(fold(name)))
         for held in (self._as_text, self._as_typed):
             self._overlay(held, own, shown, rows)
