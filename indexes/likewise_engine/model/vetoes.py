@@ -22,8 +22,8 @@ _HOPELESS = -8.0
 _AGREES = 0.72
 _CARELESS = 0.12
 """From this LEAST_DIFFERING, one and a half in a hundred, a batch has shown that any of its values may be wrong."""
-_ENOUGH_COLUMNS = 3
-"""In such a batch, so many agreeing columns of any kind outweigh a conflict."""
+_ENOUGH_COLUMNS = 4
+"""In such a batch, so many agreeing columns of any kind outweigh a conflict. A shared home alone often fills three."""
 _NEVER = 2.0
 _RARE_TEXT, _LONG_CODE = 0.6 / 1.6, 0.4
 """As `Cell.AGREED`, more than one word that no other row has; and as `Cell.CHARACTERS`, seven or more."""
