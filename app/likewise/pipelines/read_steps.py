@@ -77,8 +77,10 @@ def validate(state: Resolved, step: Planned, action: Validate, progress: Progres
 
 def _plainly(rules: Rules) -> Rules:
     """Without a `format`, and with the `default` as that would have read it."""
+    if not rules.format:
+        return rules
     default = None if rules.default is None else checked_default(rules, date_reader()).clean.text[0].as_py()
-    return rules.model_copy(update={"format": None, "default": default}) if rules.format else rules
+    return rules.model_copy(update={"format": None, "default": default})
 
 
 def look_up(
