@@ -1,7 +1,7 @@
-"""Mixed lookups, writes, rebuilds, inserts and jobs on two replicas that share a PostgreSQL, with random kills.
+"""Mixed work on two replicas that share a PostgreSQL, with random kills.
 
-It fails if an acknowledged write is lost or is not seen next on the other replica, half a write is seen, a member is
-inserted twice, a call gets a 500, or memory grows.
+The work is lookups, writes, rebuilds, inserts, jobs, resolvings, merges and reviews, each checked against what it must
+give. The run also fails if a call gets a 500, or memory grows.
 """
 
 import argparse
@@ -19,7 +19,10 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import soak_work as work
+from benchmarks.soak_entities import PEOPLE, Entities
+from benchmarks.soak_merges import Dimension
 from benchmarks.soak_replicas import Broken, Cluster, Replica
+from benchmarks.soak_reviews import SUPPLIERS, Reviews
 from scripts.databases import postgres
 
 _BOTH_KILLED = 0.35
@@ -31,7 +34,7 @@ _LEAST_LIFE = 240
 
 
 class Soak:
-    def __init__(self, cluster: Cluster, seconds: float, rows: int, seed: int) -> None:
+    def __init__(self, cluster: Cluster, warehouse: str, seconds: float, rows: int, seed: int) -> None:
         self.cluster, self._seconds, self._seeds = cluster, seconds, random.Random(seed)
         self.failures: list[str] = []
         self._over, self._began = threading.Event(), 0.0
@@ -44,6 +47,9 @@ class Soak:
             work.Ledger(cluster, work.ACCOUNTS, 2 * 10**9, self._draw()),
             work.Ledger(cluster, work.PRODUCTS, 0, self._draw(), whole=True),
         ]
+        self._entities, self._reviews = Entities(cluster, self._draw()), Reviews(cluster, self._draw())
+        self._dimensions = [Dimension(cluster, self._draw(), place) for place in (warehouse, None)]
+        self._flows: list[Entities | Reviews | Dimension] = [self._entities, self._reviews, *self._dimensions]
 
     def _draw(self) -> random.Random:
         return random.Random(self._seeds.random())
@@ -53,14 +59,21 @@ class Soak:
         for replica in cluster.replicas:
             replica.start()
         work.set_up(cluster, self._settled)
+        for flow in self._flows:
+            flow.set_up()
+        others = [work.MEMBERS, PEOPLE, SUPPLIERS, *(dimension.index for dimension in self._dimensions)]
         # Each client, and its pause in seconds.
         clients: list[tuple[Callable[[], None], float]] = [
             *((ledger.write, 0.02) for ledger in self._ledgers),
             *((ledger.watch, 0.1) for ledger in self._ledgers),
             (self._members.insert, 0.1),
+            (self._entities.resolve, 0.5),
+            (self._reviews.review, 0.5),
+            *((dimension.merge, 0.5) for dimension in self._dimensions),
+            *((dimension.watch, 0.3) for dimension in self._dimensions),
             (partial(work.look_up, cluster, self._settled, self._draw()), 0.01),
             (partial(work.group, cluster, self._draw()), 2),
-            (partial(work.rebuild, cluster, self._draw()), 3),
+            (partial(work.rebuild, cluster, others, self._draw()), 2),
             (partial(self._kill, self._draw()), 0),
             (self._measure, 1),
         ]
@@ -115,6 +128,8 @@ class Soak:
             self._members.check(replica)
             for ledger in self._ledgers:
                 ledger.check(replica)
+            for flow in self._flows:
+                flow.check(replica)
 
     def judge_memory(self) -> list[str]:
         """One replica's long life shows a leak, and the other's many lives show stored state that piles up."""
@@ -157,7 +172,7 @@ def main() -> None:
         cluster = Cluster([Replica(name, folder, database.url()) for name in "AB"])
         for replica in cluster.replicas:
             stack.callback(replica.kill)
-        soak = Soak(cluster, arguments.minutes * 60, arguments.rows, arguments.seed)
+        soak = Soak(cluster, database.url(), arguments.minutes * 60, arguments.rows, arguments.seed)
         try:
             soak.run()
         except Broken as error:
@@ -168,7 +183,7 @@ def main() -> None:
     if soak.failures:
         sys.exit("\n".join(["Failed.", *soak.failures, f"The replicas' logs are in {folder}."]))
     shutil.rmtree(folder)
-    print("Passed: no write was lost or half seen, each member was inserted once, and there was no 500.")
+    print("Passed: no write was lost or half seen, every answer was as expected, and there was no 500.")
 
 
 if __name__ == "__main__":

@@ -45,7 +45,9 @@ class Replica:
 
     def __init__(self, name: str, folder: Path, database: str) -> None:
         self.name, self.data_dir, self.log = name, folder / name, folder / f"{name}.log"
-        self._database = database
+        self._config = folder / f"{name}.toml"
+        warehouse = f'url = "{database}"\nwrite = true\nchange = ["dim_*"]'
+        self._config.write_text(f'database = "{database}"\n[connections.dw]\n{warehouse}\n')
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self._port = probe.getsockname()[1]
         self.client = httpx.Client(base_url=f"http://127.0.0.1:{self._port}", timeout=PATIENCE, trust_env=False)
@@ -63,7 +65,7 @@ class Replica:
             "--data-dir",
             str(self.data_dir),
         ]
-        settings = default_settings() | {"LIKEWISE_DATABASE": self._database}
+        settings = default_settings() | {"LIKEWISE_CONFIG": str(self._config)}
         with self.log.open("ab") as log:
             self._process = subprocess.Popen(command, cwd=ROOT, env=settings, stdout=log, stderr=log)
         for _ in patiently(f"The start of replica {self.name}", _START_SECONDS):

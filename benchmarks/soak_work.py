@@ -161,9 +161,10 @@ def group(cluster: Cluster, draw: random.Random) -> None:
         expect(groups[: len(rows)] == groups[len(rows) :], "A grouping left equal rows apart.")
 
 
-def rebuild(cluster: Cluster, draw: random.Random) -> None:
+def rebuild(cluster: Cluster, others: list[str], draw: random.Random) -> None:
+    """The `others` are indexes that keep their definitions."""
     if draw.random() < 0.3:
         cluster.call("PUT", draw.choice([ACCOUNTS, PRODUCTS]), _definition(draw.randint(1, 1000)))
     else:
-        cluster.call("POST", f"{draw.choice([ACCOUNTS, PRODUCTS, MEMBERS])}/refresh")
+        cluster.call("POST", f"{draw.choice([ACCOUNTS, PRODUCTS, *others])}/refresh")
     cluster.count("rebuilds asked for")
