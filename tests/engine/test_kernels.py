@@ -18,7 +18,7 @@ from likewise_engine.lookup.compare_pairs import compare
 from likewise_engine.segments.build import index_rows
 from likewise_engine.similarity.workspace import workspace
 from likewise_engine.tables.keys import check_keys, file_hashes, find_rows
-from likewise_engine.tables.postings import find, item
+from likewise_engine.tables.postings import UNUSED, Builder, find, item
 from likewise_engine.tables.table import Table
 from likewise_engine.text.column_plan import plan_for
 from likewise_engine.text.edit_distance import distance, least_edits
@@ -98,6 +98,20 @@ def test_postings_list_what_a_dictionary_does(size, distinct):
     postings, out = file_hashes(hashes), np.empty(size, np.int64)
     for key in keys:
         assert out[: listed(postings, key, out)].tolist() == twin[key]
+
+
+def test_postings_built_in_many_parts_hold_each_entry_once():
+    rng, builder = np.random.default_rng(3), Builder(900_000, 5000)
+    keys = rng.integers(builder.head[0], size=900_000) << 32 | rng.integers(2, size=900_000) << 31
+    # One key has a tenth of all entries, and so has each of its items many times.
+    keys[::10] = keys[0]
+    builder.entries[:] = keys | np.sort(rng.integers(5000, size=900_000))
+    builder.entries[5::7] = UNUSED
+    twin = np.array(sorted(set(builder.entries.tolist()) - {int(UNUSED)}))
+    postings = builder.finish()
+    starts = postings[2 : 3 + postings[0]]
+    assert np.array_equal(np.repeat(np.arange(postings[0]), np.diff(starts)), twin >> 32)
+    assert np.array_equal(postings[starts[0] : starts[-1]], twin & 0xFFFFFFFF)
 
 
 def test_keys_are_found_as_in_a_dictionary():

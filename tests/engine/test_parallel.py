@@ -4,11 +4,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count, islice
 
-import numpy as np
 import pytest
 
 from likewise_engine.runtime import parallel
-from likewise_engine.runtime.parallel import in_parts, in_turn, sort, use_cores
+from likewise_engine.runtime.parallel import in_parts, in_turn, use_cores
 
 PATIENCE = 60
 
@@ -19,16 +18,6 @@ def cores(request):
     use_cores(request.param)
     yield request.param
     use_cores(before)
-
-
-@pytest.mark.parametrize("size", [0, 1, 2, 3, 9, 1001])
-@pytest.mark.parametrize("distinct", [1, 3, 2**64])
-def test_sorting_in_pieces_is_sorting(size, distinct, monkeypatch):
-    monkeypatch.setattr(parallel, "_WORTH_HALVING", 2)
-    values = np.random.default_rng(size).integers(0, distinct, size, np.uint64)
-    twin = sorted(values.tolist())
-    sort(values)
-    assert values.tolist() == twin
 
 
 @pytest.mark.parametrize("size", [0, 1, 7, 8, 1000])

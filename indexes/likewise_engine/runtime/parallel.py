@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from likewise_engine.runtime.arrays import Hashes, Records
+from likewise_engine.runtime.arrays import Records
 
 Progress = Callable[[int, int], None]
 """Told how many of how many rows are done. What it raises stops the work."""
@@ -20,7 +20,6 @@ Item = TypeVar("Item")
 Part = TypeVar("Part")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_WORTH_HALVING = 1 << 20
 _NICENESS = 10
 
 
@@ -95,20 +94,6 @@ def in_turn(work: Callable[[Item], Part], items: Iterable[Item], ahead: int = 3)
         _callers.discard(id(running))
         for future in running:
             future.cancel()
-
-
-def sort(values: Hashes) -> None:
-    """Sort in place: halves are parted by their values until there is a piece for each core."""
-    pieces = [values]
-
-    def halve(at: int, _: int) -> list[Hashes]:
-        piece, middle = pieces[at], len(pieces[at]) // 2
-        piece.partition(middle)
-        return [piece[:middle], piece[middle:]]
-
-    while len(pieces) < CORES and len(pieces[0]) > _WORTH_HALVING:
-        pieces = [half for halves in in_parts(halve, len(pieces), 1, 1) for half in halves]
-    in_parts(lambda at, _: pieces[at].sort(), len(pieces), 1, 1)
 
 
 def untouched(dtype: np.dtype[Any], count: int) -> Records:

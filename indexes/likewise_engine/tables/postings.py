@@ -8,38 +8,63 @@ one key in a thousand gets some at a million items. Callers verify what they fin
 import numpy as np
 
 from likewise_engine.errors import InvalidInput
-from likewise_engine.runtime.arrays import Hash, Hashes, Ids
+from likewise_engine.runtime.arrays import Hash, Hashes, Ids, Ints
 from likewise_engine.runtime.intrinsics import LANES, count_below, i64, mix, prefetch, u64
 from likewise_engine.runtime.jit import inlined, inner, kernel
-from likewise_engine.runtime.parallel import sort
+from likewise_engine.runtime.parallel import in_parts
 
 UNUSED = u64(2**64 - 1)
 TOO_MANY_WORDS = "The table has too many words for one index. Compare fewer or shorter columns."
 _HEAD = 2
+_DIGIT = 11
+"""Bits."""
+_RUN = 1 << 17
 
 
 class Builder:
-    """Room for so many entries. Kernels fill all of `entries` through `entry`, with `head`, or with `UNUSED`."""
+    """Room for so many entries. Kernels fill all of `entries`, item after item, through `entry` or with `UNUSED`.
+
+    They are put in order by a radix sort: first into *piles* of neighbouring buckets, and then each pile within the
+    cache. numpy's sort takes several times as long, and on some processors ten times.
+    """
 
     def __init__(self, room: int, items: int) -> None:
         if room >= 3 << 30:
             raise InvalidInput(TOO_MANY_WORDS)
         item_bits = max(items.bit_length(), 1)
         # With many items few bits are left to tell a bucket's keys apart, so buckets have to be smaller.
-        buckets = room // (11 if item_bits <= 21 else 4) | 1
-        # Fresh memory is slow to get, so the entries are sorted and packed where they stand.
-        self._postings: Ids = np.empty(_HEAD + buckets + 1 + 2 * room + LANES, np.uint32)
-        self._postings[:_HEAD] = buckets, item_bits
-        self.head: Ids = self._postings[:_HEAD].copy()
-        self.entries: Hashes = self._postings[_HEAD + buckets + 1 : -LANES].view(np.uint64)
+        self.head: Ids = np.array([room // (11 if item_bits <= 21 else 4) | 1, item_bits], np.uint32)
+        self.entries: Hashes = np.empty(room, np.uint64)
 
     def finish(self) -> Ids:
-        """The entries are gone after this."""
-        sort(self.entries)
-        size = _pack(self.entries, self._postings)
+        buckets, entries = int(self.head[0]), self.entries
+        shift = max(buckets.bit_length() - _DIGIT, _DIGIT)
+        piles = (buckets >> shift) + 1
+
+        def pile_up(start: int, stop: int) -> Ints:
+            ends = np.empty(piles + 1, np.int64)
+            _pile_up(entries[start:stop].copy(), 32 + shift, ends, entries[start:stop])
+            return np.concatenate([[0], ends[:-1]]) + start
+
+        bounds = np.array(in_parts(pile_up, len(entries), _RUN, _RUN))
+        sizes = np.diff(bounds).sum(axis=0)
+        places = np.concatenate([[0], np.cumsum(sizes)]) + _HEAD + buckets + 1
+        postings = np.empty(places[-1] + LANES, np.uint32)
+        postings[:_HEAD], starts = self.head, postings[_HEAD : _HEAD + buckets + 1]
+
+        def pack(start: int, stop: int) -> tuple[int, int, int]:
+            room, counts = np.empty((2, sizes[start:stop].max()), np.uint64), np.empty(1 << _DIGIT, np.int64)
+            return start, stop, _pack(entries, bounds, start, stop, shift, room, counts, places[start], postings)
+
+        size = places[0]
+        # Entries that were repeated have left gaps.
+        for start, stop, end in in_parts(pack, piles, 16, 128):
+            postings[size : size + end - places[start]] = postings[places[start] : end]
+            starts[start << shift : stop << shift] -= np.uint32(places[start] - size)
+            size += end - places[start]
         # `count_below` reads a whole vector, also at the end.
-        self._postings[size : size + LANES] = 0
-        return self._postings[: size + LANES]
+        starts[-1], postings[size : size + LANES] = size, 0
+        return postings[: size + LANES]
 
 
 @inner
@@ -54,17 +79,47 @@ def entry(head: Ids, key: Hash, item: int) -> Hash:
     return u64(_bucket(head, key)) << u64(32) | low | u64(item)
 
 
+@inner
+def _deal(source: Hashes, shift: int, mask: int, ends: Ints, target: Hashes) -> None:
+    """A stable counting sort by one digit. The last of `ends` takes all higher digits too."""
+    last, total = len(ends) - 1, 0
+    for digit in range(len(ends)):
+        ends[digit] = 0
+    for value in source:
+        ends[min(i64(value >> u64(shift)) & mask, last)] += 1
+    for digit in range(len(ends)):
+        ends[digit], total = total, total + ends[digit]
+    for value in source:
+        digit = min(i64(value >> u64(shift)) & mask, last)
+        target[ends[digit]] = value
+        ends[digit] += 1
+
+
 @kernel
-def _pack(entries: Hashes, postings: Ids) -> int:
-    buckets, at, previous = i64(postings[0]), 0, UNUSED
-    size = _HEAD + buckets + 1
-    for bucket in range(buckets):
-        postings[_HEAD + bucket] = size
-        while at < len(entries) and i64(entries[at] >> u64(32)) == bucket:
-            packed = entries[at]
-            postings[size] = packed & u64(0xFFFFFFFF)
-            size, at, previous = size + (packed != previous), at + 1, packed
-    postings[_HEAD + buckets] = size
+def _pile_up(source: Hashes, shift: int, ends: Ints, target: Hashes) -> None:
+    _deal(source, shift, -1, ends, target)
+
+
+@kernel
+def _pack(
+    entries: Hashes, bounds: Ints, start: int, stop: int, shift: int, room: Hashes, ends: Ints, size: int, postings: Ids
+) -> int:
+    """Write some piles from `size` on, and give their end. Each line of `bounds` has a part of every pile."""
+    for pile in range(start, stop):
+        count = side = at = 0
+        for run in range(len(bounds)):
+            for value in entries[bounds[run, pile] : bounds[run, pile + 1]]:
+                room[0, count], count = value, count + 1
+        for bit in range(postings[1], 32 + shift, _DIGIT):
+            _deal(room[side, :count], bit, len(ends) - 1, ends, room[1 - side])
+            side = 1 - side
+        previous = UNUSED
+        for bucket in range(pile << shift, min(pile + 1 << shift, postings[0])):
+            postings[_HEAD + bucket] = size
+            while at < count and i64(room[side, at] >> u64(32)) == bucket:
+                packed = room[side, at]
+                postings[size] = packed & u64(0xFFFFFFFF)
+                size, at, previous = size + (packed != previous), at + 1, packed
     return size
 
 
