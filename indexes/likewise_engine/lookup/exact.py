@@ -1,7 +1,7 @@
 """The exact join."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +32,19 @@ _MOST_JOINS = 8
 class Side(NamedTuple):
     cells: Cells
     positions: Ints
+
+
+class Found(NamedTuple):
+    """The equal rows of some inputs, one for each entity."""
+
+    start: int
+    """The number of the first input."""
+    rows: Ints
+    counts: Ints
+    rivals: Ints
+    """How many there may be, where counting has stopped."""
+    seen: Hashes
+    """The entities of the input that is being looked up."""
 
 
 class _Joinable(NamedTuple):
@@ -88,31 +101,30 @@ def exact_lookup(index: Index, queries: Table, options: ExactOptions, passes: Se
         _Joinable(Side(s.table.cells, s.table.positions(on)), *_postings(s, on, key), live, s.row_entities, base)
         for s, live, base in zip(index.segments, lives, index.bases, strict=False)
     )
-    given = segments, asked, caseless().entries, options.ignore_case
-    return joined_in_parts(index, len(queries), on, options.limit, lambda *room: _join(*given, *room))
+    return join(index, len(queries), on, options, partial(_collect, segments, asked, caseless().entries))
 
 
-def joined_in_parts(index: Index, queries: int, on: tuple[str, ...], limit: int, fill: Callable[..., None]) -> Matches:
-    """`fill` takes the arguments of `_join` from `limit` on."""
-    limit = min(limit, max(index.bases[-1], 1))
+def join(
+    index: Index, queries: int, on: tuple[str, ...], options: ExactOptions, collect: Callable[[Found, bool], None]
+) -> Matches:
+    """`collect` finds the rows of the inputs that have none yet, as they are written or in any case."""
+    limit = min(options.limit, max(index.bases[-1], 1))
 
-    def join(start: int, stop: int) -> Matches:
-        decisions, offsets = np.empty(stop - start, np.uint8), np.zeros(stop - start + 1, np.int64)
-        rows, confidence = np.empty((stop - start) * limit, np.int64), np.empty((stop - start) * limit)
-        fill(limit, start, np.empty(max(limit, _COUNTED), np.uint64), decisions, offsets, rows, confidence)
-        size = offsets[-1]
-        return Matches(
-            on,
-            decisions,
-            offsets,
-            rows[:size].copy(),
-            np.ones(size),
-            confidence[:size].copy(),
-            np.ones((size, len(on))),
-        )
+    def part(start: int, stop: int) -> Matches:
+        size, seen = stop - start, np.empty(max(limit, _COUNTED), np.uint64)
+        found = Found(start, np.empty((size, limit), np.int64), *np.zeros((2, size), np.int64), seen)
+        collect(found, options.ignore_case)
+        doubtful = (found.counts == 0) & (not options.ignore_case)
+        if doubtful.any():
+            collect(found, True)
+        decisions, offsets = np.empty(size, np.uint8), np.zeros(size + 1, np.int64)
+        total = np.minimum(found.counts, limit).sum()
+        rows, confidence = np.empty(total, np.int64), np.empty(total)
+        _decide(found, doubtful, decisions, offsets, rows, confidence)
+        return Matches(on, decisions, offsets, rows, np.ones(total), confidence, np.ones((total, len(on))))
 
     most = max(100_000 // limit, 1)
-    return Matches.concat(in_parts(join, queries, min(5_000, most), most))
+    return Matches.concat(in_parts(part, queries, min(5_000, most), most))
 
 
 @inner
@@ -169,68 +181,44 @@ def equal(left: Side, row: int, right: Side, other: int, alphabets: Ints, any_ca
 
 
 @inner
-def note_row(row: int, entity: Hash, count: int, seen: Hashes, rows: Ints) -> int:
-    """Count an equal row, unless its entity has been seen. Gives the new count."""
+def note_row(found: Found, at: int, row: int, entity: Hash) -> None:
+    """Count an equal row, unless its entity has been seen."""
+    count = found.counts[at]
     for earlier in range(count if entity else 0):
-        if seen[earlier] == entity:
-            return count
-    if count < len(rows):
-        rows[count] = row
-    seen[count] = entity
-    return count + 1
-
-
-@inner
-def note_decision(
-    at: int, count: int, rivals: int, doubtful: bool, limit: int, decisions: Bytes, offsets: Ints, confidence: Doubles
-) -> None:
-    decisions[at] = NO_MATCH if not count else MATCH if count == 1 and not doubtful else REVIEW
-    offsets[at + 1] = offsets[at] + min(count, limit)
-    for place in range(offsets[at], offsets[at + 1]):
-        confidence[place] = ((5_000 if doubtful else 10_000) // rivals) / 10_000
-
-
-@inner
-def _collect(
-    segments: tuple[_Joinable, ...], asked: Side, alphabets: Ints, query: int, any_case: bool, seen: Hashes, rows: Ints
-) -> tuple[int, int]:
-    """Fill `rows` with equal rows, one for each entity. Gives how many were found, and how many there may be."""
-    key, count, listed = hash_row(asked, alphabets, query, any_case), 0, 0
-    for segment in segments:
-        postings = segment.any_case if any_case else segment.as_written
-        start, stop = find(postings, key) if key and len(segment.live) else (0, 0)
-        listed += stop - start
-        for at in range(start, stop):
-            row = segment.rows[item(postings, at)]
-            if count == len(seen):
-                break
-            if segment.live[row] and equal(segment.side, row, asked, query, alphabets, any_case):
-                entity = segment.entities[row] if len(segment.entities) else ZERO
-                count = note_row(segment.base + row, entity, count, seen, rows)
-    return count, count if count < _COUNTED else listed
+        if found.seen[earlier] == entity:
+            return
+    if count < found.rows.shape[1]:
+        found.rows[at, count] = row
+    found.seen[count] = entity
+    found.counts[at] = found.rivals[at] = count + 1
 
 
 @kernel
-def _join(
-    segments: tuple[_Joinable, ...],
-    asked: Side,
-    alphabets: Ints,
-    ignore_case: bool,
-    limit: int,
-    start: int,
-    seen: Hashes,
-    decisions: Bytes,
-    offsets: Ints,
-    rows: Ints,
-    confidence: Doubles,
-) -> None:
-    for at in range(len(decisions)):
-        first, count, rivals, doubtful = offsets[at], 0, 0, False
-        for any_case in (ignore_case, True):
-            count, rivals = _collect(
-                segments, asked, alphabets, start + at, any_case, seen, rows[first : first + limit]
-            )
-            doubtful = any_case and not ignore_case
-            if count or any_case:
-                break
-        note_decision(at, count, rivals, doubtful, limit, decisions, offsets, confidence)
+def _collect(segments: tuple[_Joinable, ...], asked: Side, alphabets: Ints, found: Found, any_case: bool) -> None:
+    for at in range(len(found.counts)):
+        if found.counts[at]:
+            continue
+        query, listed = found.start + at, 0
+        key = hash_row(asked, alphabets, query, any_case)
+        for segment in segments:
+            postings = segment.any_case if any_case else segment.as_written
+            start, stop = find(postings, key) if key and len(segment.live) else (0, 0)
+            listed += stop - start
+            for posting in range(start, stop):
+                row = segment.rows[item(postings, posting)]
+                if found.counts[at] == len(found.seen):
+                    break
+                if segment.live[row] and equal(segment.side, row, asked, query, alphabets, any_case):
+                    note_row(found, at, segment.base + row, segment.entities[row] if len(segment.entities) else ZERO)
+        if found.counts[at] >= _COUNTED:
+            found.rivals[at] = listed
+
+
+@kernel
+def _decide(found: Found, doubtful: Flags, decisions: Bytes, offsets: Ints, rows: Ints, confidence: Doubles) -> None:
+    for at, count in enumerate(found.counts):
+        decisions[at] = NO_MATCH if not count else MATCH if count == 1 and not doubtful[at] else REVIEW
+        offsets[at + 1] = offsets[at] + min(count, found.rows.shape[1])
+        for place in range(offsets[at], offsets[at + 1]):
+            rows[place] = found.rows[at, place - offsets[at]]
+            confidence[place] = ((5_000 if doubtful[at] else 10_000) // found.rivals[at]) / 10_000

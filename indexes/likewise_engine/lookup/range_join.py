@@ -3,25 +3,17 @@
 Equal rows are sorted by the start of their first range, so an input finds its own by bisection, however many there are.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from likewise_engine.definition import ExactOptions
 from likewise_engine.index import Index
-from likewise_engine.lookup.exact import (
-    Side,
-    caseless,
-    equal,
-    hash_row,
-    joined_in_parts,
-    note_decision,
-    note_row,
-    row_hashes,
-)
+from likewise_engine.lookup.exact import Found, Side, caseless, equal, hash_row, join, note_row, row_hashes
 from likewise_engine.lookup.filters import Filter, Ranges, holds
 from likewise_engine.lookup.matches import Matches
-from likewise_engine.runtime.arrays import Bytes, Doubles, Flags, Hashes, Ids, Ints, Smalls
+from likewise_engine.runtime.arrays import Flags, Hashes, Ids, Ints, Smalls
 from likewise_engine.runtime.intrinsics import ONE, ZERO
 from likewise_engine.runtime.jit import inner, kernel
 from likewise_engine.segments.build import collapse
@@ -84,8 +76,7 @@ def range_lookup(index: Index, queries: Table, options: ExactOptions, within: Fi
         )
         for segment, sieve, base in zip(index.segments, within.sieves, index.bases, strict=False)
     )
-    given = segments, asked, within.points, caseless().entries, options.ignore_case
-    return joined_in_parts(index, len(queries), on, options.limit, lambda *room: _join(*given, *room))
+    return join(index, len(queries), on, options, partial(_collect, segments, asked, within.points, caseless().entries))
 
 
 @kernel
@@ -109,62 +100,33 @@ def _last_started(lows: Smalls, start: int, stop: int, point: int) -> int:
     return start - 1
 
 
-@inner
-def _collect(
-    segments: tuple[_Joinable, ...],
-    asked: Side,
-    points: Smalls,
-    alphabets: Ints,
-    query: int,
-    any_case: bool,
-    seen: Hashes,
-    rows: Ints,
-) -> int:
-    key, count = hash_row(asked, alphabets, query, True) if len(asked.positions) else ONE, 0
-    for level in range(len(segments)):
-        segment = segments[level]
-        order, point = segment.sorted, points[query, level, 0]
-        start, stop = find(order.groups, key) if key and len(segment.live) else (0, 0)
-        for posting in range(start, stop):
-            group = item(order.groups, posting)
-            at = _last_started(order.lows, order.bounds[group], order.bounds[group + 1], point)
-            while at >= order.bounds[group] and count < len(seen):
-                if order.highs[at, 0] <= point:
-                    at = order.skips[at]
-                    continue
-                row = order.rows[at]
-                if (
-                    segment.live[row]
-                    and segment.passes[row]
-                    and holds(order.lows, order.highs, at, points, query, level)
-                    and equal(segment.side, row, asked, query, alphabets, any_case)
-                ):
-                    entity = segment.entities[row] if len(segment.entities) else ZERO
-                    count = note_row(segment.base + row, entity, count, seen, rows)
-                at -= 1
-    return count
-
-
 @kernel
-def _join(
-    segments: tuple[_Joinable, ...],
-    asked: Side,
-    points: Smalls,
-    alphabets: Ints,
-    ignore_case: bool,
-    limit: int,
-    start: int,
-    seen: Hashes,
-    decisions: Bytes,
-    offsets: Ints,
-    rows: Ints,
-    confidence: Doubles,
+def _collect(
+    segments: tuple[_Joinable, ...], asked: Side, points: Smalls, alphabets: Ints, found: Found, any_case: bool
 ) -> None:
-    for at in range(len(decisions)):
-        own, count, doubtful = rows[offsets[at] : offsets[at] + limit], 0, False
-        for any_case in (ignore_case, True):
-            count = _collect(segments, asked, points, alphabets, start + at, any_case, seen, own)
-            doubtful = any_case and not ignore_case
-            if count or any_case:
-                break
-        note_decision(at, count, count, doubtful, limit, decisions, offsets, confidence)
+    for at in range(len(found.counts)):
+        if found.counts[at]:
+            continue
+        query = found.start + at
+        key = hash_row(asked, alphabets, query, True) if len(asked.positions) else ONE
+        for level in range(len(segments)):
+            segment = segments[level]
+            order, point = segment.sorted, points[query, level, 0]
+            start, stop = find(order.groups, key) if key and len(segment.live) else (0, 0)
+            for posting in range(start, stop):
+                group = item(order.groups, posting)
+                place = _last_started(order.lows, order.bounds[group], order.bounds[group + 1], point)
+                while place >= order.bounds[group] and found.counts[at] < len(found.seen):
+                    if order.highs[place, 0] <= point:
+                        place = order.skips[place]
+                        continue
+                    row = order.rows[place]
+                    if (
+                        segment.live[row]
+                        and segment.passes[row]
+                        and holds(order.lows, order.highs, place, points, query, level)
+                        and equal(segment.side, row, asked, query, alphabets, any_case)
+                    ):
+                        entity = segment.entities[row] if len(segment.entities) else ZERO
+                        note_row(found, at, segment.base + row, entity)
+                    place -= 1
