@@ -207,3 +207,16 @@ def test_earlier_versions_do_not_make_a_table_look_crowded():
     for options in ({"where": {"to": None}}, {"between": {"day": ["from", "to"]}}):
         filtered = confidence(current + ended, **options)
         assert abs(filtered - alone) < abs(filtered - crowded)
+
+
+@pytest.mark.parametrize(
+    ("options", "detail"),
+    [
+        ({"where": {"city": []}}, "'where.city' is not valid: List should have at least 1 item, not 0."),
+        ({"where": {"city": ["Hull", []]}}, "'where.city.1' is not valid: Input should be a valid string, or a"),
+        ({"map": {"town": 3}}, "'map.town' is not valid: Input should be a valid string, or a valid list."),
+    ],
+)
+def test_a_value_that_may_have_several_types_gets_one_sentence(server, people, options, detail):
+    told = refusal(server.post(f"{people}/lookup", json={"rows": [], **options}), 422)
+    assert told.startswith(f"The option {detail}") and told.count("The option") == 1

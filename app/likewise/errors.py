@@ -1,10 +1,15 @@
 """The service's own errors, beside the engine's. Each knows its HTTP status."""
 
+import re
 import traceback
 
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from likewise_engine.errors import InvalidInput, LikewiseError
+
+_TRIED_TYPE = re.compile(r"(constrained-)?(str|bool|int|float)|(tuple|literal)\[.*")
+"""In the place of a fault, pydantic names which type of a union it has tried."""
 
 
 class ServiceError(LikewiseError):
@@ -70,18 +75,33 @@ def explain(error: ValidationError, noun: str, known: list[str]) -> str:
     if error.error_count() > 1000:
         # Listing them would take a kilobyte for each.
         return f"The {noun}s have {error.error_count():,} faults. Send a small part of them to see which."
-    faults = []
-    for fault in error.errors()[:5]:
-        name = ".".join(map(str, fault["loc"]))
-        if fault["type"] == "extra_forbidden":
+    by_place: dict[tuple[str, ...], list[ErrorDetails]] = {}
+    for fault in error.errors():
+        parts = list(map(str, fault["loc"]))
+        place = (*parts[:1], *(part for part in parts[1:] if not _TRIED_TYPE.fullmatch(part)))
+        by_place.setdefault(place, []).append(fault)
+    # A list whose item is faulty also counts as too short, or as none of the other types that it could have.
+    outer = {place[:at] for place in by_place for at in range(len(place))}
+    told = []
+    for place in [place for place in by_place if place not in outer][:5]:
+        name, first = ".".join(place), by_place[place][0]
+        if first["type"] == "extra_forbidden":
             advice = f"Use one of: {', '.join(known)}." if known else "This call takes none."
-            faults.append(f"There is no {noun} {name!r}. {advice if len(fault['loc']) == 1 else 'Leave it out.'}")
-        elif fault["type"] == "missing":
-            faults.append(f"The {noun} {name!r} is required.")
-        elif fault["type"] != "too_short" or not faults:
-            message = fault["msg"].removeprefix("Value error, ").replace("tuple", "list").replace("Tuple", "List")
-            faults.append(f"The {noun} {name!r} is not valid: {message}." if name else f"Not valid: {message}.")
-    return " ".join(faults)
+            told.append(f"There is no {noun} {name!r}. {advice if len(place) == 1 else 'Leave it out.'}")
+        elif first["type"] == "missing":
+            told.append(f"The {noun} {name!r} is required.")
+        else:
+            cause = _cause(by_place[place])
+            told.append(f"The {noun} {name!r} is not valid: {cause}." if name else f"Not valid: {cause}.")
+    return " ".join(told)
+
+
+def _cause(faults: list[ErrorDetails]) -> str:
+    """A value has a fault for each type that it could have. One that is not about the type says which was meant."""
+    meant = [fault for fault in faults if not fault["type"].endswith(("_type", "_parsing", "literal_error"))]
+    first, *others = (fault["msg"].removeprefix("Value error, ") for fault in meant[:1] or faults)
+    text = ", or ".join([first, *(other.removeprefix("Input should be ") for other in others)])
+    return text.replace("tuple", "list").replace("Tuple", "List").replace(" after validation", "")
 
 
 def trace(error: BaseException) -> str:
