@@ -257,3 +257,30 @@ def test_who_may_define_and_run_a_load(tmp_path):
         assert status("own", "PUT", "pipelines/mine", {"steps": [{"lookup": {"index": "mine"}}]}) == 403
         assert status("own", "DELETE", "pipelines/mine") == 403
         assert status("root", "POST", "pipelines/c/run", {}) == 200
+
+
+def test_a_dry_run_passes_on_the_rows_that_an_attached_merge_would_change(server, name, customers):
+    path = define(server, f"{name}-outer", {"attach": {"pipeline": name, "as": "sk"}})
+    feed = [FOUR[0] | {"limit": 1}, *FOUR[1:], FOUR[0] | {"id": 5}]
+    for dry in (True, False):
+        assert {each["outcome"] for each in run(server, path, feed, dry_run=dry)} == {"new"}
+
+
+@pytest.mark.parametrize("way", ["direct", "derived", "attached"])
+def test_a_row_that_attach_has_not_keyed_does_not_end_its_member(server, people, name, way):
+    server.load(name, [], columns=["who"])
+    define(server, f"{name}-key", {"lookup": {"index": "people", "on": ["name"]}})
+    checks, attach = {"validate": {"columns": {"n": {"min": 0}}}}, {"attach": {"pipeline": f"{name}-key", "as": "k"}}
+    merge = {"index": name, "on": ["who"], "valid": {"current": "held"}, "missing": "expire"}
+    define(server, f"{name}-merge", {"merge": merge})
+    rest = {
+        "direct": [{"merge": merge | {"map": {"k": "who"}}}],
+        "derived": [{"derive": {"who": {"add": ["k", 1]}}}, {"merge": merge}],
+        "attached": [{"attach": {"pipeline": f"{name}-merge", "map": {"k": "who"}, "as": "sk"}}],
+    }[way]
+    feed = [{"name": text, "n": 1} for text in ("John Sward", "Priya Natarajan", "Matthew Harris")]
+    run(server, path := define(server, name, checks, attach, *rest), feed)
+    for first in ({"n": -1}, {"name": "JOHN SWARD"}):
+        assert "Row 1 was settled" in refusal(server.post(path, json={"rows": [feed[0] | first, *feed[1:]]}), 409)
+    run(server, define(server, name, attach, checks, *rest), [feed[0] | {"n": -1}, feed[1], {"name": "Nobody"}])
+    assert [row["held"] for row in rows_of(server, name)] == [True, True, False]

@@ -217,6 +217,29 @@ def test_a_run_that_fails_writes_nothing(loader, sql, name):
     assert sales.run("tonight").is_success and sales.counts() == [1, 1, 2]
 
 
+def test_a_row_that_is_refused_at_the_commit_is_named(loader, urls, name):
+    with Session(urls["postgresql"]) as sql:
+        sql(
+            f"CREATE TABLE {name}_shop (code text PRIMARY KEY)",
+            f"INSERT INTO {name}_shop VALUES ('a'), ('Secret')",
+            f'CREATE TABLE {name} (sk {KEYS["postgresql"]}, "No" int, code text REFERENCES {name}_shop '
+            "INITIALLY DEFERRED, held boolean, UNIQUE (held, code) INITIALLY DEFERRED)",
+        )
+        follow(loader, sql, name, columns=["code"])
+        merge = {"index": name, "on": ["No"], "overwrite": ["code"], "valid": {"current": "held"}}
+        loader.call("PUT", f"/v1/pipelines/{name}", {"steps": [{"merge": merge}]})
+
+        def run(*codes):
+            rows = [{"No": at, "code": code} for at, code in enumerate(codes)]
+            return loader.post(f"/v1/pipelines/{name}/run", json={"rows": rows})
+
+        details = [refusal(run("a", "Secret (2), b", None), 422), refusal(run("Secret", "Secret", "a"), 422)]
+        assert run("a", "Secret").is_success
+        details.append(refusal(run("a", "Secret 2"), 422))
+        assert all("Row 2 cannot be written" in each and name in each and "Secret" not in each for each in details)
+        assert sql(f"SELECT code FROM {name} ORDER BY sk") == [("a",), ("Secret",)]
+
+
 def test_what_is_refused_when_it_is_defined(loader, urls, name):
     def refused(**fields):
         return refusal(loader.put(f"/v1/pipelines/{name}_other", json=sales.pipeline | fields), 422)

@@ -76,11 +76,16 @@ def _translate(error: BaseException, connection: str, connecting: bool) -> Likew
     return Unusable(f"{about} refused a statement ({cause}). Check the source; the database's own log says more.")
 
 
+def unwrapped(error: BaseException) -> BaseException:
+    """The driver's own error. SQLAlchemy wraps asyncpg's twice."""
+    if not (isinstance(error, DBAPIError) and error.orig):
+        return error
+    return (error.orig.__cause__ if "asyncpg" in type(error.orig).__module__ else None) or error.orig
+
+
 def diagnose(error: BaseException) -> tuple[str, str]:
     """The SQLSTATE or its class, and the cause in words that hold no data."""
-    if isinstance(error, DBAPIError) and error.orig:
-        # SQLAlchemy wraps asyncpg's errors twice.
-        error = (error.orig.__cause__ if "asyncpg" in type(error.orig).__module__ else None) or error.orig
+    error = unwrapped(error)
     kind = type(error).__name__
     if isinstance(error, Unsupported):
         return "08", str(error)

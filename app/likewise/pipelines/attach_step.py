@@ -9,7 +9,7 @@ from likewise.pipelines.answers import of_keyed_rows, row_keys
 from likewise.pipelines.derive_step import calculate
 from likewise.pipelines.load_steps import Attach
 from likewise.pipelines.plan import Planned
-from likewise.pipelines.run_state import INSERTED, INVALID, REVIEW, Reason, Resolved
+from likewise.pipelines.run_state import CHANGED, INSERTED, INVALID, NOWHERE, REVIEW, Reason, Resolved
 from likewise.tables.column_names import find_name, fold
 from likewise.tables.frame import Frame
 from likewise_engine.tables.table import NULL
@@ -23,19 +23,21 @@ def attached_input(state: Resolved, step: Planned) -> Frame:
     return Frame.of(others | mapped.by_name(), len(mapped))
 
 
-def parsed_input(state: Resolved, step: Planned) -> set[str]:
-    """`state.parsed`, under the names that the other pipeline reads."""
+def hand_over(state: Resolved, step: Planned, other: Resolved) -> None:
+    """What is known of the columns, under the names that the other pipeline reads."""
     mapped = {fold(name): state.parsed.issuperset(map(fold, own)) for name, own in step.reads.items()}
-    return {name for name in {*state.parsed, *mapped} if mapped.get(name, True)}
+    other.parsed = {name for name in {*state.parsed, *mapped} if mapped.get(name, True)}
+    for name, own in step.reads.items():
+        other.set_unknown(name, state.unknown(own))
 
 
 def attach(state: Resolved, step: Planned, action: Attach, other: Resolved, as_of: datetime, limits: Limits) -> None:
     """`other` is what the other pipeline has made of the rows."""
-    rows = state.pending()
+    rows, unknown = state.pending(), state.steps != NOWHERE
     roots = other.roots()[rows]
     keys, outcomes = row_keys(other, roots), other.outcomes[roots]
     # A dry run generates no keys.
-    keyless = np.flatnonzero((keys.kinds == NULL) & (outcomes != INSERTED))
+    keyless = np.flatnonzero((keys.kinds == NULL) & ~np.isin(outcomes, (INSERTED, CHANGED)))
     state.doubtful += other.doubtful
     state.reasons += [each for each in other.reasons if each[0].severity == "warn" or not action.otherwise]
     if action.otherwise:
@@ -46,6 +48,7 @@ def attach(state: Resolved, step: Planned, action: Attach, other: Resolved, as_o
         settled, doubtful = rows[keyless], outcomes[keyless] == REVIEW
         state.settle(settled, INVALID, step)
         state.settle(settled[doubtful], REVIEW, step)
+        unknown[settled[doubtful]] = True
         for at, consulted in enumerate(other.consulted):
             own = settled[doubtful][other.answered_by[settled[doubtful]] == at]
             state.give_candidates(consulted, np.searchsorted(consulted.rows, own))
@@ -55,3 +58,5 @@ def attach(state: Resolved, step: Planned, action: Attach, other: Resolved, as_o
     for stored, name in action.bring.items():
         values = of_keyed_rows(other, roots, find_name(stored, other.plan.stored) or stored)
         state.add_column(name, state.spread(values, rows), passed)
+    for name in step.makes:
+        state.set_unknown(name, unknown)

@@ -39,6 +39,7 @@ def derive(state: Resolved, step: Planned, action: Derive, as_of: datetime, limi
     for name, operation in action.root.items():
         values, unfit = calculate(state, operation, everyone, as_of, limits)
         state.add_column(name, values, rows[~unfit[rows]])
+        state.set_unknown(name, state.unknown(operation.reads))
         state.refuse(rows[unfit[rows]], Reason(", ".join(operation.reads), "type", "error"), step)
 
 

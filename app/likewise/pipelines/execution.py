@@ -1,15 +1,16 @@
 """Taking rows through a plan's steps."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 
 import numpy as np
 
 from likewise.limits.caps import Limits
 from likewise.matching.operations import about
 from likewise.pipelines import read_steps
-from likewise.pipelines.attach_step import attach, attached_input, parsed_input
+from likewise.pipelines.attach_step import attach, attached_input, hand_over
 from likewise.pipelines.derive_step import derive
 from likewise.pipelines.insert_step import Insertion
 from likewise.pipelines.load_steps import Attach, Derive, Merge
@@ -42,20 +43,17 @@ class Execution:
         rows: Frame,
         has_header: bool,
         progress: Progress | None,
-        check: Callable[[Resolved], object] | None = None,
+        prepare: Callable[[Resolved], None],
         only: Ints | None = None,
-        parsed: Iterable[str] = (),
     ) -> tuple[Resolved, Insertion | None]:
-        """All steps but a last one that writes, on all rows or `only` some. `check` may refuse the input first.
+        """All steps but a last one that writes, on all rows or `only` some. `prepare` gets the state first.
 
         Duplicates that a decision contradicts are set apart from their originals, and the steps run again.
         """
         plan, sides = plan.for_input(rows.names), np.zeros(len(rows), np.int64)
         while True:
             state, consulted, insertion = Resolved(plan, rows, has_header, sides, only), dict[int, Consulted](), None
-            state.parsed.update(parsed)
-            if check:
-                check(state)
+            prepare(state)
             for step in plan.steps:
                 own = share(progress, step.at, len(plan.steps))
                 with about(step.label):
@@ -99,8 +97,8 @@ class Execution:
             derive(state, step, action, self.as_of, limits)
         elif isinstance(action, Attach) and step.attached:
             with about(f"In {action.pipeline!r}"):
-                rows, parsed = attached_input(state, step), parsed_input(state, step)
-                other, insertion = self.read(step.attached, rows, True, progress, only=state.pending(), parsed=parsed)
+                rows, prepare = attached_input(state, step), partial(hand_over, state, step)
+                other, insertion = self.read(step.attached, rows, True, progress, prepare, state.pending())
                 self.write(other, insertion)
             attach(state, step, action, other, self.as_of, limits)
 

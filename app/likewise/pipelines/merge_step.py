@@ -183,12 +183,23 @@ class Merging:
         if len(settled) and len(gone):
             lacking = self._however_spelt(dimension.rows.select(self._merge.on).take(gone))
             gone = gone[BusinessKeys(self._however_spelt(settled)).find(lacking) < 0]
-        if 2 * len(gone) > members.sum() and not force:
+        if len(gone) and not force:
+            self._refuse_ending(len(gone), int(members.sum()))
+        return gone
+
+    def _refuse_ending(self, gone: int, members: int) -> None:
+        if 2 * gone > members:
             raise Conflict(
-                f"The input lacks {len(gone):,} of the {members.sum():,} current members, so it may be incomplete. "
+                f"The input lacks {gone:,} of the {members:,} current members, so it may be incomplete. "
                 "Send all of it or, to end them, set `force`. Nothing was written."
             )
-        return gone
+        sources = [own for name in self._merge.on for own in self._step.reads[name]]
+        for row in np.flatnonzero(self._state.unknown(sources))[:1]:
+            raise Conflict(
+                f"Row {row + 1} was settled without the business key that `attach` gives, so its member may be among "
+                f"the {gone:,} that would end. Correct or decide the row, put that `attach` before the steps that "
+                "settle rows, or set `force`. Nothing was written."
+            )
 
     def _however_spelt(self, keys: Frame) -> Frame:
         """The table cannot be asked what it would store for invalid rows, since it may refuse them."""

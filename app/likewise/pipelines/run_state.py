@@ -1,6 +1,6 @@
 """What has become of each row of a run. Every array has one element for each input row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Annotated, get_args
 
@@ -75,7 +75,9 @@ class Resolved:
         self.parsed: set[str] = set()
         """The folded names of the columns that `validate` has read by a `format`, and left in the plain one."""
         self._current: dict[str, Series] = {}
-        """The same, but with the given value where a row was settled before it was cleaned."""
+        """As `clean`, but with the given value where a row was settled before it was cleaned."""
+        self._unknown: dict[str, Flags] = {}
+        """Where a column is blank only because `attach` has not looked for the row's key, or has doubts about it."""
         self._as_text: dict[str, Series] = {}
         self._as_typed: dict[str, Series] = {}
         """What outputs write in place of the given values, into columns of text and into others."""
@@ -110,10 +112,22 @@ class Resolved:
     def read(self, reads: Inputs, rows: Ints) -> Frame:
         """Columns as far as they are cleaned, under a step's names."""
         names = input_names(reads)
-        own = (self.names.get(name) or self._made.get(fold(name), name) for name in names)
-        current = [self._current.get(name) or self.given[name] for name in own]
+        current = [self._current.get(name) or self.given[name] for name in map(self._own_name, names)]
         given = Frame(tuple(names), current, len(self.rows)).take(rows)
         return Frame(tuple(reads), [merged(given.select(own).columns) for own in reads.values()], len(rows))
+
+    def _own_name(self, name: str) -> str:
+        return self.names.get(name) or self._made.get(fold(name), name)
+
+    def unknown(self, names: Iterable[str]) -> Flags:
+        """The rows that have a value in one of these columns which is not known."""
+        found = np.zeros(len(self.rows), np.bool_)
+        for name in names:
+            found |= self._unknown.get(self._own_name(name), False)
+        return found
+
+    def set_unknown(self, name: str, rows: Flags) -> None:
+        self._unknown[self._own_name(name)] = rows
 
     def current(self) -> dict[str, Series]:
         """Every column, as far as it is cleaned."""

@@ -13,7 +13,7 @@ from likewise.limits.caps import Limits
 from likewise.matching.reference import expected_names, stored_rows
 from likewise.pipelines.plan import Plan
 from likewise.sources import commits
-from likewise.sources.locked_table import LockedTable, refusals
+from likewise.sources.locked_table import LockedTable, commit
 from likewise.sources.registry import Sources
 from likewise.sources.table_writer import Target
 from likewise.state.receipts import Receipt
@@ -71,8 +71,7 @@ class Transaction:
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({int(table.tag().rstrip('_'), 16)})")
             result = work()
             if not self.dry_run:
-                with refusals("The database refuses a new row at the commit"):
-                    connection.commit()
+                commit(connection, self._tables.values())
             return result
 
         return database.run(committed)

@@ -1,20 +1,20 @@
 """A table within a run's transaction. A row that it refuses is named by its place in the run's input."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 from sqlalchemy import Connection
 from sqlalchemy.exc import DataError, IntegrityError
 
-from likewise.databases.errors import Unusable, diagnose, is_from_database
+from likewise.databases.errors import Unusable, diagnose, is_from_database, unwrapped
 from likewise.databases.reading import quoted, read_rows
 from likewise.databases.values import ROWS_AT_ONCE
 from likewise.errors import Conflict
 from likewise.limits.caps import Limits
 from likewise.sources import bulk
+from likewise.sources.deferred_constraints import DeferredConstraints
 from likewise.sources.inserts import Batch, insert
 from likewise.sources.table_writer import Target
 from likewise.tables.frame import Frame
@@ -25,13 +25,12 @@ from likewise_engine.tables.table import NULL, Table
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True)
 class LockedTable:
     """Beside `values`, `rows` says which input row each comes from, or -1."""
 
-    target: Target
-    connection: Connection
-    limits: Limits
+    def __init__(self, target: Target, connection: Connection, limits: Limits) -> None:
+        self.target, self.connection, self.limits = target, connection, limits
+        self.deferred = DeferredConstraints(connection, target.table.name)
 
     def insert(self, values: Frame, rows: Ints, stored: Sequence[str], key: Sequence[str]) -> Table:
         """Gives the columns `stored` of the new rows, in order, as the index will read them."""
@@ -42,7 +41,7 @@ class LockedTable:
         parts: list[Table] = []
         for these, names in ((given, values.names), (generated, [name for name in values.names if name not in key])):
             if len(these):
-                parts += self._naming(
+                parts += self._write(
                     self._batch(values.select(names).take(these), stored, key),
                     rows[these],
                     lambda batch: [insert(self.connection, part).renamed(stored) for part in batch.parts(ROWS_AT_ONCE)],
@@ -53,12 +52,12 @@ class LockedTable:
 
     def append(self, values: Frame, rows: Ints) -> None:
         if len(values):
-            self._naming(self._batch(values), rows, lambda batch: bulk.append(self.connection, batch))
+            self._write(self._batch(values), rows, lambda batch: bulk.append(self.connection, batch))
 
     def update(self, values: Frame, rows: Ints, key: Sequence[str]) -> None:
         """`values` have the key too."""
         batch = self._batch(values, key=key)
-        if len(values) and self._naming(batch, rows, lambda part: bulk.update(self.connection, part)) != len(values):
+        if len(values) and self._write(batch, rows, lambda part: bulk.update(self.connection, part)) != len(values):
             raise Conflict(
                 f"Another program has deleted rows of {self.target.table.name} during the run, or a trigger or policy "
                 "keeps them from being changed. Nothing was written."
@@ -66,7 +65,7 @@ class LockedTable:
 
     def clear(self) -> None:
         """Unlike TRUNCATE, this is rolled back everywhere, and readers see the old rows until the commit."""
-        with refusals(f"The table {self.target.table.name} refuses to be emptied"):
+        with _refusals(f"The table {self.target.table.name} refuses to be emptied"):
             self.connection.execute(self.target.table.name.clause([]).delete())
 
     def read(self, names: Sequence[str], rest: str = "") -> Frame:
@@ -107,6 +106,10 @@ class LockedTable:
         names = list(map(target.spelt, read)), list(map(target.spelt, key))
         return Batch(target.table.name, target.columns, target.as_written(values), *names)
 
+    def _write(self, batch: Batch, rows: Ints, write: Callable[[Batch], Result]) -> Result:
+        self.deferred.note(batch.values, rows)
+        return self._naming(batch, rows, write)
+
     def _naming(self, batch: Batch, rows: Ints, write: Callable[[Batch], Result]) -> Result:
         """A database's error names no row, so after a refusal halves are tried until the first refused row is left."""
         start, stop, end, refused = 0, len(rows), len(rows), None
@@ -123,20 +126,31 @@ class LockedTable:
                     return written
                 start = end
             end = (start + stop) // 2
-        which = f"Row {rows[start] + 1}" if rows[start] >= 0 else "The start or end of a version"
-        raise InvalidInput(
+        raise self.refusal(rows[start], refused)
+
+    def refusal(self, row: int, refused: str) -> InvalidInput:
+        which = f"Row {row + 1}" if row >= 0 else "The start or end of a version"
+        return InvalidInput(
             f"{which} cannot be written: the table {self.target.table.name} refuses a new row or value ({refused}). "
             "Correct it, or add `defaults` or a `validate` step. Nothing was written."
         )
 
 
+def commit(connection: Connection, tables: Collection[LockedTable]) -> None:
+    with _refusals("The database refuses a new row at the commit", tables):
+        connection.commit()
+
+
 @contextmanager
-def refusals(what: str) -> Iterator[None]:
+def _refusals(what: str, tables: Collection[LockedTable] = ()) -> Iterator[None]:
     try:
         yield
     except Exception as error:
         if not (refused := _refusal(error)):
             raise
+        for table in tables:
+            if (row := table.deferred.refused_row(unwrapped(error))) is not None:
+                raise table.refusal(row, refused) from None
         raise InvalidInput(f"{what} ({refused}). Nothing was written.") from None
 
 
@@ -147,8 +161,7 @@ def _refusal(error: Exception) -> str | None:
     # PyMySQL has no class for a wrong date or a failed check, and asyncpg's errors may come unwrapped.
     if not (isinstance(error, IntegrityError | DataError) or diagnose(error)[0].startswith(("22", "23", "54", "P0"))):
         return None
-    cause = getattr(error, "orig", None) or error
-    cause = (cause.__cause__ if "asyncpg" in type(cause).__module__ else None) or cause
+    cause = unwrapped(error)
     names = [getattr(cause, field, None) for field in ("sqlite_errorname", "constraint_name", "column_name")]
     number = cause.args[0] if cause.args and isinstance(cause.args[0], int) else None
     return ", ".join(map(str, filter(None, [type(cause).__name__, number, *names])))
