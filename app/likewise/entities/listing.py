@@ -69,9 +69,9 @@ def all_entities(entry: Entry) -> Entities:
     return found
 
 
-def one_entity(entry: Entry, text: str) -> Entities:
+def one_entity(entry: Entry, number: int) -> Entities:
     """An id that was merged away gives its survivor."""
-    resolution, number = entry.resolving()[1], int(text) if text.isdecimal() and len(text) < 19 else 0
+    resolution = entry.resolving()[1]
     if not 0 < number < entry.record.next_entity:
         raise NotFound(f"The index {entry.record.name!r} has never had this entity. GET …/entities lists them.")
     at = resolution.position(number)

@@ -69,8 +69,11 @@ class Call(Generic[Options]):
 
     @property
     def id(self) -> int:
-        """The one in the path, or 0, which nothing has, if that is no id."""
-        text = self.head.names["id"]
+        return self.number("id")
+
+    def number(self, parameter: str) -> int:
+        """An id in the path, or 0, which nothing has, if that is no id."""
+        text = self.head.names[parameter]
         return int(text) if text.isdecimal() and len(text) < 19 else 0
 
     async def read(self, work: Callable[[], Result], large: bool = False) -> Result:

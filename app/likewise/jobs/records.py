@@ -16,14 +16,13 @@ from likewise.limits.caps import Limits
 from likewise.state.database import Sql
 from likewise.state.receipts import Receipt
 from likewise.state.schema import job_indexes, job_parts, jobs
-from likewise.state.store import Store
+from likewise.state.store import Store, insert_in_parts
 
 State = Literal["queued", "running", "done", "failed"]
 Effect = Literal["read", "insert", "write"]
 """What a job does to an index. Only pipelines `insert`."""
 
 INTERRUPTED = "The service stopped before the job ended. Its writes are all there or all absent. Send it again."
-_PART_BYTES = 8 << 20
 _DAY = 86_400
 _UNFINISHED = jobs.c.finished.is_(None)
 _RECEIPT = job_parts.c.kind == "receipt"
@@ -249,7 +248,4 @@ def _link(connection: Sql, job: str, effects: Mapping[str, Effect]) -> None:
 
 def _put_receipt(connection: Sql, job: str, receipt: Receipt) -> None:
     connection.execute(job_parts.delete().where(job_parts.c.job == job, _RECEIPT))
-    data = msgspec.msgpack.encode(receipt)
-    for part, at in enumerate(range(0, len(data), _PART_BYTES)):
-        values = {"job": job, "kind": "receipt", "part": part, "data": data[at : at + _PART_BYTES]}
-        connection.execute(job_parts.insert(), values)
+    insert_in_parts(connection, job_parts.insert().values(job=job, kind="receipt"), msgspec.msgpack.encode(receipt))

@@ -1,1 +1,1 @@
-"""Stored chains of steps that resolve each input row to one entity."""
+"""Stored chains of steps that give each input row its key."""

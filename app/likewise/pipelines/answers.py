@@ -28,7 +28,7 @@ from likewise.pipelines.run_state import (
     REVIEW,
     Count,
     Reason,
-    Resolved,
+    RunState,
     Written,
 )
 from likewise.pipelines.steps import Insert, Outcome, Run
@@ -63,7 +63,7 @@ class RunAnswer(Struct, gc=False):
     results: list[RowResult] | UnsetType = UNSET
 
 
-def pipeline_answer(state: Resolved, options: Run, form: str) -> Iterable[bytes]:
+def pipeline_answer(state: RunState, options: Run, form: str) -> Iterable[bytes]:
     if state.plan.pipeline.input:
         counts = dict[str, int](
             zip(OUTCOMES, np.bincount(state.outcomes, minlength=len(OUTCOMES)).tolist(), strict=True)
@@ -82,11 +82,11 @@ def added_names(plan: Plan) -> list[str]:
     return [*_ADDED, *plan.made, *cleaned, *stored, *entity]
 
 
-def pipeline_header(state: Resolved, options: Run) -> list[str]:
+def pipeline_header(state: RunState, options: Run) -> list[str]:
     return flat_header(state.rows.names, added_names(state.plan), options)
 
 
-def check_fits_a_sheet(state: Resolved, options: Run) -> None:
+def check_fits_a_sheet(state: RunState, options: Run) -> None:
     """Before an insert, while its rows are still `new`."""
     from likewise.formats.xlsx_writer import check_fits
 
@@ -95,7 +95,7 @@ def check_fits_a_sheet(state: Resolved, options: Run) -> None:
     check_fits(state.rows.take(np.flatnonzero(np.isin(state.outcomes, list(wanted)))))
 
 
-def shown_keys(state: Resolved, last: Planned | None) -> Iterator[Table]:
+def shown_keys(state: RunState, last: Planned | None) -> Iterator[Table]:
     """The stored keys that a file will have, and before an insert those that its rows bring."""
     for at, holder in enumerate(state.holders):
         yield holder.take(state.key_rows[state.key_holders == at], holder.definition.key)
@@ -112,7 +112,7 @@ def shown_keys(state: Resolved, last: Planned | None) -> Iterator[Table]:
 class _Reasons:
     """Each row's reasons, in the order of the steps and their rules."""
 
-    def __init__(self, state: Resolved) -> None:
+    def __init__(self, state: RunState) -> None:
         self.kinds = [reason for reason, _ in state.reasons]
         rows = np.concatenate([np.empty(0, np.int64), *(rows for _, rows in state.reasons)])
         kinds = np.repeat(np.arange(len(self.kinds)), [len(rows) for _, rows in state.reasons])
@@ -148,7 +148,7 @@ def _gathered(holders: Sequence[Index], which: Ints, rows: Ints, take: Callable[
     return Table.concat(parts).take(order)
 
 
-def _keys(state: Resolved, roots: Ints) -> Table:
+def _keys(state: RunState, roots: Ints) -> Table:
     def take(index: Index, rows: Ints) -> Table:
         keys = index.take(rows, index.definition.key)
         if len(keys.names) == 1:
@@ -160,18 +160,18 @@ def _keys(state: Resolved, roots: Ints) -> Table:
     )
 
 
-def row_keys(state: Resolved, roots: Ints) -> Series:
+def row_keys(state: RunState, roots: Ints) -> Series:
     return Frame.from_table(_keys(state, roots)).columns[0]
 
 
-def of_keyed_rows(state: Resolved, roots: Ints, name: str) -> Series:
+def of_keyed_rows(state: RunState, roots: Ints, name: str) -> Series:
     """A column of the stored rows whose keys these rows have."""
     which, rows = state.key_holders[roots].astype(np.int64), state.key_rows[roots]
     found = _gathered(state.holders, which, rows, lambda index, own: index.take(own, [name]))
     return Frame.from_table(found.select([name])).columns[0]
 
 
-def _entities(state: Resolved, roots: Ints) -> Ints:
+def _entities(state: RunState, roots: Ints) -> Ints:
     """Of the stored rows whose keys these rows have; 0 for none."""
     found, which = np.zeros(len(roots), np.int64), state.key_holders[roots]
     for at, holder in enumerate(state.holders):
@@ -180,7 +180,7 @@ def _entities(state: Resolved, roots: Ints) -> Ints:
     return found
 
 
-def _best_rows(state: Resolved) -> Ints:
+def _best_rows(state: RunState) -> Ints:
     best = np.full(len(state.rows), NOWHERE, np.int64)
     for at, consulted in enumerate(state.consulted):
         places = np.flatnonzero(state.answered_by[consulted.rows] == at)
@@ -192,7 +192,7 @@ def _positions(values: Ints) -> pa.Array:
     return pa.array(values, pa.int64(), mask=values == NOWHERE)
 
 
-def _sizes(state: Resolved, roots: Ints) -> Ints:
+def _sizes(state: RunState, roots: Ints) -> Ints:
     """At most so many bytes of stored rows go into each row's result."""
     sizes = np.zeros(len(state.rows), np.int64)
     for consulted in state.consulted:
@@ -203,14 +203,14 @@ def _sizes(state: Resolved, roots: Ints) -> Ints:
     return sizes
 
 
-def _made(state: Resolved) -> Frame:
+def _made(state: RunState) -> Frame:
     return Frame.of({name: state.columns[fold(name)] for name in state.plan.made}, len(state.rows))
 
 
 class AddedColumns:
     """What a flat answer has beyond the input. With `typed`, every column has its type."""
 
-    def __init__(self, state: Resolved, typed: bool) -> None:
+    def __init__(self, state: RunState, typed: bool) -> None:
         self._state, self._typed, self.names = state, typed, added_names(state.plan)
         self._roots, self._best, self._reasons = state.roots(), _best_rows(state), _Reasons(state)
         cleaned = {f"{name}_clean": state.clean[state.names[name]] for name in state.plan.cleaned}
@@ -252,7 +252,7 @@ class AddedColumns:
         return columns
 
 
-def _parts(state: Resolved, options: Run, typed: bool) -> Iterator[Frame]:
+def _parts(state: RunState, options: Run, typed: bool) -> Iterator[Frame]:
     names, given = tuple(pipeline_header(state, options)), input_columns(state.rows, typed)
     added = AddedColumns(state, typed)
     kept = np.flatnonzero(np.isin(state.outcomes, [OUTCOMES.index(name) for name in options.only or OUTCOMES]))
@@ -261,7 +261,7 @@ def _parts(state: Resolved, options: Run, typed: bool) -> Iterator[Frame]:
         yield Frame(names, [*given.take(rows).columns, *added.take(rows, set(added.names)).values()], len(rows))
 
 
-def _json(state: Resolved) -> Iterator[bytes]:
+def _json(state: RunState) -> Iterator[bytes]:
     roots, reasons, made = state.roots(), _Reasons(state), _made(state)
 
     def part(span: slice) -> bytes:
@@ -283,7 +283,7 @@ def _json(state: Resolved) -> Iterator[bytes]:
     return spliced(RunAnswer(state.stale, state.counts(), outputs=state.written or UNSET, results=[]), map(part, parts))
 
 
-def _candidates(state: Resolved, start: int, stop: int) -> list[list[Candidate]]:
+def _candidates(state: RunState, start: int, stop: int) -> list[list[Candidate]]:
     candidates: list[list[Candidate]] = [[]] * (stop - start)
     for at, consulted in enumerate(state.consulted):
         first, last = np.searchsorted(consulted.rows, [start, stop]).tolist()

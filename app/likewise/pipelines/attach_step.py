@@ -9,13 +9,13 @@ from likewise.pipelines.answers import of_keyed_rows, row_keys
 from likewise.pipelines.derive_step import calculate
 from likewise.pipelines.load_steps import Attach
 from likewise.pipelines.plan import Planned
-from likewise.pipelines.run_state import CHANGED, INSERTED, INVALID, NOWHERE, REVIEW, Reason, Resolved
+from likewise.pipelines.run_state import CHANGED, INSERTED, INVALID, NOWHERE, REVIEW, Reason, RunState
 from likewise.tables.column_names import find_name, fold
 from likewise.tables.frame import Frame
 from likewise_engine.tables.table import NULL
 
 
-def attached_input(state: Resolved, step: Planned) -> Frame:
+def attached_input(state: RunState, step: Planned) -> Frame:
     """It has the settled rows too, which the other pipeline skips, so that rows have the same numbers in both."""
     mapped = state.read(step.reads, np.arange(len(state.rows)))
     taken = set(map(fold, mapped.names))
@@ -23,7 +23,7 @@ def attached_input(state: Resolved, step: Planned) -> Frame:
     return Frame.of(others | mapped.by_name(), len(mapped))
 
 
-def hand_over(state: Resolved, step: Planned, other: Resolved) -> None:
+def hand_over(state: RunState, step: Planned, other: RunState) -> None:
     """What is known of the columns, under the names that the other pipeline reads."""
     mapped = {fold(name): state.parsed.issuperset(map(fold, own)) for name, own in step.reads.items()}
     other.parsed = {name for name in {*state.parsed, *mapped} if mapped.get(name, True)}
@@ -31,7 +31,7 @@ def hand_over(state: Resolved, step: Planned, other: Resolved) -> None:
         other.set_unknown(name, state.unknown(own))
 
 
-def attach(state: Resolved, step: Planned, action: Attach, other: Resolved, as_of: datetime, limits: Limits) -> None:
+def attach(state: RunState, step: Planned, action: Attach, other: RunState, as_of: datetime, limits: Limits) -> None:
     """`other` is what the other pipeline has made of the rows."""
     rows, unknown = state.pending(), state.steps != NOWHERE
     roots = other.roots()[rows]

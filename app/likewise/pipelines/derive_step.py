@@ -19,7 +19,7 @@ from likewise.pipelines.cleaning import check, constant, date_reader, repeated, 
 from likewise.pipelines.load_steps import ARITHMETIC, DATES, Derive, Operation
 from likewise.pipelines.plan import Planned
 from likewise.pipelines.rules import Rules
-from likewise.pipelines.run_state import Reason, Resolved
+from likewise.pipelines.run_state import Reason, RunState
 from likewise.tables.column_names import as_named
 from likewise.tables.frame import DATE, STRING, Frame, Series, flags
 from likewise.tables.one_text import moment_text, value_text
@@ -33,7 +33,7 @@ _DIVIDED_TO = 10
 _AT_ONCE = 1 << 16
 
 
-def derive(state: Resolved, step: Planned, action: Derive, as_of: datetime, limits: Limits) -> None:
+def derive(state: RunState, step: Planned, action: Derive, as_of: datetime, limits: Limits) -> None:
     """Settled rows get their values too, unseen: a merge must know which members its invalid rows are."""
     rows, everyone = state.pending(), np.arange(len(state.rows))
     for name, operation in action.root.items():
@@ -44,7 +44,7 @@ def derive(state: Resolved, step: Planned, action: Derive, as_of: datetime, limi
 
 
 def calculate(
-    state: Resolved, operation: Operation, rows: Ints, as_of: datetime, limits: Limits
+    state: RunState, operation: Operation, rows: Ints, as_of: datetime, limits: Limits
 ) -> tuple[Series, Flags]:
     """The values, and where there is none because an operand is no date or number."""
     read, size, name = state.read(as_named(operation.reads), rows), len(rows), operation.name

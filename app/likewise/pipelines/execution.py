@@ -16,7 +16,7 @@ from likewise.pipelines.insert_step import Insertion
 from likewise.pipelines.load_steps import Attach, Derive, Merge
 from likewise.pipelines.merge_step import Merging
 from likewise.pipelines.plan import Plan, Planned
-from likewise.pipelines.run_state import Consulted, Reason, Resolved
+from likewise.pipelines.run_state import Consulted, Reason, RunState
 from likewise.pipelines.steps import Dedupe, ExactStep, FuzzyStep, Group, Insert, OnIndex, Reject, Run, Validate
 from likewise.pipelines.storage import PipelineStore
 from likewise.pipelines.transaction import Transaction
@@ -43,16 +43,16 @@ class Execution:
         rows: Frame,
         has_header: bool,
         progress: Progress | None,
-        prepare: Callable[[Resolved], None],
+        prepare: Callable[[RunState], None],
         only: Ints | None = None,
-    ) -> tuple[Resolved, Insertion | None]:
+    ) -> tuple[RunState, Insertion | None]:
         """All steps but a last one that writes, on all rows or `only` some. `prepare` gets the state first.
 
         Duplicates that a decision contradicts are set apart from their originals, and the steps run again.
         """
         plan, sides = plan.for_input(rows.names), np.zeros(len(rows), np.int64)
         while True:
-            state, consulted, insertion = Resolved(plan, rows, has_header, sides, only), dict[int, Consulted](), None
+            state, consulted, insertion = RunState(plan, rows, has_header, sides, only), dict[int, Consulted](), None
             prepare(state)
             for step in plan.steps:
                 own = share(progress, step.at, len(plan.steps))
@@ -65,7 +65,7 @@ class Execution:
                 return state, insertion
             sides = sides + wrong
 
-    def write(self, state: Resolved, insertion: Insertion | None) -> None:
+    def write(self, state: RunState, insertion: Insertion | None) -> None:
         """The last step of a load's pipeline, or of one that it attaches."""
         last = state.plan.steps[-1]
         with about(last.label):
@@ -75,7 +75,7 @@ class Execution:
                 assert self.transaction
                 Merging(state, last, self.transaction, self.as_of, self.limits).run(self.options.force)
 
-    def _take(self, state: Resolved, step: Planned, consulted: dict[int, Consulted], progress: Progress | None) -> None:
+    def _take(self, state: RunState, step: Planned, consulted: dict[int, Consulted], progress: Progress | None) -> None:
         """Notes a lookup's answer in `consulted`."""
         action, limits = step.action, self.limits
         if progress:

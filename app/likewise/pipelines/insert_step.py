@@ -21,7 +21,7 @@ from likewise.matching.reference import check_compared, key_table
 from likewise.pipelines.cleaning import caseless, checksums, constant, first_equal, trimmed, with_defaults
 from likewise.pipelines.plan import Planned, check_not_redefined, shared_columns
 from likewise.pipelines.read_steps import look_up
-from likewise.pipelines.run_state import DUPLICATE, INSERTED, MATCH, NOWHERE, REVIEW, Consulted, Reason, Resolved
+from likewise.pipelines.run_state import DUPLICATE, INSERTED, MATCH, NOWHERE, REVIEW, Consulted, Reason, RunState
 from likewise.pipelines.steps import Dedupe, ExactStep, FuzzyStep, Group, Insert, Validate
 from likewise.pipelines.storage import PipelineStore
 from likewise.pipelines.transaction import Transaction
@@ -50,7 +50,7 @@ class _Guard:
 class Insertion:
     def __init__(
         self,
-        state: Resolved,
+        state: RunState,
         step: Planned,
         consulted: Mapping[int, Consulted],
         store: PipelineStore,

@@ -22,7 +22,7 @@ from likewise.pipelines.dimension import BusinessKeys, Dimension, without_spelli
 from likewise.pipelines.dimension_writer import Changes, PushedDimension, TableDimension, Update
 from likewise.pipelines.load_steps import Merge
 from likewise.pipelines.plan import Planned
-from likewise.pipelines.run_state import CHANGED, INSERTED, NOWHERE, UNCHANGED, Reason, Resolved
+from likewise.pipelines.run_state import CHANGED, INSERTED, NOWHERE, UNCHANGED, Reason, RunState
 from likewise.pipelines.transaction import Transaction
 from likewise.sources.inserts import python_type
 from likewise.tables.frame import Frame, Series, stacked
@@ -37,7 +37,7 @@ _NO_ROW = -1
 
 
 class Merging:
-    def __init__(self, state: Resolved, step: Planned, transaction: Transaction, as_of: datetime, limits: Limits):
+    def __init__(self, state: RunState, step: Planned, transaction: Transaction, as_of: datetime, limits: Limits):
         assert isinstance(step.action, Merge)
         self._state, self._step, self._merge, self._limits = state, step, step.action, limits
         self._transaction, self._target, self._as_of = transaction, state.plan.target, as_of

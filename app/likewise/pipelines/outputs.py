@@ -11,7 +11,7 @@ from likewise.pipelines.answers import AddedColumns
 from likewise.pipelines.cleaning import trimmed
 from likewise.pipelines.load_steps import Merge
 from likewise.pipelines.plan import Plan, PlannedOutput
-from likewise.pipelines.run_state import CHANGED, INSERTED, OUTCOMES, UNCHANGED, Resolved, Written
+from likewise.pipelines.run_state import CHANGED, INSERTED, OUTCOMES, UNCHANGED, RunState, Written
 from likewise.pipelines.transaction import Transaction
 from likewise.sources.locked_table import LockedTable
 from likewise.sources.table_writer import Target
@@ -33,7 +33,7 @@ def check_not_emptied(plan: Plan, rows: Frame, force: bool) -> None:
             )
 
 
-def write_outputs(state: Resolved, transaction: Transaction, progress: Progress | None) -> None:
+def write_outputs(state: RunState, transaction: Transaction, progress: Progress | None) -> None:
     outputs, added = state.plan.outputs, AddedColumns(state, typed=False)
     _check_all_taken(state)
     tables = [transaction.table(output.target) for output in outputs]
@@ -48,7 +48,7 @@ def write_outputs(state: Resolved, transaction: Transaction, progress: Progress 
         state.written.append(Written(output.given.connection, output.given.table, len(rows)))
 
 
-def _check_all_taken(state: Resolved) -> None:
+def _check_all_taken(state: RunState) -> None:
     plan, merged = state.plan, {INSERTED, CHANGED, UNCHANGED}
     taken = {OUTCOMES.index(name) for output in plan.outputs for name in output.given.only}
     if isinstance(plan.steps[-1].action, Merge) and not taken & merged:
@@ -64,7 +64,7 @@ def _check_all_taken(state: Resolved) -> None:
 
 
 def _write(
-    state: Resolved,
+    state: RunState,
     added: AddedColumns,
     output: PlannedOutput,
     table: LockedTable,
@@ -96,7 +96,7 @@ def _write(
             table.append(values, these)
 
 
-def _sources(state: Resolved, added: AddedColumns, mapping: Mapping[str, str], target: Target) -> dict[str, str]:
+def _sources(state: RunState, added: AddedColumns, mapping: Mapping[str, str], target: Target) -> dict[str, str]:
     """For each of the table's columns that is filled, the answer's column that fills it."""
     shadowed = set(map(fold, added.names))
     # JSON rows may all lack a column to which `validate` gives a default.

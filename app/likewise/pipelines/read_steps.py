@@ -23,7 +23,7 @@ from likewise.pipelines.cleaning import (
 )
 from likewise.pipelines.plan import Planned
 from likewise.pipelines.rules import Rules
-from likewise.pipelines.run_state import CHECKSUM, DUPLICATE, MATCH, REVIEW, Consulted, Reason, Resolved
+from likewise.pipelines.run_state import CHECKSUM, DUPLICATE, MATCH, REVIEW, Consulted, Reason, RunState
 from likewise.pipelines.steps import Dedupe, ExactStep, FuzzyStep, Group, Validate
 from likewise.reviews.items import Doubtful
 from likewise.tables.column_names import as_named, fold
@@ -38,7 +38,7 @@ _WORTH_THREADS = 10_000
 """A column of fewer rows is checked in about the time that handing it to a thread takes."""
 
 
-def validate(state: Resolved, step: Planned, action: Validate, progress: Progress | None) -> None:
+def validate(state: RunState, step: Planned, action: Validate, progress: Progress | None) -> None:
     rows, read_date = state.pending(), date_reader()
     if len(rows) < action.min_rows:
         raise InvalidInput(f"It has {len(rows):,} rows, and `min_rows` wants {action.min_rows:,}. Send the whole file.")
@@ -84,7 +84,7 @@ def _plainly(rules: Rules) -> Rules:
 
 
 def look_up(
-    state: Resolved,
+    state: RunState,
     step: Planned,
     action: ExactStep | FuzzyStep,
     index: Index,
@@ -113,14 +113,14 @@ def look_up(
     return consulted
 
 
-def dedupe(state: Resolved, step: Planned, action: Dedupe) -> None:
+def dedupe(state: RunState, step: Planned, action: Dedupe) -> None:
     rows = state.pending()
     originals = rows[first_equal(state.read(step.reads, rows).columns, action.ignore_case)]
     state.similarity[rows[state.settle_duplicates(rows, state.within_sides(rows, originals), step)]] = 1
 
 
 def group_rows(
-    state: Resolved, step: Planned, action: Group, limits: Limits, progress: Progress | None, weights: Records | None
+    state: RunState, step: Planned, action: Group, limits: Limits, progress: Progress | None, weights: Records | None
 ) -> None:
     rows = state.pending()
     compared = state.read(step.reads, rows).to_table()
@@ -135,7 +135,7 @@ def group_rows(
             state.set_clean(name, values, rows)
 
 
-def contradicted(state: Resolved) -> Flags:
+def contradicted(state: RunState) -> Flags:
     """The duplicates whose original has a key that was rejected for them, or lacks the one that was chosen."""
     wrong, rows = np.zeros(len(state.rows), np.bool_), np.flatnonzero(state.outcomes == DUPLICATE)
     for name, verdicts in state.plan.verdicts.items():

@@ -61,7 +61,7 @@ class Consulted:
     """The input rows that it answers, in order."""
 
 
-class Resolved:
+class RunState:
     def __init__(self, plan: Plan, rows: Frame, has_header: bool, sides: Ints, only: Ints | None = None) -> None:
         self.sides = sides
         """Rows of different sides are no duplicates of each other, whatever a step finds."""

@@ -23,7 +23,7 @@ from likewise.pipelines.insert_step import Insertion
 from likewise.pipelines.outputs import check_not_emptied, write_outputs
 from likewise.pipelines.plan import Plan
 from likewise.pipelines.planner import make_plan
-from likewise.pipelines.run_state import Count, Resolved, Written
+from likewise.pipelines.run_state import Count, RunState, Written
 from likewise.pipelines.steps import Insert, Pipeline, Run
 from likewise.pipelines.storage import PipelineStore
 from likewise.pipelines.table_input import TableInput
@@ -50,7 +50,7 @@ class Result:
     """The one that a load has kept."""
 
     @classmethod
-    def of(cls, state: Resolved, options: Run, form: str) -> "Result":
+    def of(cls, state: RunState, options: Run, form: str) -> "Result":
         answer = pipeline_answer(state, options, form)
         return cls(form, answer, state.stale, state.counts(), state.outcomes, state.written)
 
@@ -109,7 +109,7 @@ class Pipelines:
             return Result(kept.form, map(zlib.decompress, kept.pieces), False, kept.steps, np.empty(0, np.uint8), [])
         plan = make_plan(pipeline, self._sources, upload.limits, running=True)
         transaction = Transaction(plan, self._sources, upload.limits, options.dry_run)
-        way = self._load if pipeline.is_load else self._resolve
+        way = self._load if pipeline.is_load else self._side_by_side
         state, result = way(plan, upload, options, form, progress, attempt, transaction)
         self._reviews.add([] if options.dry_run else state.doubtful, name)
         _note_queued(attempt, result.receipt if result else None)
@@ -131,7 +131,7 @@ class Pipelines:
         as_of = options.moment or now.replace(microsecond=now.microsecond // 1000 * 1000)
         return Execution(self.store, options, as_of, limits, self._group_weights, transaction)
 
-    def _resolve(
+    def _side_by_side(
         self,
         plan: Plan,
         upload: Upload,
@@ -140,11 +140,11 @@ class Pipelines:
         progress: Progress | None,
         attempt: Attempt | None,
         transaction: Transaction,
-    ) -> tuple[Resolved, Result | None]:
+    ) -> tuple[RunState, Result | None]:
         """Runs look up side by side. One that has rows to insert then takes a lock, and only for that."""
         rows, execution = upload.read_frame(plan.read), self._execution(options, upload.limits)
 
-        def read(plan: Plan) -> tuple[Resolved, Insertion | None]:
+        def read(plan: Plan) -> tuple[RunState, Insertion | None]:
             state, insertion = execution.read(
                 plan, rows, upload.has_header, progress, partial(_check_header, options, form)
             )
@@ -178,12 +178,12 @@ class Pipelines:
         progress: Progress | None,
         attempt: Attempt | None,
         transaction: Transaction,
-    ) -> tuple[Resolved, Result | None]:
+    ) -> tuple[RunState, Result | None]:
         """Its steps rest on each other's writes, so all of them run within the transaction, and its answer is made."""
         pipeline, parts = plan.pipeline, 1 + bool(plan.outputs)
         keeps = attempt.keep if attempt and not options.dry_run and plan.needs_receipt else None
 
-        def work() -> tuple[Resolved, Result]:
+        def work() -> tuple[RunState, Result]:
             for name in pipeline.indexes if plan.is_fresh else ():
                 transaction.entry(name)
             # Only now is it "now", or a run that has waited would end versions before they began.
@@ -223,7 +223,7 @@ def _note_queued(attempt: Attempt | None, receipt: Receipt | None) -> None:
         attempt.keep(msgspec.structs.replace(receipt, unqueued=None))
 
 
-def _check_header(options: Run, form: str, state: Resolved) -> None:
+def _check_header(options: Run, form: str, state: RunState) -> None:
     if form != JSON:
         pipeline_header(state, options)
 

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import UNSET, Meta, Struct, UnsetType
-from pydantic import Field
 
 from likewise.answers.flat import input_columns, score_column
 from likewise.answers.json import Candidate, Row, encode, lookup_results
@@ -26,44 +25,15 @@ from likewise.matching.search import as_map
 from likewise.options import ColumnMap, Decision, FileOutput, Grouping
 from likewise.runs.grouped import GroupedFile
 from likewise.runs.matched import Matched
-from likewise.runs.options import RowNumber
+from likewise.runs.options import RunGroupListing, RunListing, RunReviewListing, RunRowListing, Shown
 from likewise.runs.store import Run
 from likewise.tables.column_names import fold
 from likewise.tables.frame import Frame, Series, flags
-from likewise_engine.definition import Model
 from likewise_engine.errors import InvalidInput
 from likewise_engine.lookup.matches import DECISIONS
 from likewise_engine.runtime.arrays import Flags, Ints
 
-_PAGE, _MOST_MEMBERS = 100, 1000
-
-
-class _Shown(Model):
-    candidates: int = Field(1, ge=1, le=100, description="In JSON, at most this many candidates for each row.")
-    explain: bool = Field(False, description="In JSON, as in a fuzzy lookup.")
-
-
-class _RunListing(FileOutput):
-    search: str | None = Field(None, max_length=200, description="Keep those that hold this text, in any case.")
-    limit: int | None = Field(None, ge=1, le=1000, description=f"In JSON, at most this many. Default: {_PAGE}.")
-    offset: int = Field(0, ge=0, le=10**9, description="In JSON, how many to skip.")
-    excel: bool = Field(False, description="Write CSV with the upload's delimiter and a byte-order mark.")
-
-    def page(self, listed: Ints) -> Ints:
-        return listed[self.offset :][: self.limit or _PAGE]
-
-
-class RunRowListing(_Shown, _RunListing):
-    decision: Decision | None = Field(None, description="Keep the rows that have it.")
-
-
-class RunGroupListing(_RunListing):
-    min_size: int = Field(1, ge=1, le=10**9, description="Keep the groups with at least so many rows.")
-
-
-class RunReviewListing(_Shown):
-    limit: int = Field(10, ge=1, le=1000, description="At most this many.")
-    skip: tuple[RowNumber, ...] = Field((), max_length=10_000, description="Rows whose inputs are not wanted.")
+_MOST_MEMBERS = 1000
 
 
 class RowDecision(Struct):
@@ -152,7 +122,7 @@ def reviews_answer(result: Matched, options: RunReviewListing) -> Iterable[bytes
     return [encode(listed)]
 
 
-def _matched_rows(result: Matched, shown: Ints, total: int, options: _Shown) -> RunRowList:
+def _matched_rows(result: Matched, shown: Ints, total: int, options: Shown) -> RunRowList:
     found, latest = result.look_up(shown, options.candidates, options.explain), result.latest_decisions(shown)
     inputs = result.queries.take(shown, result.on).to_rows()
     answers = zip(shown.tolist(), _rows(result.rows, shown), inputs, lookup_results(found, 0, len(shown)), strict=True)
@@ -209,7 +179,7 @@ def _holding(rows: Frame, text: str | None) -> Flags:
     return kept
 
 
-def _writer(run: Run, options: _RunListing, form: str) -> Writer:
+def _writer(run: Run, options: RunListing, form: str) -> Writer:
     if form != JSON and (options.limit or options.offset):
         raise InvalidInput("A file has all rows. Leave `limit` and `offset` out, or ask for JSON.")
     if options.excel and form != CSV:

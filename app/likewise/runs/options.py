@@ -1,13 +1,15 @@
-"""What a stored run is made with, and what can be changed of it."""
+"""What a stored run is made with, what can be changed of it, and what its listings take."""
 
 from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from likewise.options import OTHERS, FileInput, GroupAccept, Queueing, WithMap
+from likewise.options import OTHERS, Decision, FileInput, FileOutput, GroupAccept, Queueing, WithMap
 from likewise_engine.definition import Accept, Column, Comparison, Model, Name, Survival
+from likewise_engine.runtime.arrays import Ints
 
 LEAST_ACCEPT = 0.5
+_PAGE = 100
 
 RowNumber = Annotated[int, Field(ge=1, le=10**9)]
 Title = Annotated[str, Field(max_length=300, description="What it is listed as, such as the file's name.")]
@@ -52,7 +54,7 @@ class RunChange(WithMap):
     survive: dict[Name, Survival] | None = None
 
 
-class NewCorrection(Model):
+class NewRunDecision(Model):
     """Rows, by their numbers from 1."""
 
     together: tuple[RowNumber, ...] | None = Field(None, min_length=2, max_length=1000)
@@ -73,7 +75,35 @@ class NewCorrection(Model):
         return self.together or self.apart or ()
 
 
-class Correct(Model):
+class RunDecide(Model):
     """Decisions about a grouped file's rows."""
 
-    decisions: tuple[NewCorrection, ...] = Field(max_length=1000)
+    decisions: tuple[NewRunDecision, ...] = Field(max_length=1000)
+
+
+class Shown(Model):
+    candidates: int = Field(1, ge=1, le=100, description="In JSON, at most this many candidates for each row.")
+    explain: bool = Field(False, description="In JSON, as in a fuzzy lookup.")
+
+
+class RunListing(FileOutput):
+    search: str | None = Field(None, max_length=200, description="Keep those that hold each of its words, in any case.")
+    limit: int | None = Field(None, ge=1, le=1000, description=f"In JSON, at most this many. Default: {_PAGE}.")
+    offset: int = Field(0, ge=0, le=10**9, description="In JSON, how many to skip.")
+    excel: bool = Field(False, description="Write CSV with the upload's delimiter and a byte-order mark.")
+
+    def page(self, listed: Ints) -> Ints:
+        return listed[self.offset :][: self.limit or _PAGE]
+
+
+class RunRowListing(Shown, RunListing):
+    decision: Decision | None = Field(None, description="Keep the rows that have it.")
+
+
+class RunGroupListing(RunListing):
+    min_size: int = Field(1, ge=1, le=10**9, description="Keep the groups with at least so many rows.")
+
+
+class RunReviewListing(Shown):
+    limit: int = Field(10, ge=1, le=1000, description="At most this many.")
+    skip: tuple[RowNumber, ...] = Field((), max_length=10_000, description="Rows whose inputs are not wanted.")

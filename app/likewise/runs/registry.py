@@ -19,8 +19,8 @@ from likewise.reviews.queue import Reviews
 from likewise.runs.grouped import GroupedFile
 from likewise.runs.matched import Matched
 from likewise.runs.memo import Memo
-from likewise.runs.options import GroupSetup, MatchSetup, NewCorrection, NewGroupRun, NewMatchRun, RunChange
-from likewise.runs.store import DAY, Correction, Run, RunStore, no_such_run
+from likewise.runs.options import GroupSetup, MatchSetup, NewGroupRun, NewMatchRun, NewRunDecision, RunChange
+from likewise.runs.store import DAY, Run, RunDecision, RunStore, no_such_run
 from likewise.state.store import Record, new_id
 from likewise.tables.frame import Frame
 from likewise_engine.errors import InvalidInput, LikewiseError
@@ -147,20 +147,20 @@ class Runs:
             _ = result.matches
         return self.store.change(run.id, changed)
 
-    def decide(self, run: Run, new: Sequence[NewCorrection]) -> tuple[list[Correction], int]:
+    def decide(self, run: Run, new: Sequence[NewRunDecision]) -> tuple[list[RunDecision], int]:
         """Gives these as they are stored, and how many the run has."""
         if run.name:
             raise Conflict(f"This file is matched, not grouped. Send its decisions to the index {run.name!r}.")
         if (highest := max((row for each in new for row in each.rows), default=0)) > run.size:
             raise InvalidInput(f"There is no row {highest:,}. The file has {run.size:,}, numbered from 1.")
-        made: list[Correction] = []
+        made: list[RunDecision] = []
 
         def decided(old: Run) -> Run:
             decisions, last = list(old.decisions), old.last_decision
             known = {each.retry_key: each for each in decisions if each.retry_key}
             for each in new:
                 if not (decision := known.get(each.retry_key or "")):
-                    decisions.append(decision := Correction(last := last + 1, **dict(each)))
+                    decisions.append(decision := RunDecision(last := last + 1, **dict(each)))
                 made.append(decision)
             self._limits.check("option_values", sum(len(each.together or each.apart or ()) for each in decisions))
             return replace(old, decisions=tuple(decisions), last_decision=last)

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from likewise.runs.grouped import GroupedFile
 from likewise.runs.matched import Matched, best_confidence
-from likewise.runs.store import Correction, Run
+from likewise.runs.store import Run, RunDecision
 from likewise_engine.definition import Accept
 from likewise_engine.lookup.matches import DECISIONS
 from likewise_engine.runtime.arrays import Doubles
@@ -35,7 +35,7 @@ class ListedRun(Struct):
 class RunStatus(ListedRun):
     columns: Sequence[str]
     options: dict[str, Any]
-    decisions: Annotated[Sequence[Correction], Meta(description="A grouped file's, the oldest first.")]
+    decisions: Annotated[Sequence[RunDecision], Meta(description="A grouped file's, the oldest first.")]
     error: Annotated[str | None, Meta(description="Why it has no counts, as after a change of its index's columns.")]
     counts: Annotated[
         dict[str, int],

@@ -13,15 +13,14 @@ from likewise.errors import Conflict, NotFound
 from likewise.limits.caps import Limits
 from likewise.runs.options import GroupSetup, MatchSetup
 from likewise.state.schema import indexes, run_parts, runs
-from likewise.state.store import Store
+from likewise.state.store import Store, insert_in_parts
 from likewise.tables.frame import Frame
 from likewise.tables.stored_parts import decode_frame, encode_frame
 
 DAY = 86_400
-_PART_BYTES = 8 << 20
 
 
-class Correction(Struct, frozen=True):
+class RunDecision(Struct, frozen=True):
     """A decision about a grouped file's rows."""
 
     id: int
@@ -48,7 +47,7 @@ class Run:
     """Without one, a column that no row has is blank."""
     created: float
     opened: float
-    decisions: Sequence[Correction] = ()
+    decisions: Sequence[RunDecision] = ()
     last_decision: int = 0
 
 
@@ -73,9 +72,7 @@ class RunStore:
                     "Delete some, or change the setting limits.stored_runs."
                 )
             connection.execute(runs.insert(), _values(run))
-            for part, start in enumerate(range(0, len(data), _PART_BYTES)):
-                piece = {"part": part, "data": data[start : start + _PART_BYTES]}
-                connection.execute(run_parts.insert(), {"run": run.id, "identity": run.identity, **piece})
+            insert_in_parts(connection, run_parts.insert().values(run=run.id, identity=run.identity), data)
 
     def get(self, id: str) -> Run:
         for row in self._store.ask(runs.select().where(runs.c.id == id, self._kept())):
@@ -128,5 +125,5 @@ def _values(run: Run) -> dict[str, Any]:
 
 def _run(row: Any) -> Run:
     options = (MatchSetup if row.identity else GroupSetup).model_validate_json(row.options)
-    decisions = msgspec.json.decode(row.decisions, type=tuple[Correction, ...])
+    decisions = msgspec.json.decode(row.decisions, type=tuple[RunDecision, ...])
     return Run(**{**row._mapping, "options": options, "decisions": decisions})

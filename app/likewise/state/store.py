@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import Insert, func, select
 
 from likewise.errors import CannotStart, Unavailable
 from likewise.options import IndexDefinition
@@ -278,9 +278,13 @@ class Store:
 def put_resolution(connection: Sql, record: Record, data: bytes) -> None:
     """Within the transaction that stores the record with a new `resolved`."""
     connection.execute(resolutions.delete().where(resolutions.c.identity == record.identity))
+    insert_in_parts(connection, resolutions.insert().values(identity=record.identity), data)
+
+
+def insert_in_parts(connection: Sql, insert: Insert, data: bytes) -> None:
+    """Into a table with the columns `part` and `data`."""
     for part, start in enumerate(range(0, len(data), _PART_BYTES)):
-        values = {"identity": record.identity, "part": part, "data": data[start : start + _PART_BYTES]}
-        connection.execute(resolutions.insert(), values)
+        connection.execute(insert, {"part": part, "data": data[start : start + _PART_BYTES]})
 
 
 def _amend(connection: Sql, record: Record) -> Record:

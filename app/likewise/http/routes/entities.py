@@ -55,7 +55,7 @@ async def get_entity(call: Call[NoOptions], service: Service) -> Answer:
 
     An id that was merged away gives its survivor.
     """
-    number = call.head.names["entity"]
+    number = call.number("entity")
     return await _answer(call, service, lambda entry: answers.entity_json(entry, one_entity(entry, number)))
 
 

@@ -88,7 +88,7 @@ async def delete_pipeline(call: Call[NoOptions], service: Service) -> None:
 
 
 async def run_pipeline(call: Call[Run], service: Service) -> Answer:
-    """Resolve each input row to one entity
+    """Take rows through a pipeline's steps
 
     Every row comes back with its key, or with the reason why it has none. A pipeline that has an `input` takes no
     rows, and answers with its counts. A run that writes is all or nothing.

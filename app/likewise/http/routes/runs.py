@@ -18,10 +18,18 @@ from likewise.options import NoOptions
 from likewise.runs import listings
 from likewise.runs.grouped import GroupedFile
 from likewise.runs.matched import Matched
-from likewise.runs.options import Correct, NewGroupRun, NewMatchRun, RunChange
+from likewise.runs.options import (
+    NewGroupRun,
+    NewMatchRun,
+    RunChange,
+    RunDecide,
+    RunGroupListing,
+    RunReviewListing,
+    RunRowListing,
+)
 from likewise.runs.registry import Result
 from likewise.runs.status import ListedRun, RunStatus, run_status
-from likewise.runs.store import Correction, Run
+from likewise.runs.store import Run, RunDecision
 from likewise.service.service import Service
 from likewise_engine.definition import Model
 from likewise_engine.errors import InvalidInput
@@ -37,8 +45,8 @@ class RunList(Struct):
     runs: list[ListedRun]
 
 
-class CorrectionList(Struct):
-    decisions: Sequence[Correction]
+class RunDecisionList(Struct):
+    decisions: Sequence[RunDecision]
     total: int
 
 
@@ -125,7 +133,7 @@ async def delete_run(call: Call[NoOptions], service: Service) -> None:
     await call.write(work)
 
 
-async def list_run_rows(call: Call[listings.RunRowListing], service: Service) -> Answer:
+async def list_run_rows(call: Call[RunRowListing], service: Service) -> Answer:
     """List a run's rows
 
     As a file, it is the answer of a fuzzy lookup or of grouping.
@@ -134,7 +142,7 @@ async def list_run_rows(call: Call[listings.RunRowListing], service: Service) ->
     return await _read(call, service, lambda run: listings.rows_answer(run, service.runs.result(run), options, form))
 
 
-async def list_run_reviews(call: Call[listings.RunReviewListing], service: Service) -> Answer:
+async def list_run_reviews(call: Call[RunReviewListing], service: Service) -> Answer:
     """List a matched file's doubtful inputs
 
     Each is listed once, and those that teach most come first.
@@ -148,7 +156,7 @@ async def list_run_reviews(call: Call[listings.RunReviewListing], service: Servi
     return await _read(call, service, answer)
 
 
-async def list_run_groups(call: Call[listings.RunGroupListing], service: Service) -> Answer:
+async def list_run_groups(call: Call[RunGroupListing], service: Service) -> Answer:
     """List a grouped file's groups
 
     As a file, it has one clean row for each.
@@ -162,7 +170,7 @@ async def list_run_groups(call: Call[listings.RunGroupListing], service: Service
     return await _read(call, service, answer)
 
 
-async def add_run_decisions(call: Call[Correct], service: Service) -> Answer:
+async def add_run_decisions(call: Call[RunDecide], service: Service) -> Answer:
     """Say which of a grouped file's rows belong together, and which apart
 
     All or nothing. Where two decisions disagree, the later one holds.
@@ -170,7 +178,7 @@ async def add_run_decisions(call: Call[Correct], service: Service) -> Answer:
 
     def work() -> Answer:
         check_run_change(call.head.who, run := _named(call, service))
-        return call.reply.json(CorrectionList(*service.runs.decide(run, call.options.decisions)))
+        return call.reply.json(RunDecisionList(*service.runs.decide(run, call.options.decisions)))
 
     return await call.write(work)
 
@@ -267,7 +275,7 @@ ENDPOINTS = (
         "GET",
         f"{_PATH}/rows",
         list_run_rows,
-        listings.RunRowListing,
+        RunRowListing,
         answer=listings.RunRowList,
         flat=True,
         answer_example=_ROWS | {"rows": [_ROW]},
@@ -277,7 +285,7 @@ ENDPOINTS = (
         "GET",
         f"{_PATH}/reviews",
         list_run_reviews,
-        listings.RunReviewListing,
+        RunReviewListing,
         answer=listings.RunRowList,
         answer_example=_ROWS | {"rows": [_ROW | {"seen": 1}]},
         errors=(404, 409, 422),
@@ -286,7 +294,7 @@ ENDPOINTS = (
         "GET",
         f"{_PATH}/groups",
         list_run_groups,
-        listings.RunGroupListing,
+        RunGroupListing,
         answer=listings.RunGroupList,
         flat=True,
         answer_example={"total": 1, "groups": [_GROUP]},
@@ -296,8 +304,8 @@ ENDPOINTS = (
         "POST",
         f"{_PATH}/decisions",
         add_run_decisions,
-        Correct,
-        answer=CorrectionList,
+        RunDecide,
+        answer=RunDecisionList,
         example={"decisions": [{"apart": [1, 2], "by": "ada"}]},
         answer_example={"decisions": [_DECISION], "total": 1},
         errors=(404, 409, 422),
