@@ -62,6 +62,7 @@ def test_doubtful_inputs_are_listed_once_and_can_be_skipped_and_queued(server, n
     assert [(row["number"], row["seen"], len(row["candidates"])) for row in listed["rows"]] == [(2, 2, 2), (1, 1, 2)]
     assert [row["number"] for row in server.call("GET", f"{run}/reviews?skip=3")["rows"]] == [1]
     assert server.call("GET", f"{index}/reviews")["rows"]["waiting"] == 3
+    assert server.get(f"{run}/rows", headers=AS_CSV).headers["likewise-stale"] == "false"
     assert [row["number"] for row in server.call("GET", f"{run}/rows?search=BYR a&decision=review")["rows"]] == [2, 3]
     for change, number in (({"id": 2, "name": "Mei Chen"}, 1), ({"id": 4, "name": "Ada Byron"}, 2)):
         server.call("POST", f"{index}/rows", {"rows": [change]})
@@ -129,12 +130,16 @@ def test_groups_are_corrected_and_the_later_decision_holds(server):
     refusal(server.delete(f"{run}/decisions/2"), 404)
     assert "no row 5" in refusal(server.post(f"{run}/decisions", json={"decisions": [{"apart": [1, 5]}]}), 422)
     refusal(server.patch(run, json={"survive": {"fax": "longest"}}), 422)
+    server.call("PATCH", run, {"survive": {"PHONE": {"prefer": {"City": ["tunis"]}}}})
+    assert lines(server.get(f"{run}/groups?min_size=2", headers=AS_CSV))[0]["phone"] == "2"
+    assert lines(server.get(f"{run}/rows", headers=AS_CSV))[0]["phone_clean"] == "2"
     server.call("DELETE", run)
     refusal(server.get(run), 404)
 
 
 @pytest.mark.parametrize(("delimiter", "encoding"), [(",", "utf-8-sig"), (";", "utf-8-sig"), ("\t", "utf-16")])
-def test_a_download_for_excel_is_written_as_the_upload_was(server, people, delimiter, encoding):
+def test_a_download_for_excel_is_written_as_the_upload_was(server, name, delimiter, encoding):
+    people = server.load(name, [{"name": "Zoë Müller", "city": "Köln", "rate": 1.125}], columns=["name", "city"])
     file = "name|city|_Row\nZoe Müler|Köln|1.5\n".replace("|", delimiter)
     run = store(server, people, file.encode("cp1252"), encoding="cp1252")
     content = server.get(f"{run}/rows?excel=true", headers=AS_CSV).content
@@ -142,6 +147,7 @@ def test_a_download_for_excel_is_written_as_the_upload_was(server, people, delim
     header, row = (line.split(delimiter) for line in content.decode(encoding).splitlines())
     assert row[:3] == ["Zoe Müler", "Köln", "1.5"]
     assert row[header.index("new__Similarity")].strip('"')[:2] == ("0," if delimiter == ";" else "0.")
+    assert row[header.index("new_match_rate")].strip('"') == ("1,125" if delimiter == ";" else "1.125")
 
 
 def test_a_link_is_for_keys_with_the_index_and_runs_have_limits(tmp_path, postgres):

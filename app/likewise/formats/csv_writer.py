@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from likewise.tables.frame import STRING, Frame, Series, all_bytes, buffers, joined
 from likewise_engine.errors import InvalidInput
 from likewise_engine.runtime.parallel import in_turn
-from likewise_engine.tables.table import Table
+from likewise_engine.tables.table import NUMBER, Table
 
 # Spreadsheets in some countries split at semicolons and tabs too, which would let a formula start inside a cell.
 _NEEDS_QUOTES = {",": '",\r\n;\t', "\t": '"\r\n\t'}
@@ -43,7 +43,7 @@ def write_csv(parts: Iterable[Frame], delimiter: str, raw: bool) -> Iterator[byt
 def write_for_excel(parts: Iterable[Frame], delimiter: str, raw: bool) -> Iterator[bytes]:
     """As the Excel that saves with this delimiter opens it.
 
-    It needs a byte-order mark, and splits at tabs only in UTF-16. With semicolons, its scores have decimal commas.
+    It needs a byte-order mark, and splits at tabs only in UTF-16. With semicolons, its numbers have decimal commas.
     """
     if delimiter == ";":
         parts = (replace(part, columns=list(map(_with_decimal_commas, part.columns))) for part in parts)
@@ -53,9 +53,8 @@ def write_for_excel(parts: Iterable[Frame], delimiter: str, raw: bool) -> Iterat
 
 
 def _with_decimal_commas(column: Series) -> Series:
-    if column.typed is None or not pa.types.is_floating(column.typed.type):
-        return column
-    return replace(column, text=pc.replace_substring(column.text, ".", ","))
+    is_number = pa.array(column.kinds == NUMBER)
+    return replace(column, text=pc.if_else(is_number, pc.replace_substring(column.text, ".", ","), column.text))
 
 
 def _would_run(cells: pa.Array) -> pa.Array:

@@ -10,11 +10,11 @@ from likewise.matching.grouping import find_groups
 from likewise.matching.reference import check_compared, key_table
 from likewise.matching.results import Grouped
 from likewise.matching.survival import rules_for, surviving
-from likewise.options import OTHERS, GroupOptions, ranking_columns
+from likewise.options import GroupOptions, ranking_columns
 from likewise.runs.memo import Memo
 from likewise.runs.options import GroupSetup
 from likewise.runs.store import Run
-from likewise.tables.column_names import locate, pick
+from likewise.tables.column_names import find_name, locate, pick
 from likewise.tables.frame import Frame
 from likewise_engine.errors import UnknownColumn
 from likewise_engine.grouping.constraints import latest_holding
@@ -52,10 +52,11 @@ class GroupedFile:
         setup, decisions = run.options, run.decisions
         assert isinstance(setup, GroupSetup)
         self.rows, self.setup, self._limits = rows, setup, limits
-        for name in (*setup.survive, *ranking_columns(setup.survive)):
-            if name != OTHERS and name not in rows.names:
-                raise UnknownColumn(name, rows.names, "`survive` cannot be applied: the input")
-        self._rules = rules_for(setup.survive, rows.names)
+        self._rules, ranking = rules_for(setup.survive, rows.names), ranking_columns(setup.survive)
+        read = list(dict.fromkeys([*self._rules, *ranking]))
+        self._survival_inputs = {name: (find_name(name, rows.names) or "",) for name in read}
+        for name in (name for name, (own,) in self._survival_inputs.items() if not own):
+            raise UnknownColumn(name, rows.names, "`survive` cannot be applied: the input")
         options = GroupOptions.model_validate(setup.model_dump(exclude={"survive"}))
 
         def group() -> tuple[Groups, Members]:
@@ -68,7 +69,8 @@ class GroupedFile:
 
         def survive() -> dict[str, Ints]:
             need("work", 2 * rows.text_bytes, more=True)
-            return dict(surviving_rows(rows.to_table(), self._rules, self.groups, self.members.representatives))
+            values = pick(rows, self._survival_inputs)
+            return dict(surviving_rows(values, self._rules, self.groups, self.members.representatives))
 
         self.groups, self.members = memo.get("groups", (options, tuple(decisions)), group)
         self._survivors = memo.get("survivors", (setup, tuple(decisions)), survive)
@@ -81,5 +83,5 @@ class GroupedFile:
 
     def result(self, shown: Ints) -> Grouped:
         """What grouping the file answers for these rows."""
-        clean = surviving(self.rows.to_table(), self._rules, self.groups, self._limits, shown)
+        clean = surviving(pick(self.rows, self._survival_inputs), self._rules, self.groups, self._limits, shown)
         return Grouped(self.rows, key_table(np.arange(1, len(self.rows) + 1)), self.groups, shown, clean)

@@ -63,7 +63,11 @@ def _named(call: Call[Any], service: Service) -> Run:
 
 
 async def _read(call: Call[Any], service: Service, answer: Callable[[Run], Iterable[bytes]]) -> Answer:
-    return await call.read(lambda: call.reply.of(answer(_named(call, service))), large=True)
+    def work() -> Answer:
+        run = _named(call, service)
+        return call.reply.of(answer(run), service.sources.is_stale(run.name) if run.name else None)
+
+    return await call.read(work, large=True)
 
 
 async def create_match_run(call: Call[NewMatchRun], service: Service) -> Answer:
