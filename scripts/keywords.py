@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from likewise import options
 from likewise.catalog.record_decisions import Decide
 from likewise.pipelines.steps import Run
+from likewise.runs.options import NewGroupRun, NewMatchRun, RunChange
 
 TARGET = Path(__file__).parents[1] / "app" / "likewise" / "library" / "keywords.py"
 _CALLS = ("ReferenceFile", "IndexDefinition", "ExactLookup", "FuzzyLookup", "Match", "Grouping", "Replace", "Upsert")
@@ -33,7 +34,7 @@ def _type(kind: Any, classes: dict[str, str]) -> str:
     if origin is Literal:
         return f"Literal{list(inner)}"
     if origin in (Union, UnionType):
-        return " | ".join(_type(each, classes) for each in inner)
+        return " | ".join(_type(each, classes) for each in inner).replace("str | str", "str")
     if origin in (tuple, list):
         return f"Sequence[{_type(inner[0], classes)}]"
     if origin is dict:
@@ -65,6 +66,9 @@ def source() -> str:
         *(getattr(options, name) for name in _SERVED),
         Decide,
         Run,
+        NewMatchRun,
+        NewGroupRun,
+        RunChange,
     ):
         _class(model, classes)
     text = "\n\n".join([_HEAD, *classes.values()])

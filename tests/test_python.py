@@ -316,6 +316,26 @@ def test_a_client_runs_a_pipeline(client, people, name, kind):
     pipeline.delete()
 
 
+@pytest.mark.parametrize("kind", ["pandas", "dicts"])
+def test_a_client_stores_runs(client, people, kind):
+    rows = KINDS[kind][0](ORDERS)
+    matched = client.index("people").store_run(rows, title="Orders, März", on="name")
+    assert column(client.run(matched.id).rows(), "_Key") == KEYS
+    assert matched.change(accept={"confidence": 1})["counts"]["review"] == len(matched.rows(decision="review")) > 0
+    assert matched.reviews(limit=1)["rows"][0]["input"].keys() == {"name"}
+    assert client.runs("people")[0]["title"] == "Orders, März"
+    grouped = client.store_group_run(rows, columns=["name", "city"], survive={"order": {"newest": "order"}})
+    assert column(grouped.groups(min_size=2), "order") == [11]
+    (decision,) = grouped.decide([{"apart": (1, 5)}])
+    assert len(grouped.groups()) == len(set(column(grouped.rows(rename={"_key_out": "group"}), "group"))) == 5
+    grouped.delete_decision(decision["id"])
+    assert grouped.status()["counts"]["groups"] == 4
+    for run in (matched, grouped):
+        run.delete()
+        with pytest.raises(likewise.NotFound):
+            run.status()
+
+
 def test_a_large_call_is_a_job_that_leaves_nothing(server, people, monkeypatch):
     monkeypatch.setattr(client_module, "_WORTH_A_JOB", 0)
     before = server.call("GET", "/v1/jobs")

@@ -21,6 +21,7 @@ from likewise.library.given import FilePath, Given, ListOfDicts, Rows, Same, giv
 from likewise.library.paths import read_whole, write_whole
 from likewise.limits.caps import Limits
 from likewise.matching.operations import about
+from likewise.options import Decision
 from likewise.tables.frame import Series
 from likewise.tables.one_text import value_text
 from likewise_engine.errors import InvalidInput
@@ -73,11 +74,22 @@ class Client:
     def pipeline(self, name: str) -> "ServedPipeline":
         return ServedPipeline(self, f"/v1/pipelines/{_segment(name)}")
 
+    def run(self, id: str) -> "StoredRun":
+        return StoredRun(self, id)
+
     def indexes(self) -> list[Json]:
         return list(self.call("GET", "/v1/indexes")["indexes"])
 
     def pipelines(self) -> list[Json]:
         return list(self.call("GET", "/v1/pipelines")["pipelines"])
+
+    def runs(self, index: str | None = None) -> list[Json]:
+        """Those that this key has stored, the newest first."""
+        return list(self.call("GET", "/v1/runs", index=index)["runs"])
+
+    def store_group_run(self, rows: Rows, **options: Unpack[keywords.NewGroupRun]) -> "StoredRun":
+        """Have the service keep these rows and group them, so that people can correct the groups."""
+        return self.run(self._upload("POST", f"{_GROUP}/runs", rows, options)["id"])
 
     @overload
     def match(self, reference: Rows, rows: Same, **options: Unpack[keywords.Match]) -> Same: ...
@@ -119,6 +131,9 @@ class Client:
         added = [name for name in answer.column_names[width + numbered :] if not name.endswith(f"{_ROW}_clean")]
         return source.beside(lines, answer.select(added))
 
+    def _upload(self, method: str, path: str, rows: Rows, options: Mapping[str, Any]) -> Json:
+        return dict(decoded(self._send(method, path, {"rows": _file(given(rows))}, options, media.JSON)))
+
     def _send(
         self,
         method: str,
@@ -151,6 +166,12 @@ class _Served:
     def _call(self, method: str, path: str = "", body: object = None, **query: Any) -> Json:
         return dict(self._client.call(method, self._path + path, body, **query) or {})
 
+    def _listing(self, path: str, options: Mapping[str, Any]) -> pa.Table:
+        headers, query = {"Accept": media.ARROW_STREAM, "Accept-Encoding": "identity"}, as_query(options)
+        response = self._client._connection.send("GET", f"{self._path}/{path}", headers=headers, params=query)
+        warn_if_stale(response)
+        return _arrow(response)
+
     def delete(self) -> None:
         self._call("DELETE")
 
@@ -170,15 +191,11 @@ class ServedIndex(_Served):
 
     def replace(self, rows: Rows, **options: Unpack[keywords.Replace]) -> Json:
         """Load these rows in place of all that it has."""
-        return self._write("PUT", rows, options)
+        return self._client._upload("PUT", f"{self._path}/rows", rows, options)
 
     def upsert(self, rows: Rows, **options: Unpack[keywords.Upsert]) -> Json:
         """Insert these rows, or replace those with their keys."""
-        return self._write("POST", rows, options)
-
-    def _write(self, method: str, rows: Rows, options: Mapping[str, Any]) -> Json:
-        files = {"rows": _file(given(rows))}
-        return dict(decoded(self._client._send(method, f"{self._path}/rows", files, options, media.JSON)))
+        return self._client._upload("POST", f"{self._path}/rows", rows, options)
 
     def row(self, key: object) -> Json:
         return self._call("GET", f"/rows/{_segment(key)}")
@@ -205,6 +222,10 @@ class ServedIndex(_Served):
     def lookup(self, rows: Rows, **options: Unpack[keywords.ExactLookup]) -> Any:
         """As `likewise.Index.lookup`."""
         return self._client._table(f"{self._path}/lookup", rows, options, has_row=True)
+
+    def store_run(self, rows: Rows, **options: Unpack[keywords.NewMatchRun]) -> "StoredRun":
+        """Have the service keep these rows and match them, so that people can review the doubtful ones."""
+        return self._client.run(self._client._upload("POST", f"{self._path}/runs", rows, options)["id"])
 
     def decide(self, decisions: Sequence[Mapping[str, Any]], **options: Unpack[keywords.Decide]) -> list[Json]:
         """Remember what inputs are or are not, each as `{"row": {...}, "is": key}`, or with `is_not` or `none`.
@@ -255,12 +276,6 @@ class ServedIndex(_Served):
         """What was created, split, merged and retired, the oldest first."""
         return self._listing("events", options)
 
-    def _listing(self, path: str, options: Mapping[str, Any]) -> pa.Table:
-        headers, query = {"Accept": media.ARROW_STREAM, "Accept-Encoding": "identity"}, as_query(options)
-        response = self._client._connection.send("GET", f"{self._path}/{path}", headers=headers, params=query)
-        warn_if_stale(response)
-        return _arrow(response)
-
 
 class ServedPipeline(_Served):
     """A pipeline of a server, which need not exist yet."""
@@ -291,6 +306,43 @@ class ServedPipeline(_Served):
         with watched("Loading", self._client._watching) as progress:
             request = self._client._connection.as_job
             return dict(decoded(request("POST", f"{self._path}/run", progress, headers=headers, content=body)))
+
+
+class StoredRun(_Served):
+    """Rows that a server keeps, matched or grouped. Its answers follow every decision that is made."""
+
+    def __init__(self, client: Client, id: str) -> None:
+        super().__init__(client, f"/v1/runs/{_segment(id)}")
+        self.id = id
+        self.url = f"{client._connection.url}/#/runs/{_segment(id)}"
+        """Its page in the console."""
+
+    def status(self) -> Json:
+        """Its options and counts."""
+        return self._call("GET")
+
+    def change(self, **options: Unpack[keywords.RunChange]) -> Json:
+        """Replace these of its options. Gives its status."""
+        return self._call("PATCH", "", as_options(options))
+
+    def rows(self, *, decision: Decision | None = None, **options: Unpack[keywords.FileOutput]) -> pa.Table:
+        """What a fuzzy lookup or grouping would answer now."""
+        return self._listing("rows", {"decision": decision, **options})
+
+    def reviews(self, **options: Any) -> Json:
+        """Matched rows' doubtful inputs, under `rows`. The index's `decide` takes an `input`, with `on` and `map`."""
+        return self._call("GET", "/reviews", **options)
+
+    def groups(self, *, min_size: int = 1, **options: Unpack[keywords.FileOutput]) -> pa.Table:
+        """One clean row for each group, with `_Group`, `_Size` and `_Confidence`."""
+        return self._listing("groups", {"min_size": min_size, **options})
+
+    def decide(self, decisions: Sequence[Mapping[str, Any]]) -> list[Json]:
+        """Correct the groups, each as `{"together": rows}` or `{"apart": rows}`. Rows are numbered from 1."""
+        return list(self._call("POST", "/decisions", {"decisions": decisions})["decisions"])
+
+    def delete_decision(self, id: int) -> None:
+        self._call("DELETE", f"/decisions/{_segment(id)}")
 
 
 def _retry(key: str | None) -> dict[str, str]:

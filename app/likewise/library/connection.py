@@ -55,7 +55,7 @@ class Connection:
             raise InvalidInput(f"The server's URL is not valid: {error}") from None
         if self._http.base_url.scheme not in ("http", "https"):
             raise InvalidInput("The server's URL must start with http:// or https://.")
-        self._patience = patience
+        self._patience, self.url = patience, str(self._http.base_url.copy_with(userinfo=b"")).rstrip("/")
 
     def close(self) -> None:
         self._http.close()

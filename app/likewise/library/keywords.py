@@ -210,3 +210,32 @@ class Run(FileOutput, FileInput, total=False):
     as_of: str | None
     force: bool
     only: Sequence[Literal["match", "review", "new", "duplicate", "inserted", "invalid", "changed", "unchanged"]] | None
+
+
+class RunAccept(TypedDict, total=False):
+    confidence: float
+
+
+class MatchSetup(WithMap, total=False):
+    on: Sequence[str] | None
+    accept: RunAccept
+
+
+class NewMatchRun(Queueing, FileInput, MatchSetup, total=False):
+    title: str
+
+
+class GroupSetup(Comparison, total=False):
+    accept: GroupAccept
+    survive: Mapping[str, Literal["representative", "filled", "most_common", "longest"] | Newest | Prefer]
+
+
+class NewGroupRun(FileInput, GroupSetup, total=False):
+    title: str
+
+
+class RunChange(WithMap, total=False):
+    accept: GroupAccept | None
+    on: Sequence[str] | None
+    columns: Sequence[str | Column] | None
+    survive: Mapping[str, Literal["representative", "filled", "most_common", "longest"] | Newest | Prefer] | None
