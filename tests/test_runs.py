@@ -166,7 +166,8 @@ def test_a_link_is_for_keys_with_the_index_and_runs_have_limits(tmp_path, postgr
         new, stricter = {"rows": [{"name": "Ada Byron"}]}, {"accept": {"confidence": 1}}
         assert "run_bytes" in refusal(by("a", "POST", f"{index}/runs", {"rows": new["rows"] * 99}), 422)
         refusal(by("a", "POST", f"{index}/runs", new | {"queue": True}), 403)
-        refusal(by("a", "POST", f"{index}/runs", {"rows": []}), 422)
+        for nothing in ([], [{}]):
+            refusal(by("a", "POST", f"{index}/runs", {"rows": nothing}), 422)
         run = "/v1/runs/" + by("a", "POST", f"{index}/runs", new).json()["id"]
         assert "stored_runs" in refusal(by("a", "POST", f"{index}/runs", new), 409)
         assert [len(by(key, "GET", "/v1/runs").json()["runs"]) for key in ("a", "b", "admin")] == [1, 0, 1]

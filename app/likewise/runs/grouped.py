@@ -53,10 +53,11 @@ class GroupedFile:
         assert isinstance(setup, GroupSetup)
         self.rows, self.setup, self._limits = rows, setup, limits
         self._rules, ranking = rules_for(setup.survive, rows.names), ranking_columns(setup.survive)
-        read = list(dict.fromkeys([*self._rules, *ranking]))
-        self._survival_inputs = {name: (find_name(name, rows.names) or "",) for name in read}
-        for name in (name for name, (own,) in self._survival_inputs.items() if not own):
-            raise UnknownColumn(name, rows.names, "`survive` cannot be applied: the input")
+        self._survival_inputs: dict[str, tuple[str, ...]] = {}
+        for name in (*self._rules, *ranking):
+            if (own := find_name(name, rows.names)) is None:
+                raise UnknownColumn(name, rows.names, "`survive` cannot be applied: the input")
+            self._survival_inputs[name] = (own,)
         options = GroupOptions.model_validate(setup.model_dump(exclude={"survive"}))
 
         def group() -> tuple[Groups, Members]:

@@ -79,8 +79,8 @@ class Runs:
         self, owner: str, title: str, of: Record | None, setup: MatchSetup | GroupSetup, rows: Frame, upload: Upload
     ) -> Run:
         self._limits.check("run_bytes", _size(rows), "The file is too large to be stored. ")
-        if not len(rows):
-            raise InvalidInput("There are no rows to store. Send at least one.")
+        if not len(rows) or not rows.names:
+            raise InvalidInput("There is nothing to store. Send at least one row that has a column.")
         name, identity, now = of.name if of else None, of.identity if of else None, time.time()
         return Run(
             new_id(), owner, title, name, identity, setup, len(rows), upload.delimiter, upload.has_header, now, now

@@ -112,13 +112,14 @@ def join(
 
     def part(start: int, stop: int) -> Matches:
         size, seen = stop - start, np.empty(max(limit, _COUNTED), np.uint64)
-        found = Found(start, np.empty((size, limit), np.int64), *np.zeros((2, size), np.int64), seen)
+        counts, rivals = np.zeros((2, size), np.int64)
+        found = Found(start, np.empty((size, limit), np.int64), counts, rivals, seen)
         collect(found, options.ignore_case)
-        doubtful = (found.counts == 0) & (not options.ignore_case)
+        doubtful = (counts == 0) & (not options.ignore_case)
         if doubtful.any():
             collect(found, True)
         decisions, offsets = np.empty(size, np.uint8), np.zeros(size + 1, np.int64)
-        total = np.minimum(found.counts, limit).sum()
+        total = np.minimum(counts, limit).sum()
         rows, confidence = np.empty(total, np.int64), np.empty(total)
         _decide(found, doubtful, decisions, offsets, rows, confidence)
         return Matches(on, decisions, offsets, rows, np.ones(total), confidence, np.ones((total, len(on))))
