@@ -321,6 +321,10 @@ def test_any_row_is_opened_and_any_row_of_the_index_picked_on_any_screen(page, s
     for width in (360, 1280):
         page.set_viewport_size({"width": width, "height": 800})
         assert fits(page)
+    answer(page, "Row 1", "f")
+    page.get_by_role("heading", name="Which row").click()
+    page.keyboard.press("1")
+    answer(page, "Row 1", "Escape")
     click(page.locator(".candidate").filter(has_text="d11"), "This one")
     totals(page, 1, 0, 1)
     answer(page, "Row 1", "Escape")
@@ -475,7 +479,7 @@ def test_a_file_is_grouped_split_joined_and_downloaded_as_it_came(page, download
 
 
 def test_entities_are_browsed_split_and_joined(page, downloads, server, name):
-    rows = [row | {"city": "Zürich", "phone": row["id"] if row["id"] > 3 else None} for row in TWINS]
+    rows = [row | {"city": "Zürich", "_Size": 1, "phone": row["id"] if row["id"] > 3 else None} for row in TWINS]
     index = server.load(name, rows, key="id", columns=["name", "city"])
     visit(page, server, f"indexes/{name}/definition")
     page.get_by_label("Find entities").check()
@@ -485,8 +489,11 @@ def test_entities_are_browsed_split_and_joined(page, downloads, server, name):
     totals(page, 6, 3)
     clean = lines(download(page, downloads, "One clean row each"))
     assert sorted(line["phone"] for line in clean) == ["4", "5", "6"]
+    page.route("**/resolve?*", lambda route: route.fulfill(status=503, json={"detail": "No disk."}), times=1)
     correct(page, "Split off", 4)
+    click(page, "Try again")
     totals(page, 6, 4)
+    assert len(decisions(server, index)) == 1
     page.get_by_label("Row 2", exact=True).check()
     page.get_by_label("Find a row").fill("ada byr")
     correct(page, "Join their groups", 4)

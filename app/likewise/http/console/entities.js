@@ -10,6 +10,8 @@ import { Button, html, number, Problem, Progress, Totals, when } from "./ui.js";
 export function Entities({ index, path, columns, params, onChange }) {
   const task = useTask();
   const { resolved, definition } = index;
+  // An index may be made of an earlier download, and so have columns like the added ones.
+  const prefix = index.stored.some((name) => /^_(entity|size|confidence)$/i.test(name)) ? "new_" : null;
   const resolve = () => call("POST", `${path}/resolve`);
   async function setAccept(confidence) {
     await call("PUT", path, { ...definition, resolve: { ...definition.resolve, accept: { confidence } } });
@@ -41,7 +43,7 @@ export function Entities({ index, path, columns, params, onChange }) {
         </span>
         ${resolved.pending && may("write") && html`<${Button} disabled=${task.busy} onClick=${() => task.run(resolve, onChange)}>Resolve now<//>`}
         <div class="actions">
-          <${Download} label="One clean row each" path="${path}/entities" name="${index.name}-entities" />
+          <${Download} label="One clean row each" path="${path}/entities" name="${index.name}-entities" prefix=${prefix} />
           <${Download} label="Each row's entity" path="${path}/crosswalk" name="${index.name}-crosswalk" />
         </div>
       </div>

@@ -104,11 +104,11 @@ export function save(blob, name) {
 }
 
 // A stored run writes its CSV for Excel itself. Any other needs a byte-order mark, or Excel would misread its accents.
-export function Download({ label = "Download", path, name, isRun }) {
+export function Download({ label = "Download", path, name, isRun, prefix }) {
   const task = useTask();
   const start = (ending) => () =>
     task.run(async ({ signal }) => {
-      const query = { excel: (isRun && ending === "csv") || null };
+      const query = { excel: (isRun && ending === "csv") || null, output_prefix: prefix };
       const file = await (await send("GET", path, { query, headers: { Accept: FORMATS[ending] }, signal })).blob();
       save(ending === "csv" && !isRun ? new Blob(["\ufeff", file]) : file, `${name}.${ending}`);
     });

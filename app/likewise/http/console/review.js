@@ -73,7 +73,7 @@ export function Review({ index, path, columns, scope, params, inTurn, addressabl
       const key = event.key.toLowerCase();
       const isTyping = event.target.matches("input:not([type=range]), select") && !(key === "escape" && event.target.closest(".search"));
       if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
-      const chosen = canAnswer && /^[1-9]$/.test(key) && candidates[key - 1];
+      const chosen = canAnswer && !searching && /^[1-9]$/.test(key) && candidates[key - 1];
       const arrows = event.target.matches("input") ? {} : { arrowright: "s", arrowleft: "b" };
       const action = chosen ? () => answer(chosen) : actions[{ ...arrows, "/": "f" }[key] ?? key];
       if (action) event.preventDefault();

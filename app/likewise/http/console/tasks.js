@@ -19,6 +19,8 @@ export function useTask() {
     report({ busy: true });
     try {
       const result = await work({ signal, progress: (done) => report({ busy: true, done }) });
+      // If only what follows fails, trying again must not do the work twice.
+      work = () => result;
       if (own.shown && !signal.aborted) await then?.(result);
       report({});
     } catch (error) {
