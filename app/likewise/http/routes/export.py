@@ -11,7 +11,7 @@ from likewise.service.service import Service
 
 
 async def export_index(call: Call[NoOptions], service: Service) -> Answer:
-    """Save an index for lookups on Spark
+    """Save an index for lookups on Spark or in Python
 
     One file with the definition, all current rows and the decisions. An index with a source first catches up with it.
     """
