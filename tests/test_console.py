@@ -188,6 +188,19 @@ def stored(page, server, index, names, view=""):
     visit(page, server, f"runs/{run}{view}")
 
 
+def fail_once(page, part):
+    """A request that follows `page.route` at once sometimes gets past it."""
+    script = """(part) => {
+        const real = fetch;
+        window.fetch = async (path, options) => {
+            if (!path.includes(part)) return real(path, options);
+            window.fetch = real;
+            return Response.json({ detail: "No disk." }, { status: 503 });
+        };
+    }"""
+    page.evaluate(script, part)
+
+
 def fits(page):
     """Whether every control is within the window's width."""
     return page.evaluate("""() => [...document.querySelectorAll("a, button, select, input")].every((control) => {
@@ -304,7 +317,7 @@ def test_a_save_that_fails_says_so_and_a_retry_makes_one_decision(page, server, 
     assert len(decisions(server, index)) == 1
     click(page, "Try again")
     shows(page, "Row 2")
-    page.route("**/decisions?*", lambda route: route.fulfill(status=503, json={"detail": "No disk."}), times=1)
+    fail_once(page, "/decisions?")
     page.keyboard.press("n")
     expect(page.get_by_role("alert")).to_contain_text("Your answer was not saved. No disk.")
     answer(page, "Row 2", "n")
@@ -489,7 +502,7 @@ def test_entities_are_browsed_split_and_joined(page, downloads, server, name):
     totals(page, 6, 3)
     clean = lines(download(page, downloads, "One clean row each"))
     assert sorted(line["phone"] for line in clean) == ["4", "5", "6"]
-    page.route("**/resolve?*", lambda route: route.fulfill(status=503, json={"detail": "No disk."}), times=1)
+    fail_once(page, "/resolve?")
     correct(page, "Split off", 4)
     click(page, "Try again")
     totals(page, 6, 4)
