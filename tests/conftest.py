@@ -25,7 +25,7 @@ def pytest_sessionstart(session):
         compileall.compile_dir(ROOT / folder, quiet=2)
     if getattr(session.config.option, "numprocesses", None):
         # Or each of the processes that run tests would compile the kernels.
-        code = "from likewise.library.progress import compile_kernels; compile_kernels()"
+        code = "from likewise_engine.warm_up import compile_for; compile_for()"
         subprocess.run([sys.executable, "-c", code], env=environment(), check=True)
 
 

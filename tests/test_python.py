@@ -399,7 +399,7 @@ def test_a_notebook_shows_long_work_and_the_first_compiling(index, capsys, monke
     index.fuzzy_lookup(ORDERS)
     assert capsys.readouterr().err == ""
     monkeypatch.setattr("likewise.library.arguments._QUICK", 0)
-    monkeypatch.setattr("likewise.library.progress.is_compiled", lambda: False)
+    monkeypatch.setattr("likewise.library.progress.is_compiled", lambda task: False)
     index.fuzzy_lookup(ORDERS)
     shown = capsys.readouterr().err
     assert ("Compiling" in shown, "100%" in shown) == (True, True)

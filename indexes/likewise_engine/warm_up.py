@@ -1,71 +1,70 @@
-"""Compiling every kernel ahead of the first request."""
+"""Compiling the kernels ahead of their first call."""
 
+import hashlib
 import sys
+from functools import cache
 from pathlib import Path
 
 import numba
-import numpy as np
-import pyarrow as pa
+from filelock import FileLock
+from numba.core.registry import cpu_target
 
-from likewise_engine.definition import Column, Definition, ExactOptions, FuzzyOptions
-from likewise_engine.grouping.group import Groups, group
-from likewise_engine.grouping.survivorship import clean_values
+from likewise_engine.definition import Column, Definition, FuzzyOptions
 from likewise_engine.index import Index
-from likewise_engine.lookup.compare_pairs import compare
-from likewise_engine.lookup.correction import GENERAL, Correction
-from likewise_engine.lookup.decided_lists import Answer, Decided, decided_lists
-from likewise_engine.lookup.exact import exact_lookup
-from likewise_engine.lookup.filters import Filter, Ranges, Sieve
-from likewise_engine.lookup.fuzzy import Lookup, fuzzy_lookup
-from likewise_engine.lookup.range_join import range_lookup
-from likewise_engine.retrieval.search import Request, search
-from likewise_engine.runtime.jit import INTERPRETED, cache_directory, source_stamp
-from likewise_engine.tables.column_scans import warm_scans
-from likewise_engine.tables.json_list import split_list
+from likewise_engine.lookup.fuzzy import fuzzy_lookup
+from likewise_engine.model.network import Task
+from likewise_engine.runtime.compilers import compile_apart
+from likewise_engine.runtime.jit import INTERPRETED, KERNELS, SEPARATE, all_kernels, cache_directory, load, source_stamp
+from likewise_engine.runtime.parallel import Progress
 from likewise_engine.tables.table import Table
 
+_LARGEST = "retrieval.search._search"
+_OCCASIONAL = (
+    *("lookup.compare_pairs", "lookup.correction", "lookup.exact", "lookup.filters", "lookup.range_join"),
+    *("grouping.survivorship", "similarity.rapidfuzz_scorers", "tables.json_list"),
+)
+_LEFT_OUT: dict[Task | None, tuple[str, ...]] = {
+    "lookup": ("grouping", *_OCCASIONAL),
+    "group": ("lookup.decide.decide", *_OCCASIONAL),
+    None: (),
+}
+"""The kernels that a task does not wait for. One that is called all the same is compiled then, in about a second."""
 
-def _marker() -> Path:
-    return cache_directory() / f"compiled-{source_stamp()}-{numba.__version__}-{sys.implementation.cache_tag}"
+
+@cache
+def _marker(task: Task | None) -> Path:
+    machine = cpu_target.target_context.codegen().magic_tuple(), numba.__version__, sys.implementation.cache_tag
+    digest = hashlib.sha256(repr(machine).encode()).hexdigest()[:16]
+    return cache_directory() / f"compiled-{source_stamp()}-{digest}-{task or 'all'}"
 
 
-def is_compiled() -> bool:
-    return _marker().exists()
-
-
-def _warm_correction(index: Index) -> None:
-    lookup, query = Lookup(index, None, ()), Table.from_rows([{"name": "Ada Byrom"}])
-    list(decided_lists(index, [Decided(query, (), [Answer(-1, [], 0)])]))
-    reader, none = lookup.reader(index.plan, query), np.empty(0, np.uint64)
-    _, found = next(search(index.plan, lookup.forms, reader, Request(lookup.effort, lookup.profile.learnt), 0, 1))
-    weights = np.zeros(GENERAL), np.zeros(found.evidence.shape[1:], np.float32), none, np.empty(0)
-    Correction(*weights, np.ones((1, 2), np.bool_)).apply(
-        found, np.zeros(len(found.items)), none, lookup.forms, reader, 0
+def kernels_for(task: Task | None) -> list[str]:
+    """The large ones come first, so that the cores finish together."""
+    names = [name for name in all_kernels() if not name.startswith(_LEFT_OUT[task])]
+    return sorted(
+        names, key=lambda name: (name != _LARGEST, name not in SEPARATE, -len(KERNELS[name].__code__.co_code))
     )
 
 
+def is_compiled(task: Task | None = None) -> bool:
+    return INTERPRETED or _marker(task).exists()
+
+
+def compile_for(task: Task | None = None, progress: Progress | None = None) -> None:
+    """Fill the cache for a task, or for all. Of a machine's processes, one does this and the others wait for it."""
+    if is_compiled(task):
+        return
+    with FileLock(cache_directory() / "compiling.lock"):
+        if not is_compiled(task):
+            compile_apart(kernels_for(task), progress)
+            for each in [task] if task else _LEFT_OUT:
+                _marker(each).touch()
+
+
 def warm_up() -> None:
-    """Run each operation once, which compiles its kernels or loads them from the cache."""
-    rows = Table.from_arrow(pa.table({"id": [1, 2], "name": ["Ada Byron", "Ada BÃ\xadron"]}))
-    for scorer in ("jaro", "auto"):
-        definition = Definition(key=("id",), columns=(Column(name="name", scorer=scorer),))
-        index = Index.build(definition, rows).changed(rows.slice(0, 1))
-        fuzzy_lookup(index, rows, FuzzyOptions(explain=True))
-    exact_lookup(index, rows, ExactOptions())
-    _warm_correction(index)
-    sizes = [len(segment.table) for segment in index.segments]
-    sieves = [Sieve(np.ones(size, np.bool_), Ranges.of(size, [(np.full(size, np.nan + 0j),) * 2])) for size in sizes]
-    within = Filter(sieves, np.zeros((len(rows), len(sizes), 1), np.int32))
-    fuzzy_lookup(index, rows, FuzzyOptions(), within=within)
-    range_lookup(index, rows, ExactOptions(), within)
-    # Each row of a chain is like its neighbours only, which takes grouping through all its rounds.
-    chain = [" ".join(str(7919**n % 10**6) for n in range(at, at + 8)) for at in range(1, 60)]
-    for least in (None, 0.7):
-        group(Table.from_rows([{"name": text} for text in chain]), definition, least)
-    both = np.arange(len(rows))
-    clean_values(rows, {"name": "filled"}, Groups(both * 0, np.ones(len(both)), np.ones(len(both))), both)
-    compare(rows, "auto")
-    warm_scans()
-    split_list(rows.cells.data, 1)
-    if not INTERPRETED:
-        _marker().touch()
+    """Load every kernel, and all else that a first lookup would have to."""
+    compile_for()
+    for name in kernels_for(None):
+        load(name)
+    rows = Table.from_rows([{"name": "Ada Byron"}])
+    fuzzy_lookup(Index.build(Definition(key=("name",), columns=(Column(name="name"),)), rows), rows, FuzzyOptions())

@@ -4,65 +4,78 @@ import json
 import multiprocessing
 import os
 import random
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from likewise_engine.runtime import jit
-from likewise_engine.warm_up import is_compiled, warm_up
+from likewise_engine.warm_up import compile_for, is_compiled
 
 from .samples import build, fuzzy, people
 
-EVERY_OPERATION = """
-import pathlib, random, sys
-import numpy as np, pyarrow as pa
-from numba.core.dispatcher import Dispatcher
-from likewise_engine import index_file
-from likewise_engine.lookup.compare_pairs import compare
-from likewise_engine.tables.table import Table
-from likewise_engine.warm_up import warm_up
-from engine.samples import *
+TESTS = Path(__file__).parents[1]
+ENVIRONMENT = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (TESTS.parent / "indexes", TESTS)))}
 
-def signatures():
-    modules = [module for name, module in sys.modules.items() if name.startswith("likewise_engine.")]
-    kernels = {k for module in modules for k in vars(module).values() if isinstance(k, Dispatcher)}
-    return {f"{kernel.__name__}{signature}" for kernel in kernels for signature in kernel.signatures}
 
-warm_up()
-before, rng, path = signatures(), random.Random(1), pathlib.Path(sys.argv[1])
-for size in (0, 1, 400):
-    rows = people(rng, size)
-    rows += [dirty(rng, row) | {"id": -1 - row["id"]} for row in rows]
-    for columns in (["name"], [{"name": "name", "scorer": "token_set"}, "street", {"name": "city", "match": "exact"}]):
-        for entity in (None, "street"):
-            index_file.save(build(rows, columns, entity=entity), path, {})
-            loaded = index_file.load(path)[0]
-            changed = loaded.changed(Table.from_rows(people(rng, 9)), Table.from_rows([{"id": 20}]))
-            for index in (loaded, changed, build(rows, columns)):
-                for asked in ([], rows[:9]):
-                    fuzzy(index, asked), fuzzy(index, asked, limit=3, exhaustive=True, on=["name"], min_similarity=1)
-                    exact(index, asked), exact(index, asked, ignore_case=True, limit=3)
-                table = index.rows()
-                index.find(table), Table.from_arrow(table.to_arrow(), table.kinds)
-        for least in (None, 0.0, 0.3, 0.7, 1.0):
-            grouped(rows, columns, least)
-    for scorer in ("auto", "jaro"):
-        compare(Table.from_rows(rows, ["name", "street"]), scorer)
-Table.from_arrow(pa.table({"a": ["", None], "b": [None, None]})).take(np.zeros(1, np.int32))
-print(*sorted(signatures() - before), sep="\\n", end="")
+def test_each_kernel_is_called_with_the_types_of_its_annotations(tmp_path):
+    """Any other would be compiled while a request waits."""
+    compile_for()
+    assert is_compiled() and is_compiled("group")
+    command = [sys.executable, "-X", "dev", "-m", "engine.every_operation", tmp_path / "index"]
+    done = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout) == {"left out": [], "never called": [], "with other types": []}
+
+
+SMALL = ["tables.postings._pack", "runtime.intrinsics.slot_of", "tables.json_list._commas"]
+NO_MAIN_GUARD = f"""
+import sys
+from likewise_engine import warm_up
+from likewise_engine.runtime import jit
+warm_up.kernels_for(None)
+warm_up.kernels_for = lambda task: {SMALL}
+sys.executable = sys.argv[1]
+warm_up.compile_for("lookup", lambda done, total: print(done, "of", total))
+print("compiled here:", sum(len(kernel.signatures) for kernel in jit.KERNELS.values()))
+print("cached:", sum(bool(jit.load(name) and jit.KERNELS[name].stats.cache_hits) for name in {SMALL}))
 """
 
 
-def test_nothing_is_compiled_after_the_warm_up(tmp_path):
-    warm_up()
-    assert is_compiled()
-    tests = Path(__file__).parents[1]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (tests.parent / "indexes", tests)))}
-    command = [sys.executable, "-X", "dev", "-c", EVERY_OPERATION, tmp_path / "index"]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (0, ""), done.stderr
+def first_use(folder, python=sys.executable):
+    (folder / "script.py").write_text(NO_MAIN_GUARD)
+    # What a user keeps in the current folder is not imported.
+    (folder / "work").mkdir(exist_ok=True)
+    (folder / "work" / "numba.py").write_text("raise ImportError")
+    environment = ENVIRONMENT | {"LIKEWISE_CACHE_DIR": str(folder / "cache")}
+    command = [sys.executable, folder / "script.py", python]
+    return subprocess.Popen(command, env=environment, cwd=folder / "work", stdout=subprocess.PIPE, text=True)
+
+
+def test_of_two_first_uses_one_has_other_processes_compile(tmp_path):
+    both = [first_use(tmp_path), first_use(tmp_path)]
+    assert sorted(each.communicate()[0] for each in both) == [
+        "1 of 3\n2 of 3\n3 of 3\ncompiled here: 0\ncached: 3\n",
+        "compiled here: 0\ncached: 3\n",
+    ]
+
+
+@pytest.mark.parametrize("python", ["missing", shutil.which("false")])
+def test_a_process_that_can_start_no_other_compiles_by_itself(python, tmp_path):
+    assert first_use(tmp_path, python).communicate()[0].startswith("compiled here: 3\n")
+
+
+def test_a_constant_index_counts_from_the_end():
+    @jit.for_python
+    def swap_ends(values, first):
+        values[first], values[-1] = values[-1], values[first]
+
+    values = np.arange(4)
+    swap_ends(values, 1)
+    assert values.tolist() == [0, 3, 2, 1]
 
 
 @pytest.mark.parametrize("exists", [True, False])
@@ -95,10 +108,8 @@ json.dump([found, sorted(grouped(rows[:8] + asked, columns).items())], sys.stdou
 
 
 def test_kernels_run_as_plain_python_and_give_the_same_answers():
-    tests = Path(__file__).parents[1]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (tests.parent / "indexes", tests)))}
     (compiled, groups), (plain, plain_groups) = (
-        json.loads(subprocess.check_output([sys.executable, "-c", SOME_ANSWERS], env=environment | variables))
+        json.loads(subprocess.check_output([sys.executable, "-c", SOME_ANSWERS], env=ENVIRONMENT | variables))
         for variables in ({}, {"NUMBA_DISABLE_JIT": "1"})
     )
     assert plain_groups == groups

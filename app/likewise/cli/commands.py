@@ -37,6 +37,7 @@ from likewise.tables.column_names import find_name
 from likewise_engine.definition import Comparison
 from likewise_engine.errors import InvalidInput
 from likewise_engine.lookup.matches import DECISIONS
+from likewise_engine.model.network import Task
 from likewise_engine.runtime.parallel import Progress
 
 Texts = Sequence[tuple[str, str]]
@@ -67,7 +68,7 @@ def group(rows: Path, output: Path | None, texts: Texts, settings: Settings) -> 
     form = _format(output, options)
     with _writing(output, [rows]) as write:
         upload = _open(rows, options, limits)
-        _compile()
+        _compile("group")
         with _progress("Grouping") as progress, about(_label(rows)):
             grouped = group_rows(upload, options, limits, form != media.JSON, progress, settings.weights("group"))
         write(group_answer(grouped, options, form))
@@ -88,7 +89,7 @@ def evaluate(reference: Path, rows: Path, truth: Path, as_json: bool, texts: Tex
 def evaluate_groups(rows: Path, as_json: bool, texts: Texts, settings: Settings) -> None:
     limits, options = settings.limits, _with_kinds(GroupEvaluation, texts)
     upload = _open(rows, options, limits)
-    _compile()
+    _compile("group")
     with _progress("Grouping") as progress, about(_label(rows)):
         quality = measure_groups(upload, options, limits, progress, settings.weights("group"))
     print(msgspec.json.encode(quality).decode() if as_json else group_report(quality))
@@ -164,10 +165,10 @@ def _label(path: Path) -> str:
     return "standard input" if path == _STANDARD else str(path)
 
 
-def _compile() -> None:
+def _compile(task: Task = "lookup") -> None:
     gc.freeze()
     gc.enable()
-    compile_kernels()
+    compile_kernels(task)
 
 
 def _read(path: Path, limits: Limits) -> bytes | bytearray:

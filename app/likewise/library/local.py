@@ -163,7 +163,10 @@ def group(rows: Rows, **options: Unpack[GroupKeywords]) -> Any:
     """Group the rows that stand for one thing. The answer is `rows` with `_key_out`, which a group shares, and more."""
     call = _Call(options)
     parsed, source = parse_options(Grouping, values=call.options), given(rows)
-    upload, weights = call.upload(source, parsed, reads_all=OTHERS in parsed.survive), call.weights("group")
+    upload, weights = (
+        call.upload(source, parsed, reads_all=OTHERS in parsed.survive, task="group"),
+        call.weights("group"),
+    )
     with watched("Grouping", call.watching) as progress:
         grouped = group_rows(upload, parsed, call.limits, True, progress, weights)
         return _answer(source, grouped, lambda result: group_parts(result, parsed, typed=True))
@@ -192,7 +195,9 @@ class _Call:
     def weights(self, task: Task) -> Records | None:
         return load_weights(task, self._settings.weights.expanduser()) if self._settings.weights else None
 
-    def upload(self, source: Given | Path, options: FileInput, reads_all: bool = False) -> Upload:
+    def upload(
+        self, source: Given | Path, options: FileInput, reads_all: bool = False, task: Task = "lookup"
+    ) -> Upload:
         if isinstance(source, Path):
             with about(str(source)):
                 data = read_whole(source, self.limits)
@@ -200,7 +205,7 @@ class _Call:
         else:
             upload = Columns(source.names, source.size, source.values, self.limits)
             upload.has_header, upload.reads_all = source.has_header, reads_all
-        compile_kernels(quiet=self.watching is False)
+        compile_kernels(task, quiet=self.watching is False)
         return upload
 
     def index(self, reference: Rows, options: ReferenceFile | Match) -> engine.Index:

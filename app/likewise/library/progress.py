@@ -4,24 +4,22 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
-from filelock import FileLock
-
-from likewise_engine.runtime.jit import cache_directory
+from likewise_engine.model.network import Task
 from likewise_engine.runtime.parallel import Progress
-from likewise_engine.warm_up import is_compiled, warm_up
+from likewise_engine.warm_up import compile_for, is_compiled
 
 
-def compile_kernels(quiet: bool = False) -> None:
-    """Of a machine's processes, one compiles and the others wait for it."""
-    if is_compiled():
+def compile_kernels(task: Task = "lookup", quiet: bool = False) -> None:
+    if is_compiled(task):
         return
     if not quiet:
-        print("Compiling the matching kernels. This happens once, and takes a minute or two.", file=sys.stderr)
-    with FileLock(cache_directory() / "compiling.lock"):
-        if not is_compiled():
-            warm_up()
+        print("Compiling the matching kernels. This happens once, and takes about 20 seconds.", file=sys.stderr)
+    # A log file would keep every state of the line.
+    watched = not quiet and sys.stderr and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+    with progress_line("Compiling") if watched else nullcontext() as progress:
+        compile_for(task, progress)
 
 
 @contextmanager

@@ -54,11 +54,7 @@ class Service:
 
     def prepare(self) -> None:
         if not is_compiled():
-            gc.enable()
-            with self.catalog.directory.alone("compile"):
-                if not is_compiled():
-                    log.info("Compiling the matching kernels. This happens once, and takes a minute or two")
-                    warm_up()
+            log.info("Compiling the matching kernels. This happens once, and takes about 20 seconds")
         warm_up()
         if self.settings.demo:
             connect_demo(self.catalog, self.sources)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likewise_engine.runtime.arrays import Doubles, Floats, Ints, Smalls, ranges
+from likewise_engine.runtime.arrays import Doubles, Floats, Ints, Ints2D, Smalls, ranges
 from likewise_engine.runtime.jit import inner, kernel
 
 _EXPECTED_LINKS = 1.35
@@ -134,7 +134,7 @@ def _link(
     labels: Ints,
     following: Ints,
     sizes: Ints,
-    refused: Ints,
+    refused: Ints2D,
     confidence: Floats,
 ) -> None:
     """`following` holds each cluster as a ring; `refused` the last cluster that one failed to join, and their size."""

@@ -12,7 +12,8 @@ from likewise_engine.runtime.parallel import in_parts
 from likewise_engine.segments.forms import Forms, load_in_turn
 from likewise_engine.similarity.align import end_number
 from likewise_engine.text.column_plan import BOTH, LEADING, TRAILING
-from likewise_engine.text.tokenise import NO_VALUE, two_rows
+from likewise_engine.text.read_rows import Columns
+from likewise_engine.text.tokenise import NO_VALUE, Rows, two_rows
 
 
 class Outline(NamedTuple):
@@ -35,7 +36,7 @@ def outline(forms: Forms, settings: Records) -> Outline:
 
 
 @kernel
-def _outline(forms: Forms, settings: Records, start: int, stop: int, rows: Records, out: Outline) -> None:
+def _outline(forms: Forms, settings: Columns, start: int, stop: int, rows: Rows, out: Outline) -> None:
     row, columns = rows[0], len(settings)
     for form in range(start, stop):
         load_in_turn(forms, form, columns, row)

@@ -6,7 +6,15 @@ import numpy as np
 
 from likewise_engine.grouping.cluster import Graph, clusters, link
 from likewise_engine.model.table_profile import Profile, Trait
-from likewise_engine.runtime.arrays import Doubles, Floats, Hashes, Ints, Records, Smalls
+from likewise_engine.runtime.arrays import (
+    Doubles2D,
+    Floats,
+    Floats3D,
+    Hashes,
+    Ints,
+    Ints2D,
+    Smalls2D,
+)
 from likewise_engine.runtime.intrinsics import slot_of
 from likewise_engine.runtime.jit import inner, kernel
 from likewise_engine.segments.build import weigh_vocabulary
@@ -14,7 +22,7 @@ from likewise_engine.segments.forms import WORD_SHIFT, Forms, load_form
 from likewise_engine.similarity.pair_features import Cell
 from likewise_engine.similarity.steadiness import designation, file_steadiness, has_designation
 from likewise_engine.similarity.values import DIFFERENT
-from likewise_engine.text.tokenise import two_rows
+from likewise_engine.text.tokenise import Rows, two_rows
 
 _STRICT = 0.8
 """Things are counted by the groups of this confidence."""
@@ -47,7 +55,7 @@ def _is_unlike(cell: Floats) -> bool:
 
 
 @kernel
-def _count_agreement(evidence: Floats, chances: Floats, counts: Ints) -> None:
+def _count_agreement(evidence: Floats3D, chances: Floats, counts: Ints2D) -> None:
     for at in range(len(chances)):
         share, compared, unlike = int(chances[at] * _PARTS), 0, 0
         for cell in evidence[at]:
@@ -108,7 +116,7 @@ def _certainty(forms: Forms, graph: Graph, labels: Ints) -> Floats:
 
 @kernel
 def _count_designations(
-    forms: Forms, graph: Graph, labels: Ints, sizes: Ints, rows: Records, keys: Hashes, counts: Doubles
+    forms: Forms, graph: Graph, labels: Ints, sizes: Ints, rows: Rows, keys: Hashes, counts: Doubles2D
 ) -> None:
     """As `_count_words`, in a hash table. Only large groups show anything, so a sample of the forms will do."""
     row, other, columns = rows[0], rows[1], (len(forms.starts) - 1) // len(labels)
@@ -146,7 +154,7 @@ def _likely_strength(graph: Graph, form: int) -> float:
 
 
 @kernel
-def _count_words(forms: Forms, graph: Graph, labels: Ints, sizes: Ints, seen: Smalls, counts: Doubles) -> None:
+def _count_words(forms: Forms, graph: Graph, labels: Ints, sizes: Ints, seen: Smalls2D, counts: Doubles2D) -> None:
     """For each word: how many things have it, how many rows offer it to a duplicate, and how many of those keep it."""
     columns, tokens, starts = (len(forms.starts) - 1) // len(labels), forms.tokens, forms.starts
     for form in range(len(labels)):

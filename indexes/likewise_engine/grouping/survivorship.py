@@ -9,14 +9,14 @@ import pyarrow.compute as pc
 from likewise_engine.definition import Column, Comparison, Newest, Prefer, Survival
 from likewise_engine.errors import InvalidInput
 from likewise_engine.grouping.group import Groups
-from likewise_engine.runtime.arrays import Flags, Ints, Records
+from likewise_engine.runtime.arrays import Flags, Ints
 from likewise_engine.runtime.jit import kernel
 from likewise_engine.tables.table import Table
 from likewise_engine.text.column_plan import plan_for
 from likewise_engine.text.lexicon import Lexicon, mark_placeholders
 from likewise_engine.text.read_rows import Reader, read_row
 from likewise_engine.text.recognise import recognise
-from likewise_engine.text.tokenise import NO_VALUE, two_rows
+from likewise_engine.text.tokenise import NO_VALUE, Rows, two_rows
 
 _DAYS = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y", "%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y")
 _TIMES = ("", " %H:%M", " %H:%M:%S")
@@ -84,7 +84,7 @@ def _has_value(texts: pa.Array) -> Flags:
 
 
 @kernel
-def _mark(reader: Reader, lexicon: Lexicon, rows: Records, marked: Flags) -> None:
+def _mark(reader: Reader, lexicon: Lexicon, rows: Rows, marked: Flags) -> None:
     row = rows[0]
     for number in range(len(marked)):
         read_row(reader, number, row)

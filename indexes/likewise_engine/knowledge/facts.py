@@ -13,7 +13,7 @@ import numpy as np
 
 from likewise_engine.runtime.arrays import Hash, Hashes
 from likewise_engine.runtime.intrinsics import i64, mix, prefetch, u64
-from likewise_engine.runtime.jit import inner, kernel
+from likewise_engine.runtime.jit import for_python, inner
 
 FOLDER = Path(__file__).with_name("data")
 
@@ -90,7 +90,7 @@ def build_facts(known: Mapping[tuple[int, int], int]) -> Hashes:
     return table
 
 
-@kernel
+@for_python
 def _fill(table: Hashes, entries: Hashes) -> None:
     for text, about, value in entries:
         table[_slot(table, text, about)] = mix(mix(text) + about) >> u64(32) << u64(32) | value

@@ -4,19 +4,19 @@ import numpy as np
 
 from likewise_engine.definition import Column, Comparison, Scorer
 from likewise_engine.lookup.decide import rounded
-from likewise_engine.runtime.arrays import Doubles, Records
+from likewise_engine.runtime.arrays import Doubles
 from likewise_engine.runtime.jit import kernel
 from likewise_engine.runtime.parallel import Progress, in_parts
 from likewise_engine.segments.terms import top_weight, word_weight
 from likewise_engine.similarity.align import align_rows
 from likewise_engine.similarity.rapidfuzz_scorers import pair_scores
 from likewise_engine.similarity.word_runs import list_readings
-from likewise_engine.similarity.workspace import workspace
+from likewise_engine.similarity.workspace import Works, workspace
 from likewise_engine.tables.table import Table
 from likewise_engine.text.column_plan import plan_for
 from likewise_engine.text.lexicon import Lexicon, add_traits
 from likewise_engine.text.read_rows import Reader, read_row
-from likewise_engine.text.tokenise import length, two_rows
+from likewise_engine.text.tokenise import Rows, length, two_rows
 
 
 def compare(pairs: Table, scorer: Scorer, progress: Progress | None = None) -> Doubles:
@@ -43,7 +43,7 @@ def compare(pairs: Table, scorer: Scorer, progress: Progress | None = None) -> D
 
 @kernel
 def _align_pairs(
-    left: Reader, right: Reader, lexicon: Lexicon, start: int, stop: int, rows: Records, works: Records, scores: Doubles
+    left: Reader, right: Reader, lexicon: Lexicon, start: int, stop: int, rows: Rows, works: Works, scores: Doubles
 ) -> None:
     works[0].prefix = False
     for at in range(start, stop):

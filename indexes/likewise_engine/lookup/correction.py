@@ -10,14 +10,25 @@ from typing import NamedTuple
 import numpy as np
 
 from likewise_engine.retrieval.search import Rivals
-from likewise_engine.runtime.arrays import Doubles, Flags, Floats, Hashes, Ints, Record, Records
+from likewise_engine.runtime.arrays import (
+    Doubles,
+    Flags2D,
+    Floats,
+    Floats2D,
+    Floats3D,
+    Hashes,
+    Ints,
+    Record,
+    Records,
+    Three,
+)
 from likewise_engine.runtime.intrinsics import u64
 from likewise_engine.runtime.jit import fixed_kernel, inner, vectorised
 from likewise_engine.runtime.parallel import scratch
 from likewise_engine.segments.forms import Forms, load_compared
 from likewise_engine.segments.items import LEVEL_BITS, LEVEL_MASK
 from likewise_engine.text.read_rows import Reader, read_row
-from likewise_engine.text.tokenise import two_rows
+from likewise_engine.text.tokenise import Rows, two_rows
 
 GENERAL = 3
 """The features beside the evidence and the words: 1, the log odds, and their lead over the other rivals'."""
@@ -33,12 +44,12 @@ _INT, _DOUBLE, _HASH = np.dtype(np.int64), np.dtype(np.float64), np.dtype(np.uin
 
 class Correction(NamedTuple):
     general: Doubles
-    evidence: Floats
+    evidence: Floats2D
     """A weight for each column and feature."""
     words: Hashes
     """In order. Each is a word's hash, above a bit that is set if the reference has it and not the input."""
     word_weights: Doubles
-    shapes: Flags
+    shapes: Flags2D
     """For each column, whether the inputs that it is for may be blank there, and whether they may have a value."""
 
     def apply(
@@ -112,11 +123,11 @@ def _describe(
     found: Rivals,
     all_odds: Doubles,
     all_entities: Hashes,
-    segments: tuple[Forms, ...],
+    segments: Three[Forms],
     reader: Reader,
     start: int,
-    shapes: Flags,
-    rows: Records,
+    shapes: Flags2D,
+    rows: Rows,
     out: Doubts,
 ) -> int:
     settings, joining, query, row = reader.columns, False, rows[0], rows[1]
@@ -168,7 +179,7 @@ def _word_weight(correction: Correction, word: int) -> float:
 
 
 @fixed_kernel
-def _correct(correction: Correction, evidence: Floats, doubts: Doubts, count: int, odds: Doubles) -> None:
+def _correct(correction: Correction, evidence: Floats3D, doubts: Doubts, count: int, odds: Doubles) -> None:
     for at in range(count):
         rival, change = doubts.places[at], 0.0
         for feature in range(GENERAL):

@@ -1,18 +1,18 @@
 """From rivals and their odds to confidences, an order and a decision."""
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from likewise_engine.lookup.matches import MATCH, NO_MATCH, REVIEW
 from likewise_engine.retrieval.search import Rivals
-from likewise_engine.runtime.arrays import Bytes, Doubles, Flags, Hashes, Ints, Records, Smalls
+from likewise_engine.runtime.arrays import Bytes, Doubles, Doubles2D, Flags, Hashes, Ints, Records, Smalls, Three
 from likewise_engine.runtime.intrinsics import prefetch
 from likewise_engine.runtime.jit import fixed_kernel, inlined, inner, kernel
 from likewise_engine.segments.items import LEVEL_BITS, LEVEL_MASK
 from likewise_engine.similarity.align import row_similarity
-from likewise_engine.text.read_rows import NOT_COMPARED
+from likewise_engine.text.read_rows import NOT_COMPARED, Columns
 
 RIVAL = np.dtype(
     [("similarity", "f8"), ("confidence", "f8"), ("copies", "i8"), ("listed", "?")],
@@ -52,7 +52,7 @@ class Answers(NamedTuple):
     rows: Ints
     similarity: Doubles
     confidence: Doubles
-    column_similarity: Doubles
+    column_similarity: Doubles2D
     totals: Doubles
     """For each input row, the confidence of all its listed rivals together."""
 
@@ -75,7 +75,7 @@ def passes(settings: Records, similarities: Doubles, least: float) -> tuple[floa
 
 
 @kernel
-def pass_all(settings: Records, similarities: Doubles, least: float, overall: Doubles, held: Flags) -> None:
+def pass_all(settings: Columns, similarities: Doubles2D, least: float, overall: Doubles, held: Flags) -> None:
     for at in range(len(held)):
         overall[at], held[at] = passes(settings, similarities[at], least)
 
@@ -210,12 +210,12 @@ def decide(
     all_odds: Doubles,
     all_entities: Hashes,
     unequal: Flags,
-    holders: tuple[Holder, ...],
-    settings: Records,
+    holders: Three[Holder],
+    settings: Columns,
     positions: Ints,
     telling: Flags,
     rules: Rules,
-    room: Records,
+    room: Annotated[Records, RIVAL],
     out: Answers,
 ) -> None:
     out.offsets[0] = size = 0

@@ -10,7 +10,19 @@ from likewise_engine.definition import ExactOptions
 from likewise_engine.errors import UnknownColumn
 from likewise_engine.index import Index
 from likewise_engine.lookup.matches import MATCH, NO_MATCH, REVIEW, Matches
-from likewise_engine.runtime.arrays import Bytes, Doubles, Flags, Hash, Hashes, Ids, Ints, Smalls
+from likewise_engine.runtime.arrays import (
+    Bytes,
+    Doubles,
+    Flags,
+    Hash,
+    Hashes,
+    Hashes2D,
+    Ids,
+    Ints,
+    Ints2D,
+    Smalls,
+    Three,
+)
 from likewise_engine.runtime.intrinsics import ONE, ZERO, mix, u64
 from likewise_engine.runtime.jit import inner, kernel
 from likewise_engine.runtime.parallel import in_parts
@@ -39,7 +51,7 @@ class Found(NamedTuple):
 
     start: int
     """The number of the first input."""
-    rows: Ints
+    rows: Ints2D
     counts: Ints
     rivals: Ints
     """How many there may be, where counting has stopped."""
@@ -129,7 +141,7 @@ def join(
 
 
 @inner
-def _hash_caseless(seed: Hash, data: Bytes, start: int, end: int, alphabets: Ints) -> Hash:
+def _hash_caseless(seed: Hash, data: Bytes, start: int, end: int, alphabets: Ints2D) -> Hash:
     while start < end:
         point, start = decode(data, start)
         entry, parts = alphabets[0, point], 1
@@ -141,7 +153,7 @@ def _hash_caseless(seed: Hash, data: Bytes, start: int, end: int, alphabets: Int
 
 
 @inner
-def hash_row(side: Side, alphabets: Ints, row: int, any_case: bool) -> Hash:
+def hash_row(side: Side, alphabets: Ints2D, row: int, any_case: bool) -> Hash:
     """Equal for all rows that `equal` could accept; 0 when a value is blank."""
     value, data = ZERO, side.cells.data
     for position in side.positions:
@@ -154,14 +166,14 @@ def hash_row(side: Side, alphabets: Ints, row: int, any_case: bool) -> Hash:
 
 
 @kernel
-def _hash_rows(side: Side, alphabets: Ints, start: int, stop: int, hashes: Hashes) -> None:
+def _hash_rows(side: Side, alphabets: Ints2D, start: int, stop: int, hashes: Hashes2D) -> None:
     for row in range(start, stop):
         for any_case in range(2):
             hashes[any_case, row] = hash_row(side, alphabets, row, any_case == 1)
 
 
 @inner
-def equal(left: Side, row: int, right: Side, other: int, alphabets: Ints, any_case: bool) -> bool:
+def equal(left: Side, row: int, right: Side, other: int, alphabets: Ints2D, any_case: bool) -> bool:
     for at in range(len(left.positions)):
         cell, other_cell = row * left.cells.width + left.positions[at], other * right.cells.width + right.positions[at]
         data, other_data = left.cells.data, right.cells.data
@@ -195,7 +207,7 @@ def note_row(found: Found, at: int, row: int, entity: Hash) -> None:
 
 
 @kernel
-def _collect(segments: tuple[_Joinable, ...], asked: Side, alphabets: Ints, found: Found, any_case: bool) -> None:
+def _collect(segments: Three[_Joinable], asked: Side, alphabets: Ints2D, found: Found, any_case: bool) -> None:
     for at in range(len(found.counts)):
         if found.counts[at]:
             continue

@@ -13,7 +13,7 @@ from likewise_engine.model.table_profile import Profile, Trait
 from likewise_engine.model.vetoes import Vetoes, vetoing_column
 from likewise_engine.retrieval.search import Request, search
 from likewise_engine.runtime.arrays import Doubles, Floats, Record
-from likewise_engine.runtime.jit import for_python
+from likewise_engine.runtime.jit import kernel
 from likewise_engine.segments.items import LEVEL_BITS
 from likewise_engine.similarity.conflicts import Conflict
 from likewise_engine.similarity.pair_features import FIRST_CONFLICT, Cell
@@ -80,7 +80,7 @@ _CONFLICTS = {
     Conflict.FIRST_NAME: "the first names differ",
     Conflict.UNLIKE: "the names are unlike",
 }
-_vetoing_column = for_python(vetoing_column)
+_vetoing_column = kernel(vetoing_column)
 _CLOSE_NUMBERS = 0.8
 _MOST_NAMED = 6
 _CLOSE = 0.75

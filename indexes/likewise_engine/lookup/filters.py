@@ -12,15 +12,26 @@ from likewise_engine.lookup.decide import Holder
 from likewise_engine.model.table_profile import SAMPLE, Profile, Trait, measure
 from likewise_engine.retrieval.read_postings import in_block
 from likewise_engine.retrieval.search import Rivals
-from likewise_engine.retrieval.shortlist import shortlists
-from likewise_engine.runtime.arrays import Doubles, Flags, Ids, Ints, Records, Smalls
+from likewise_engine.retrieval.shortlist import Shortlists, shortlists
+from likewise_engine.runtime.arrays import (
+    Doubles2D,
+    Flags,
+    Ids,
+    Ints,
+    Records,
+    Smalls,
+    Smalls2D,
+    Smalls3D,
+    Three,
+)
 from likewise_engine.runtime.jit import inner, kernel
 from likewise_engine.segments.forms import Forms, load_joined
 from likewise_engine.segments.items import LEVEL_BITS, LEVEL_MASK
 from likewise_engine.segments.segment import Segment
 from likewise_engine.segments.terms import cell_key
 from likewise_engine.tables.postings import find, item
-from likewise_engine.text.tokenise import NO_VALUE, two_rows
+from likewise_engine.text.read_rows import Columns
+from likewise_engine.text.tokenise import NO_VALUE, Rows, two_rows
 
 Magnitudes = NDArray[np.complex128]
 """A value, and as its imaginary part what a double cannot hold of it. NumPy orders them by both. NaN is blank."""
@@ -67,8 +78,8 @@ class _Members(NamedTuple):
 
     rows: Smalls
     bounds: Ints
-    lows: Smalls
-    highs: Smalls
+    lows: Smalls2D
+    highs: Smalls2D
     live: Flags
     base: int
 
@@ -173,7 +184,13 @@ def holds(lows: Smalls, highs: Smalls, row: int, points: Smalls, query: int, lev
 
 @kernel
 def _count_repeats(
-    forms: Forms, settings: Records, sample: Ints, points: Smalls, rows: Records, shortlists: Records, counts: Doubles
+    forms: Forms,
+    settings: Columns,
+    sample: Ints,
+    points: Smalls3D,
+    rows: Rows,
+    shortlists: Shortlists,
+    counts: Doubles2D,
 ) -> None:
     """For each column, how many of the sampled forms fill it, and how many share its value with one that passes."""
     row, shortlist = rows[0], shortlists[0]
@@ -195,8 +212,8 @@ def _count_repeats(
 
 @kernel
 def _list_rows(
-    segments: tuple[_Members, ...],
-    points: Smalls,
+    segments: Three[_Members],
+    points: Smalls3D,
     inputs: Ints,
     items: Ints,
     bounds: Smalls,

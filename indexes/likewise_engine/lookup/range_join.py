@@ -13,7 +13,7 @@ from likewise_engine.index import Index
 from likewise_engine.lookup.exact import Found, Side, caseless, equal, hash_row, join, note_row, row_hashes
 from likewise_engine.lookup.filters import Filter, Ranges, holds
 from likewise_engine.lookup.matches import Matches
-from likewise_engine.runtime.arrays import Flags, Hashes, Ids, Ints, Smalls
+from likewise_engine.runtime.arrays import Flags, Hashes, Ids, Ints2D, Smalls, Smalls2D, Smalls3D, Three
 from likewise_engine.runtime.intrinsics import ONE, ZERO
 from likewise_engine.runtime.jit import inner, kernel
 from likewise_engine.segments.build import collapse
@@ -30,8 +30,8 @@ class _Sorted(NamedTuple):
     """Postings from a hash of the compared values, in any case, to the group of rows that have them."""
     bounds: Smalls
     rows: Smalls
-    lows: Smalls
-    highs: Smalls
+    lows: Smalls2D
+    highs: Smalls2D
     skips: Smalls
     """For each of `rows`, the nearest earlier one of its group whose first range ends later, or -1."""
 
@@ -80,7 +80,7 @@ def range_lookup(index: Index, queries: Table, options: ExactOptions, within: Fi
 
 
 @kernel
-def _link(bounds: Smalls, highs: Smalls, skips: Smalls) -> None:
+def _link(bounds: Smalls, highs: Smalls2D, skips: Smalls) -> None:
     for group in range(len(bounds) - 1):
         for at in range(bounds[group], bounds[group + 1]):
             earlier = at - 1 if at > bounds[group] else -1
@@ -102,7 +102,7 @@ def _last_started(lows: Smalls, start: int, stop: int, point: int) -> int:
 
 @kernel
 def _collect(
-    segments: tuple[_Joinable, ...], asked: Side, points: Smalls, alphabets: Ints, found: Found, any_case: bool
+    segments: Three[_Joinable], asked: Side, points: Smalls3D, alphabets: Ints2D, found: Found, any_case: bool
 ) -> None:
     for at in range(len(found.counts)):
         if found.counts[at]:

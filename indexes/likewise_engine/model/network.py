@@ -8,7 +8,7 @@ Several such networks, trained from different seeds, are averaged: on unfamiliar
 from functools import cache
 from importlib.resources import files
 from importlib.resources.abc import Traversable
-from typing import IO, Literal, NamedTuple
+from typing import IO, Annotated, Literal, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from likewise_engine.model.simd_layer import WIDTH, layer
 from likewise_engine.model.table_profile import CROWDING, Profile, Trait
 from likewise_engine.model.vetoes import Vetoes, apply_vetoes
 from likewise_engine.retrieval.search import Rivals
-from likewise_engine.runtime.arrays import Doubles, Floats, Hashes, Ints, Record, Records
+from likewise_engine.runtime.arrays import Doubles, Floats, Floats2D, Floats3D, Hashes, Ints, Record, Records
 from likewise_engine.runtime.jit import fixed_kernel, inner, vectorised
 from likewise_engine.runtime.parallel import scratch, untouched
 from likewise_engine.similarity.pair_features import EVIDENCE, Cell
@@ -89,8 +89,8 @@ def save_weights(weights: Records, file: IO[bytes]) -> None:
 class Judge(NamedTuple):
     """The networks, set up for one table's columns."""
 
-    weights: Records
-    biases: Floats
+    weights: Annotated[Records, _ALIGNED]
+    biases: Floats3D
     """For each network and column, what the table's profile adds to the first layer."""
     shares: Floats
     """Each column's weight."""
@@ -159,10 +159,10 @@ def _judge(
     judge: Judge,
     offsets: Ints,
     scored: Ints,
-    evidence: Floats,
+    evidence: Floats3D,
     entities: Hashes,
-    standing: Floats,
-    layers: Records,
+    standing: Floats2D,
+    layers: Annotated[Records, _LAYERS],
     odds: Doubles,
 ) -> None:
     fill_standing(offsets, scored, evidence, judge.shares, entities, standing)

@@ -8,8 +8,8 @@ import numpy as np
 from likewise_engine.knowledge.traits import FILLER, GENERIC, GIVEN_NAME, KNOWN, NUMERIC, SURNAME
 from likewise_engine.retrieval.budgets import PROFILING
 from likewise_engine.retrieval.search import NO_POINTS, Request, search_own
-from likewise_engine.runtime.arrays import Doubles, Flags, Floats, Ids, Records, Smalls
-from likewise_engine.runtime.jit import for_python, kernel
+from likewise_engine.runtime.arrays import Doubles, Doubles2D, Flags, Floats, Ids, Records, Smalls
+from likewise_engine.runtime.jit import kernel
 from likewise_engine.segments.forms import Forms, load_joined
 from likewise_engine.segments.items import LEVEL_BITS
 from likewise_engine.segments.terms import cell_key, top_weight
@@ -18,9 +18,10 @@ from likewise_engine.similarity.qgrams import weigh_grams
 from likewise_engine.similarity.steadiness import NO_STEADINESS
 from likewise_engine.tables.postings import find
 from likewise_engine.text.column_plan import Plan
-from likewise_engine.text.tokenise import AFTER_BREAK, NO_VALUE, two_rows
+from likewise_engine.text.read_rows import Columns
+from likewise_engine.text.tokenise import AFTER_BREAK, NO_VALUE, Rows, two_rows
 
-_top_weight = for_python(top_weight)
+_top_weight = kernel(top_weight)
 SAMPLE = 1000
 _PRIOR_ROWS = 10
 """A share is taken as if so many more rows had shown nothing, so that three rows prove little."""
@@ -152,7 +153,7 @@ def _fill_word_traits(forms: Forms, size: int, columns: Records, traits: Floats)
 
 
 @kernel
-def _sum_words(forms: Forms, size: int, settings: Records, rows: Records, sums: Doubles) -> None:
+def _sum_words(forms: Forms, size: int, settings: Columns, rows: Rows, sums: Doubles2D) -> None:
     row, scale = rows[0], 1 / top_weight(len(forms.alive))
     for form in range(size):
         load_joined(forms.starts, forms.tokens, forms.words, forms.chars, form, settings, row)

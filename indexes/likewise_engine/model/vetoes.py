@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from likewise_engine.model.table_profile import Profile, Trait
-from likewise_engine.runtime.arrays import Doubles, Flags, Floats, Records
+from likewise_engine.runtime.arrays import Doubles, Flags, Flags2D, Floats, Floats2D, Floats3D, Records
 from likewise_engine.runtime.jit import inner
 from likewise_engine.similarity.conflicts import CONFLICTS, Conflict
 from likewise_engine.similarity.pair_features import FIRST_CONFLICT, Cell
@@ -30,9 +30,9 @@ _RARE_TEXT, _LONG_CODE = 0.6 / 1.6, 0.4
 
 
 class Vetoes(NamedTuple):
-    counted: Flags
+    counted: Flags2D
     """For each column, the conflicts that count there."""
-    needed: Floats
+    needed: Floats3D
     """For a column in conflict and one that agrees, the AGREED and the CHARACTERS from which the second outweighs."""
     most: float
     careless: bool
@@ -65,7 +65,7 @@ def _has_conflict(counted: Flags, cell: Floats) -> bool:
 
 
 @inner
-def vetoing_column(vetoes: Vetoes, evidence: Floats) -> int:
+def vetoing_column(vetoes: Vetoes, evidence: Floats2D) -> int:
     """The first column with a conflict that nothing outweighs, or -1."""
     for column in range(len(evidence)):
         if evidence[column, Cell.EQUAL.value] or not _has_conflict(vetoes.counted[column], evidence[column]):

@@ -49,9 +49,10 @@ class Effort(NamedTuple):
     covered_rivals: int
 
     def record(self) -> Records:
-        return np.array([self], [(name, kind) for name, kind in Effort.__annotations__.items()])
+        return np.array([self], EFFORT)
 
 
+EFFORT = np.dtype(list(Effort.__annotations__.items()))
 _QUICK = Effort(
     thorough=False,
     sure=0.75,

@@ -6,12 +6,13 @@ nothing ever depends on the other input rows.
 
 import threading
 from collections.abc import Iterator
-from typing import NamedTuple, cast
+from typing import Annotated, NamedTuple, cast
 
 import numpy as np
 
+from likewise_engine.retrieval.budgets import EFFORT
 from likewise_engine.retrieval.query_terms import can_match, pick_terms, weigh_words
-from likewise_engine.retrieval.shortlist import MOST_CHOSEN, MOST_VOTED, choose, clear, place, shortlists
+from likewise_engine.retrieval.shortlist import MOST_CHOSEN, MOST_VOTED, Shortlists, choose, clear, place, shortlists
 from likewise_engine.retrieval.tiers import (
     CORRECTED,
     FURTHER,
@@ -27,7 +28,18 @@ from likewise_engine.retrieval.tiers import (
     leave_to_others,
     pairs_suffice,
 )
-from likewise_engine.runtime.arrays import Bytes, Doubles, Floats, Ints, Record, Records, Smalls
+from likewise_engine.runtime.arrays import (
+    Bytes,
+    Doubles2D,
+    Floats3D,
+    Ints,
+    Ints2D,
+    Record,
+    Records,
+    Smalls,
+    Smalls3D,
+    Three,
+)
 from likewise_engine.runtime.intrinsics import ZERO, i64, prefetch
 from likewise_engine.runtime.jit import fixed_kernel, inlined, inner
 from likewise_engine.runtime.parallel import scratch
@@ -38,12 +50,12 @@ from likewise_engine.similarity.align import align_rows, row_similarity
 from likewise_engine.similarity.pair_features import EVIDENCE, Learnt, describe
 from likewise_engine.similarity.qgrams import clear_grams, mark_grams
 from likewise_engine.similarity.word_runs import list_readings
-from likewise_engine.similarity.workspace import workspace
+from likewise_engine.similarity.workspace import Works, workspace
 from likewise_engine.tables.table import Table
 from likewise_engine.text.column_plan import Plan
 from likewise_engine.text.lexicon import JOINED, SAME, Lexicon
 from likewise_engine.text.read_rows import Reader, read_row
-from likewise_engine.text.tokenise import NO_VALUE, two_rows
+from likewise_engine.text.tokenise import NO_VALUE, Rows, two_rows
 
 SEEDED_RIVALS = 12
 NO_SEEDS: Ints = np.empty((0, 0), np.int64)
@@ -62,12 +74,12 @@ _latest = threading.local()
 
 
 class Request(NamedTuple):
-    effort: Records
+    effort: Annotated[Records, EFFORT]
     learnt: Learnt
     exhaustive: bool = False
     further: int = 0
     """How many forms to list after the rivals."""
-    seeds: Ints = NO_SEEDS
+    seeds: Ints2D = NO_SEEDS
     """For each input row from the first one searched, items to compare in any case, or -1."""
     own: bool = False
     """Input `i` is the main segment's form `i`, which the tiers leave out."""
@@ -75,7 +87,7 @@ class Request(NamedTuple):
     prefix: bool = False
     familiar: Bytes = np.empty(0, np.uint8)
     """With `own`, how many words of each form others have too. If given, most pairs are compared from one side only."""
-    points: Smalls = NO_POINTS
+    points: Smalls3D = NO_POINTS
     """Those of a filter, if there is one. The forms must then have its blocks."""
 
 
@@ -85,8 +97,8 @@ class Rivals(NamedTuple):
     offsets: Ints
     scored: Ints
     items: Ints
-    similarities: Doubles
-    evidence: Floats
+    similarities: Doubles2D
+    evidence: Floats3D
 
 
 def _room(columns: int, further: int) -> tuple[Records, ...]:
@@ -268,14 +280,14 @@ def _search_row(
 
 @fixed_kernel
 def _search(
-    segments: tuple[Forms, ...],
+    segments: Three[Forms],
     reader: Reader,
     lexicon: Lexicon,
     request: Request,
     start: int,
-    rows: Records,
-    works: Records,
-    shortlists: Records,
+    rows: Rows,
+    works: Works,
+    shortlists: Shortlists,
     found: Rivals,
 ) -> tuple[int, int]:
     """Search until the rows or the room end. Gives how many are done, and the next one's column if it is too long."""

@@ -1,5 +1,7 @@
 """Counting the votes that an input's terms give to forms, and drawing a shortlist from them."""
 
+from typing import Annotated
+
 import numpy as np
 
 from likewise_engine.definition import MOST_COMPARED_COLUMNS
@@ -66,6 +68,7 @@ _SHORTLIST = np.dtype(
     ],
     align=True,
 )
+Shortlists = Annotated[Records, _SHORTLIST]
 
 
 def shortlists() -> Records:

@@ -1,6 +1,10 @@
-"""The types of the arrays that kernels take."""
+"""The types of the arrays that kernels take.
 
-from typing import Any
+A kernel is compiled ahead for the types that its annotations name, so those must be exact: an array has one dimension
+and can be written unless its type says otherwise, and records come with their dtype, as in `Annotated[Records, ROW]`.
+"""
+
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +20,24 @@ Doubles = NDArray[np.float64]
 Records = NDArray[Any]
 Record = Any
 """One element of a structured array. A kernel receives it as a single pointer."""
-Hash = Any
+Hash = Annotated[Any, np.dtype(np.uint64)]
 """A `np.uint64`. Mixed with a signed number it would become a float, so its constants are `np.uint64` too."""
+
+READ_ONLY = "read-only"
+ConstBytes = Annotated[Bytes, READ_ONLY]
+ConstInts = Annotated[Ints, READ_ONLY]
+Flags2D = Annotated[Flags, 2]
+Ids2D = Annotated[Ids, 2]
+Smalls2D = Annotated[Smalls, 2]
+Smalls3D = Annotated[Smalls, 3]
+Ints2D = Annotated[Ints, 2]
+Hashes2D = Annotated[Hashes, 2]
+Floats2D = Annotated[Floats, 2]
+Floats3D = Annotated[Floats, 3]
+Doubles2D = Annotated[Doubles, 2]
+_Each = TypeVar("_Each")
+Three = Annotated[tuple[_Each, ...], 3]
+"""One for each of an index's segments."""
 
 
 def ranges(starts: Ints, sizes: Ints) -> Ints:

@@ -7,15 +7,18 @@ the matching itself. Callers pass in every output and all working memory.
 import atexit
 import hashlib
 import os
+import pkgutil
 import shutil
 import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite.binding as llvm
 import numba
 import platformdirs
 from numba.core import caching, types
@@ -23,11 +26,15 @@ from numba.core.types.misc import unliteral
 from numba.extending import intrinsic
 
 from likewise_engine.runtime.interpreted import interpreted
-from likewise_engine.runtime.lowering import Compiler
+from likewise_engine.runtime.lowering import Compiler, PartCompiler, call_by_symbol
+from likewise_engine.runtime.signatures import argument_types
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 INTERPRETED = bool(numba.config.DISABLE_JIT)
 _PACKAGE = Path(__file__).parents[1]
+KERNELS: dict[str, Any] = {}
+"""All that is compiled ahead, by module and name, as far as the modules are imported."""
+SEPARATE: list[str] = []
 
 
 @cache
@@ -86,28 +93,57 @@ def _widened(kind: Any) -> Any:
     return types.float64 if isinstance(kind, types.Float) else kind
 
 
-def _compile(function: Function, **options: object) -> Function:
+def _compile(function: Function, pipeline: type = PartCompiler, **options: object) -> Function:
     if INTERPRETED:
         return function
     # A function would otherwise inherit `forceinline` from its first caller.
     options.setdefault("forceinline", False)
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-    compiled = numba.njit(pipeline_class=Compiler, **options)(function)
+    compiled = numba.njit(pipeline_class=pipeline, **options)(function)
     # Left alone, numba compiles a callee again for each constant and each width of number that it is given.
     template = compiled.get_call_template
     compiled.get_call_template = lambda arguments, named: template(tuple(map(_widened, arguments)), named)
-    if "no_cpython_wrapper" in options:
+    if pipeline is PartCompiler:
         compiled._insert = lambda *_: None
     return cast(Function, compiled)
 
 
+def _cached(function: Function, **options: object) -> Any:
+    compiled: Any = _compile(function, Compiler, **options)
+    compiled._cache = _Cache(function)
+    return compiled
+
+
+def _name(function: Callable[..., Any]) -> str:
+    return f"{function.__module__.removeprefix(_PACKAGE.name + '.')}.{function.__name__}"
+
+
+def for_python(function: Function) -> Function:
+    """A kernel for tests and training, also of an `inner` function. It is compiled when called, for any types."""
+    function = getattr(function, "py_func", function)
+    return cast(Function, interpreted(function) if INTERPRETED else _cached(function))
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and no kernel does."""
-    if INTERPRETED:
-        return cast(Function, interpreted(function))
-    compiled: Any = _compile(function)
-    compiled._cache = _Cache(function)
-    return cast(Function, compiled)
+    compiled = for_python(function)
+    if not INTERPRETED:
+        KERNELS[_name(function)] = compiled
+    return compiled
+
+
+def all_kernels() -> dict[str, Any]:
+    for module in pkgutil.walk_packages([str(_PACKAGE)], f"{_PACKAGE.name}."):
+        import_module(module.name)
+    return KERNELS
+
+
+def load(name: str) -> Any:
+    """Take one of `KERNELS` from the cache, or compile it into there, for the types that its annotations name."""
+    compiled = KERNELS[name]
+    arguments = argument_types(compiled.py_func)
+    compiled.compile(arguments)
+    return compiled.overloads[arguments]
 
 
 def fixed_kernel(function: Function) -> Function:
@@ -128,12 +164,25 @@ def fixed_kernel(function: Function) -> Function:
 
 
 def inner(function: Function) -> Function:
-    """Compile a function that only other kernels call. `for_python` makes a kernel of it too."""
+    """Compile a function that only other kernels call. Each of them gets its own copy of the machine code."""
     return _compile(function, no_cpython_wrapper=True)
 
 
-def for_python(function: Function) -> Function:
-    return cast(Function, kernel(getattr(function, "py_func", function)))
+def separate(function: Function) -> Function:
+    """Like `inner`, for a large function that many kernels call. It is compiled once, and called by its address."""
+    if not INTERPRETED:
+        name = _name(function)
+        KERNELS[name] = _cached(function, no_cpython_wrapper=True)
+        SEPARATE.append(name)
+        call_by_symbol(function, name, partial(_link, function.__module__, name))
+    return function
+
+
+def _link(module: str, name: str) -> None:
+    if not llvm.address_of_symbol(name):
+        import_module(module)
+        loaded = load(name)
+        llvm.add_symbol(name, loaded.library.get_pointer_to_function(loaded.fndesc.llvm_func_name))
 
 
 def inlined(function: Function) -> Function:

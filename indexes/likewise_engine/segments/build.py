@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 from likewise_engine.errors import InvalidInput
 from likewise_engine.knowledge.facts import facts
 from likewise_engine.knowledge.traits import FOREIGN, NUMERIC, WHOLE, sense
-from likewise_engine.runtime.arrays import Bytes, Floats, Hashes, Ids, Record, Records, Smalls
+from likewise_engine.runtime.arrays import Bytes, Floats, Hashes, Ids, Record, Records, Smalls, Smalls2D
 from likewise_engine.runtime.intrinsics import LANES, ZERO, extend, i64, mix, prefetch, u64
 from likewise_engine.runtime.jit import inlined, kernel
 from likewise_engine.runtime.parallel import in_parts, untouched
-from likewise_engine.segments.forms import WORD, WORD_SHIFT, Forms, find_word, load_in_turn
+from likewise_engine.segments.forms import WORD, WORD_SHIFT, Forms, Words, find_word, load_in_turn
 from likewise_engine.segments.terms import (
     ANY_FOREIGN,
     KEY_WORDS,
@@ -39,9 +39,9 @@ from likewise_engine.tables.postings import TOO_MANY_WORDS, UNUSED, Builder, ent
 from likewise_engine.tables.table import Table
 from likewise_engine.text.column_plan import Plan
 from likewise_engine.text.lexicon import Lexicon, add_traits, mark_placeholders
-from likewise_engine.text.read_rows import Reader, read_row
+from likewise_engine.text.read_rows import Columns, Reader, read_row
 from likewise_engine.text.sounds import MOST_SOUNDS, skeleton, spell_sounds
-from likewise_engine.text.tokenise import initials, two_rows
+from likewise_engine.text.tokenise import Rows, initials, two_rows
 
 _LEAST, _MOST = 2_000, 50_000
 _ACRONYM_WORDS = 3, 8
@@ -172,7 +172,7 @@ def _file_forms(forms: Forms, columns: Records, sizes: Smalls) -> Ids:
 
 
 @kernel
-def _survey(reader: Reader, start: int, stop: int, rows: Records, contents: Hashes, sizes: Smalls) -> tuple[int, int]:
+def _survey(reader: Reader, start: int, stop: int, rows: Rows, contents: Hashes, sizes: Smalls2D) -> tuple[int, int]:
     """Hash each row and count its words. Gives the row and column of a cell that is too long, or -1."""
     row = rows[0]
     for number in range(start, stop):
@@ -204,7 +204,7 @@ def _read_form(reader: Reader, firsts: Smalls, form: int, row: Record) -> None:
 
 
 @kernel
-def _hash_words(reader: Reader, lexicon: Lexicon, firsts: Smalls, rows: Records, hashes: Hashes, tokens: Ids) -> int:
+def _hash_words(reader: Reader, lexicon: Lexicon, firsts: Smalls, rows: Rows, hashes: Hashes, tokens: Ids) -> int:
     """Write each word's hash and the low bits of its token. Gives the number of characters."""
     row, columns, size, at = rows[0], len(reader.columns), 0, 0
     for form in range(len(firsts)):
@@ -230,11 +230,11 @@ def _collect_words(
     reader: Reader,
     lexicon: Lexicon,
     firsts: Smalls,
-    rows: Records,
+    rows: Rows,
     starts: Ids,
     tokens: Ids,
-    counts: Smalls,
-    words: Records,
+    counts: Smalls2D,
+    words: Words,
     chars: Smalls,
 ) -> int:
     """Spell each word from the first form that has it. Gives the number of characters.
@@ -262,7 +262,7 @@ def _collect_words(
 
 
 @kernel
-def weigh_vocabulary(words: Records, main: Forms, borrowed: bool) -> None:
+def weigh_vocabulary(words: Words, main: Forms, borrowed: bool) -> None:
     top = top_weight(len(main.alive))
     for at in range(len(words)):
         word = words[at]
@@ -274,7 +274,7 @@ def weigh_vocabulary(words: Records, main: Forms, borrowed: bool) -> None:
 
 @kernel
 def _spelling_entries(
-    words: Records,
+    words: Words,
     chars: Smalls,
     only_new: bool,
     facts: Hashes,
@@ -318,11 +318,11 @@ def _spelling_entries(
 @kernel
 def _form_entries(
     forms: Forms,
-    settings: Records,
+    settings: Columns,
     facts: Hashes,
     start: int,
     stop: int,
-    rows: Records,
+    rows: Rows,
     picked: Smalls,
     worths: Floats,
     sounds: Bytes,

@@ -4,11 +4,11 @@ A *form* stands for all rows that read the same. Forms are ordered by a hash of 
 computed from them depends on the order of the rows.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from likewise_engine.runtime.arrays import Hash, Hashes, Ids, Record, Records, Smalls
+from likewise_engine.runtime.arrays import Floats, Hash, Hashes, Ids, Ids2D, Record, Records, Smalls
 from likewise_engine.runtime.intrinsics import LANES, ZERO, copy_lanes, i64, prefetch
 from likewise_engine.runtime.jit import inlined, inner
 from likewise_engine.tables.postings import find, item
@@ -27,6 +27,7 @@ WORD = np.dtype(
     ],
     align=True,
 )
+Words = Annotated[Records, WORD]
 WORD_SHIFT = 4
 """A token is a word's number above the gap before it or, for a cell's first word, above the cell's state."""
 LOW_BITS = (1 << WORD_SHIFT) - 1
@@ -36,7 +37,7 @@ class Forms(NamedTuple):
     starts: Ids
     """A cell's tokens run from starts[form * columns + column] to the next start."""
     tokens: Ids
-    words: Records
+    words: Words
     """The vocabulary, commonest first. Counts and weights are those of the index's main segment."""
     chars: Smalls
     """The words' characters, and LANES more."""
@@ -44,9 +45,9 @@ class Forms(NamedTuple):
     """Postings from words, pairs of words, cells and acronyms to forms."""
     by_spelling: Ids
     """Postings from words, their prefixes, deletions and q-grams to words."""
-    masses: Records
+    masses: Floats
     """The sum of each form's saliences."""
-    blocks: Ids
+    blocks: Ids2D
     """For each form and exact column, the low bits of the value's hash."""
     entities: Hashes
     """A hash of each form's entity, 0 where it is blank; empty when the index has none."""

@@ -5,12 +5,12 @@ import numpy as np
 from likewise_engine.knowledge.traits import FILLER, FOREIGN, NUMERIC, UNIT, WHOLE
 from likewise_engine.runtime.arrays import Doubles, Hash, Record, Records
 from likewise_engine.runtime.intrinsics import ZERO, i64, join
-from likewise_engine.runtime.jit import inner
+from likewise_engine.runtime.jit import inner, separate
 from likewise_engine.similarity.near_words import pair_alike
 from likewise_engine.similarity.quantities import pair_quantities
 from likewise_engine.similarity.values import EQUAL, align_values, compare_addresses, value_similarity
 from likewise_engine.similarity.word_runs import FIRST, LINK, SHORT_CELL, STOP, find_reading, may_join
-from likewise_engine.similarity.workspace import mark, pair, traits_among, unpaired
+from likewise_engine.similarity.workspace import Work, mark, pair, traits_among, unpaired
 from likewise_engine.text.column_plan import AUTO, BOTH, LEADING, TRAILING
 from likewise_engine.text.edit_distance import distance, likeness
 from likewise_engine.text.kinds import ADDRESS, EMAIL, PERSON, URL
@@ -25,8 +25,18 @@ from likewise_engine.text.lexicon import (
     SYNONYM,
     Lexicon,
 )
+from likewise_engine.text.read_rows import Columns
 from likewise_engine.text.sounds import sounds_alike
-from likewise_engine.text.tokenise import AFTER_POINT, AFTER_SPACE, AFTER_SYMBOL, NO_VALUE, PARSED, initials, length
+from likewise_engine.text.tokenise import (
+    AFTER_POINT,
+    AFTER_SPACE,
+    AFTER_SYMBOL,
+    NO_VALUE,
+    PARSED,
+    Row,
+    initials,
+    length,
+)
 
 _LONGEST_EDITED = 256
 _ALMOST = 0.99
@@ -256,10 +266,8 @@ def _is_begun_elsewhere(query: Record, at: int, row: Record, word: int) -> bool:
     return bool(query.first[own + 1] == query.first[own] + 1 and query.first[other] == query.first[other + 1])
 
 
-@inner
-def align_rows(
-    query: Record, row: Record, settings: Records, lexicon: Lexicon, work: Record, similarities: Doubles
-) -> bool:
+@separate
+def align_rows(query: Row, row: Row, settings: Columns, lexicon: Lexicon, work: Work, similarities: Doubles) -> bool:
     """Pair the rows' words and write each column's similarity, NaN where the input is blank or a placeholder.
 
     False means that an exact column or a number rules the row out. The input's readings must be listed in `work`.

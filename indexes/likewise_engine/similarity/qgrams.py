@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from likewise_engine.knowledge.traits import NUMERIC
-from likewise_engine.runtime.arrays import Floats, Record, Records
+from likewise_engine.runtime.arrays import Floats, Record
 from likewise_engine.runtime.intrinsics import i64
 from likewise_engine.runtime.jit import inner, kernel
 from likewise_engine.segments.forms import Forms, load_in_turn
-from likewise_engine.similarity.workspace import GRAM_SLOTS, workspace
-from likewise_engine.text.tokenise import AFTER_SPACE, GLUED, two_rows
+from likewise_engine.similarity.workspace import GRAM_SLOTS, Works, workspace
+from likewise_engine.text.tokenise import AFTER_SPACE, GLUED, Rows, two_rows
 
 _SAMPLE = 20_000
 _FULL_CODE = 6.0
@@ -48,7 +48,7 @@ def clear_grams(row: Record, columns: int, side: int, work: Record) -> None:
 
 
 @kernel
-def _count_grams(forms: Forms, size: int, columns: int, rows: Records, works: Records, counts: Floats) -> None:
+def _count_grams(forms: Forms, size: int, columns: int, rows: Rows, works: Works, counts: Floats) -> None:
     row, work = rows[0], works[0]
     for form in range(size):
         load_in_turn(forms, form, columns, row)

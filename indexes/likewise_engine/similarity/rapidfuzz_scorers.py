@@ -10,14 +10,14 @@ from rapidfuzz import fuzz, process
 from rapidfuzz.distance import Jaro, JaroWinkler, Levenshtein
 
 from likewise_engine.definition import Scorer
-from likewise_engine.runtime.arrays import Doubles, Flags, Floats, Ids, Ints, Records, Smalls
+from likewise_engine.runtime.arrays import Doubles, Flags, Floats, Floats2D, Ids2D, Ints, Ints2D, Smalls
 from likewise_engine.runtime.jit import kernel
 from likewise_engine.segments.items import LEVEL_BITS
 from likewise_engine.segments.segment import Segment
 from likewise_engine.tables.table import Table
 from likewise_engine.text.column_plan import Plan
 from likewise_engine.text.read_rows import NOT_COMPARED, Reader, read_row
-from likewise_engine.text.tokenise import two_rows
+from likewise_engine.text.tokenise import Rows, two_rows
 
 _MEASURES: dict[Scorer, tuple[Callable[..., Any], float]] = {
     "jaro": (Jaro.normalized_similarity, 1),
@@ -76,7 +76,7 @@ def _scores(plan: Plan, segment: Segment, column: int, texts: list[str]) -> Floa
 
 @kernel
 def _keep_best(
-    scores: Floats, alive: Smalls, held: Ids, level: int, blocks: Ints, used: Flags, best: Ints, ranks: Floats
+    scores: Floats2D, alive: Smalls, held: Ids2D, level: int, blocks: Ints2D, used: Flags, best: Ints2D, ranks: Floats2D
 ) -> None:
     """Of equal scores the earlier stays ahead, so that the first ones do not depend on how many are kept."""
     for query in range(len(scores)):
@@ -95,7 +95,7 @@ def _keep_best(
 
 
 @kernel
-def _read_blocks(reader: Reader, exact: Ints, rows: Records, blocks: Ints) -> None:
+def _read_blocks(reader: Reader, exact: Ints, rows: Rows, blocks: Ints2D) -> None:
     row = rows[0]
     for number in range(len(blocks)):
         for at in range(len(exact) if read_row(reader, number, row) < 0 else 0):

@@ -1,5 +1,7 @@
 """The working memory of a comparison, and how words are paired in it."""
 
+from typing import Annotated
+
 import numpy as np
 
 from likewise_engine.definition import MOST_COMPARED_COLUMNS
@@ -33,6 +35,8 @@ _WORK = np.dtype(
     ],
     align=True,
 )
+Work = Annotated[Record, _WORK]
+Works = Annotated[Records, _WORK]
 
 
 def workspace() -> Records:

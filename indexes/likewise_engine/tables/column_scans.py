@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from likewise_engine.runtime.arrays import Bytes, Doubles, Hashes, Ints
+from likewise_engine.runtime.arrays import Bytes, ConstBytes, ConstInts, Doubles, Hashes, Ints
 from likewise_engine.runtime.intrinsics import i64, u64
 from likewise_engine.runtime.jit import inner, kernel
 from likewise_engine.tables.equality import span
@@ -17,11 +17,11 @@ _PLUS, _MINUS, _POINT, _ZERO, _NINE = b"+-.09"
 
 def trim(data: Bytes, starts: Ints) -> tuple[Bytes, Ints]:
     """The column without the spaces that lookups ignore. If it has none, the same arrays."""
-    cells = Cells(data, starts, np.full(len(starts) - 1, TEXT, np.uint8), 1)
-    if not _has_spaces(cells):
+    kinds = np.full(len(starts) - 1, TEXT, np.uint8)
+    if not _has_spaces(data, starts, kinds):
         return data, starts
     trimmed, new_starts = np.empty(starts[-1] - starts[0], np.uint8), np.zeros(len(starts), np.int64)
-    _trim(cells, trimmed, new_starts)
+    _trim(data, starts, kinds, trimmed, new_starts)
     return trimmed, new_starts
 
 
@@ -30,13 +30,6 @@ def read_numbers(data: Bytes, starts: Ints) -> tuple[Bytes, Doubles]:
     shapes, values = np.empty(len(starts) - 1, np.uint8), np.empty(len(starts) - 1)
     _read_numbers(data, starts, shapes, values)
     return shapes, values
-
-
-def warm_scans() -> None:
-    data, starts = np.frombuffer(b" 1", np.uint8), np.frombuffer(np.array([0, 2], np.int64).tobytes(), np.int64)
-    trim(data, starts)
-    read_numbers(data, starts)
-    extend_checksums(data, starts, np.full(1, FNV_START))
 
 
 @inner
@@ -52,8 +45,8 @@ def _next_with_spaces(cells: Cells, first: int) -> int:
 
 
 @kernel
-def _has_spaces(cells: Cells) -> bool:
-    return _next_with_spaces(cells, 0) < len(cells.kinds)
+def _has_spaces(data: ConstBytes, starts: ConstInts, kinds: Bytes) -> bool:
+    return _next_with_spaces(Cells(data, starts, kinds, 1), 0) < len(kinds)
 
 
 @inner
@@ -64,8 +57,9 @@ def _copy(source: Bytes, start: int, end: int, target: Bytes, first: int) -> int
 
 
 @kernel
-def _trim(cells: Cells, data: Bytes, starts: Ints) -> None:
+def _trim(given: ConstBytes, offsets: ConstInts, kinds: Bytes, data: Bytes, starts: Ints) -> None:
     """Few cells have spaces, and those between them are moved as one run."""
+    cells = Cells(given, offsets, kinds, 1)
     size = first = 0
     while first < len(cells.kinds):
         stop, shift = _next_with_spaces(cells, first), size - cells.offsets[first]
@@ -79,7 +73,7 @@ def _trim(cells: Cells, data: Bytes, starts: Ints) -> None:
 
 
 @kernel
-def _read_numbers(data: Bytes, starts: Ints, shapes: Bytes, values: Doubles) -> None:
+def _read_numbers(data: ConstBytes, starts: ConstInts, shapes: Bytes, values: Doubles) -> None:
     for cell in range(len(shapes)):
         start, end = starts[cell], starts[cell + 1]
         sign = data[start] if start < end else _ZERO
@@ -101,7 +95,7 @@ def _read_numbers(data: Bytes, starts: Ints, shapes: Bytes, values: Doubles) -> 
 
 
 @kernel
-def extend_checksums(data: Bytes, starts: Ints, hashes: Hashes) -> None:
+def extend_checksums(data: ConstBytes, starts: ConstInts, hashes: Hashes) -> None:
     """FNV-1a of 64 bits, on each cell's bytes and then on 0xFF, which UTF-8 never has. Users store these."""
     for cell in range(len(hashes)):
         value = hashes[cell]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from likewise_engine.runtime.arrays import Bytes, Ints
+from likewise_engine.runtime.arrays import Bytes, ConstBytes, Ints
 from likewise_engine.runtime.jit import kernel
 
 _QUOTE, _BACKSLASH, _COMMA, _OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b'"\\,[]{}'
@@ -19,7 +19,7 @@ def split_list(data: Bytes, every: int) -> tuple[int, list[int]]:
 
 
 @kernel
-def _commas(data: Bytes, every: int, cuts: Ints) -> int:
+def _commas(data: ConstBytes, every: int, cuts: Ints) -> int:
     count = depth = at = 0
     while at < len(data):
         byte = data[at]

@@ -8,7 +8,7 @@ one key in a thousand gets some at a million items. Callers verify what they fin
 import numpy as np
 
 from likewise_engine.errors import InvalidInput
-from likewise_engine.runtime.arrays import Hash, Hashes, Ids, Ints
+from likewise_engine.runtime.arrays import Hash, Hashes, Hashes2D, Ids, Ints, Ints2D
 from likewise_engine.runtime.intrinsics import LANES, count_below, i64, mix, prefetch, u64
 from likewise_engine.runtime.jit import inlined, inner, kernel
 from likewise_engine.runtime.parallel import in_parts
@@ -102,7 +102,15 @@ def _pile_up(source: Hashes, shift: int, ends: Ints, target: Hashes) -> None:
 
 @kernel
 def _pack(
-    entries: Hashes, bounds: Ints, start: int, stop: int, shift: int, room: Hashes, ends: Ints, size: int, postings: Ids
+    entries: Hashes,
+    bounds: Ints2D,
+    start: int,
+    stop: int,
+    shift: int,
+    room: Hashes2D,
+    ends: Ints,
+    size: int,
+    postings: Ids,
 ) -> int:
     """Write some piles from `size` on, and give their end. Each line of `bounds` has a part of every pile."""
     for pile in range(start, stop):

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from likewise_engine.runtime.arrays import Bytes, Ints, Smalls
+from likewise_engine.runtime.arrays import Bytes, ConstBytes, ConstInts, Ints, Smalls
 from likewise_engine.runtime.intrinsics import prefetch
 from likewise_engine.runtime.jit import fixed_kernel, inner, kernel
 
@@ -187,7 +187,7 @@ def _copy(source: Bytes, start: int, target: Cells, cell: int) -> None:
 
 
 @kernel
-def _place_column(data: Bytes, starts: Ints, cells: Cells, column: int) -> None:
+def _place_column(data: ConstBytes, starts: ConstInts, cells: Cells, column: int) -> None:
     for row in range(len(starts) - 1):
         _copy(data, starts[row], cells, row * cells.width + column)
 

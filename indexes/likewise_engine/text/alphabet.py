@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from likewise_engine.definition import Ignorable
-from likewise_engine.runtime.arrays import Bytes, Ints
+from likewise_engine.runtime.arrays import Bytes, Ints, Ints2D
 from likewise_engine.runtime.jit import kernel
 from likewise_engine.runtime.parallel import scratch, untouched
 from likewise_engine.tables.table import Table
@@ -134,7 +134,7 @@ class Alphabets:
 
 
 @kernel
-def _find_new(data: Bytes, at: int, stop: int, entries: Ints, found: Ints) -> tuple[int, int, bool]:
+def _find_new(data: Bytes, at: int, stop: int, entries: Ints2D, found: Ints) -> tuple[int, int, bool]:
     count, point, garbled = 0, 0, False
     while at < stop and count < len(found):
         before = point

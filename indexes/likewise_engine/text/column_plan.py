@@ -17,29 +17,12 @@ from likewise_engine.text.alphabet import Alphabets, Spelling
 from likewise_engine.text.kinds import FORMATTED, KINDS, Reading
 from likewise_engine.text.lexicon import Lexicon, Phrase, build_lexicon
 from likewise_engine.text.mojibake import repaired
-from likewise_engine.text.read_rows import MISSING, NOT_COMPARED, Reader, read_row
-from likewise_engine.text.tokenise import GLUED, MOST_CHARACTERS, MOST_ROW_CHARACTERS, joined, two_rows
+from likewise_engine.text.read_rows import COLUMN, MISSING, NOT_COMPARED, Reader, read_row
+from likewise_engine.text.tokenise import GLUED, MOST_CHARACTERS, MOST_ROW_CHARACTERS, Rows, joined, two_rows
 
 AUTO, LEADING, TRAILING, BOTH, NEITHER = range(5)
 """`Numerals`, in order."""
 
-_COLUMN = np.dtype(
-    [
-        ("weight", "f8"),
-        ("min_similarity", "f8"),
-        ("alphabet", "i4"),
-        ("numerals", "i4"),
-        ("exact", "?"),
-        ("kind", "i4"),
-        ("style", "i4"),
-        ("spread", "f8"),
-        # For an input that has one value for several columns:
-        ("only_parsed", "?"),  # it is compared here only if it is of this column's kind
-        ("then", "i4"),  # the column whose words are put behind this one's, or -1
-        ("joined", "?"),  # its words are put behind another column's
-    ],
-    align=True,
-)
 _DEFAULT = Spelling(Column(name="any").ignored, None, False)
 _SPACE = ord(" ")
 
@@ -58,7 +41,7 @@ class Plan:
         self._spellings = tuple(dict.fromkeys(own))
         self._alphabets, self._synonyms = _alphabets(self._spellings), comparison.synonyms
         self._fuzzy = [column.name for column in comparison.columns if column.match == "fuzzy"]
-        self.columns: Records = np.zeros(len(own), _COLUMN)
+        self.columns: Records = np.zeros(len(own), COLUMN)
         for at, (column, spelling, reading) in enumerate(zip(comparison.columns, own, self.readings, strict=True)):
             alphabet, numerals = self._spellings.index(spelling), get_args(Numerals).index(column.numerals)
             kind = KINDS.index(reading.kind), reading.style, reading.spread
@@ -144,7 +127,7 @@ def plan_for(comparison: Comparison, readings: Readings | None = None) -> Plan:
 
 
 @kernel
-def _first_too_long(reader: Reader, size: int, rows: Records) -> tuple[int, int]:
+def _first_too_long(reader: Reader, size: int, rows: Rows) -> tuple[int, int]:
     for number in range(size):
         column = read_row(reader, number, rows[0])
         if column >= 0:
@@ -153,7 +136,7 @@ def _first_too_long(reader: Reader, size: int, rows: Records) -> tuple[int, int]
 
 
 @kernel
-def _spell(reader: Reader, column: int, rows: Records, offsets: Ints, chars: Smalls) -> int:
+def _spell(reader: Reader, column: int, rows: Rows, offsets: Ints, chars: Smalls) -> int:
     """Write the offsets, and the characters if there is room. Gives a row that is too long, or -1."""
     row, size = rows[0], 0
     for number in range(len(offsets) - 1):
@@ -170,7 +153,7 @@ def _spell(reader: Reader, column: int, rows: Records, offsets: Ints, chars: Sma
 
 
 @kernel
-def _hash_phrases(reader: Reader, column: int, rows: Records, offsets: Ints, hashes: Hashes, wholes: Hashes) -> None:
+def _hash_phrases(reader: Reader, column: int, rows: Rows, offsets: Ints, hashes: Hashes, wholes: Hashes) -> None:
     row = rows[0]
     for number in range(len(wholes)):
         read_row(reader, number, row)

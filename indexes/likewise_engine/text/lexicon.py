@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import permutations
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import nicknames
 import numpy as np
@@ -37,7 +37,7 @@ from likewise_engine.knowledge.wordlists import (
 )
 from likewise_engine.runtime.arrays import Hash, Hashes, Record, Records
 from likewise_engine.runtime.intrinsics import i64, slot_of, u64
-from likewise_engine.runtime.jit import for_python, inner
+from likewise_engine.runtime.jit import inner, kernel
 from likewise_engine.text.tokenise import NO_VALUE, integer, is_digits, joined, length
 
 SAME, JOINED, SYNONYM, NICKNAME, MISREAD, ACRONYM, RELATED, SOUND, TYPO, ABBREVIATION, INITIAL = range(1, 12)
@@ -51,7 +51,7 @@ PHRASE_WORDS = 3
 """So many words of an equivalent phrase are kept to search by."""
 
 _ENTRY = np.dtype([("hash", "u8"), ("first", "i4"), ("stop", "i4"), ("traits", "u4")], align=True)
-_first_slot = for_python(slot_of)
+_first_slot = kernel(slot_of)
 _LETTERS = 14
 _FIRST_SYLLABLE = "\u3000"
 _DIGIT_BITS = 0x3FF << (ord("0") & 31)
@@ -75,9 +75,9 @@ class Phrase(NamedTuple):
 
 
 class Lexicon(NamedTuple):
-    entries: Records
+    entries: Annotated[Records, _ENTRY]
     """A hash table by the hash of a phrase written as one word. An entry's equivalents run from first to stop."""
-    equivalents: Records
+    equivalents: Annotated[Records, _EQUIVALENT]
     longest: int
     """The most words in a phrase."""
     facts: Hashes

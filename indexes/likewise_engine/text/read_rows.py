@@ -1,22 +1,43 @@
 """Reading a row's compared cells, each as its column's kind."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+import numpy as np
 
 from likewise_engine.knowledge.traits import WHOLE
-from likewise_engine.runtime.arrays import Hashes, Ints, Record, Records
+from likewise_engine.runtime.arrays import Hashes, Ints, Ints2D, Record, Records
 from likewise_engine.runtime.intrinsics import ZERO, extend, mix, u64
-from likewise_engine.runtime.jit import inner
+from likewise_engine.runtime.jit import inner, separate
 from likewise_engine.tables.table import Cells
 from likewise_engine.text.amounts import read_amount
 from likewise_engine.text.compounds import join_initials, part_calling_code, part_streets
 from likewise_engine.text.dates import read_date
 from likewise_engine.text.kinds import ADDRESS, AMOUNT, CODE, DATE, EMAIL, ORGANISATION, PERSON, PHONE
 from likewise_engine.text.phones import read_phone
-from likewise_engine.text.tokenise import hash_words, read_cell
+from likewise_engine.text.tokenise import Row, hash_words, read_cell
 from likewise_engine.text.web import read_email, read_url
 
 MISSING, NOT_COMPARED = -1, -2
 """In place of a column's position in the input."""
+
+COLUMN = np.dtype(
+    [
+        ("weight", "f8"),
+        ("min_similarity", "f8"),
+        ("alphabet", "i4"),
+        ("numerals", "i4"),
+        ("exact", "?"),
+        ("kind", "i4"),
+        ("style", "i4"),
+        ("spread", "f8"),
+        # For an input that has one value for several columns:
+        ("only_parsed", "?"),  # it is compared here only if it is of this column's kind
+        ("then", "i4"),  # the column whose words are put behind this one's, or -1
+        ("joined", "?"),  # its words are put behind another column's
+    ],
+    align=True,
+)
+Columns = Annotated[Records, COLUMN]
 
 
 class Reader(NamedTuple):
@@ -24,8 +45,8 @@ class Reader(NamedTuple):
 
     cells: Cells
     positions: Ints
-    columns: Records
-    alphabets: Ints
+    columns: Columns
+    alphabets: Ints2D
     facts: Hashes
 
 
@@ -49,8 +70,8 @@ def _read_as_kind(row: Record, first: int, stop: int, settings: Record, facts: H
     return read_email(row, first, stop) if kind == EMAIL else read_url(row, first, stop)
 
 
-@inner
-def read_row(reader: Reader, number: int, row: Record) -> int:
+@separate
+def read_row(reader: Reader, number: int, row: Row) -> int:
     """Fill in a row's words. Gives the column whose cell is too long, or -1."""
     row.start[0] = words = 0
     for column in range(len(reader.columns)):

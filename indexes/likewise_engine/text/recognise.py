@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from typing import Annotated
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from likewise_engine.text.column_plan import Readings, plan_for
 from likewise_engine.text.kinds import AMERICAN, EUROPEAN, UNKNOWN_STYLE, Reading
 from likewise_engine.text.lexicon import Lexicon, add_traits, mark_placeholders
 from likewise_engine.text.read_rows import Reader, read_row
-from likewise_engine.text.tokenise import GLUED, NO_VALUE, PARSED, length, two_rows
+from likewise_engine.text.tokenise import GLUED, NO_VALUE, PARSED, Rows, length, two_rows
 
 _SAMPLE = 200
 _MOST = 0.7
@@ -147,7 +148,7 @@ def _kind(texts: list[str], seen: Records) -> Kind:
 
 
 @kernel
-def _probe(reader: Reader, lexicon: Lexicon, rows: Records, seen: Records) -> None:
+def _probe(reader: Reader, lexicon: Lexicon, rows: Rows, seen: Annotated[Records, _SEEN]) -> None:
     """Read each value as every kind. Street types are counted as an address is read, and all else as a company is."""
     row, columns = rows[0], len(reader.columns)
     for number in range(len(seen)):

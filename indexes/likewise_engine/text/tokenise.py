@@ -1,5 +1,7 @@
 """Splitting a cell into normalised words."""
 
+from typing import Annotated
+
 import numpy as np
 
 from likewise_engine.definition import MOST_COMPARED_COLUMNS
@@ -77,6 +79,8 @@ ROW = np.dtype(
     align=True,
 )
 """One row, laid out for comparison."""
+Row = Annotated[Record, ROW]
+Rows = Annotated[Records, ROW]
 
 
 def two_rows() -> Records:
