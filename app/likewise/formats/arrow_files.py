@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -26,6 +27,8 @@ from likewise_engine.errors import InvalidInput
 _VIEWS = (pa.string_view(), pa.binary_view())
 _ROWS_IN_A_GROUP = 1 << 18
 _BYTES_IN_A_GROUP = 64 << 20
+_DICTIONARY_BYTES = 1 << 17
+"""A column with more distinct values is smaller and sooner written without its dictionary."""
 
 
 class _TypedFile(File):
@@ -206,7 +209,7 @@ def write_typed(parts: Iterable[Frame], form: str) -> Iterator[bytes]:
     tables = _gathered(map(Frame.to_arrow, parts))
     first, sink = next(tables), _Sink()
     writers = {
-        media.PARQUET: pq.ParquetWriter,
+        media.PARQUET: partial(pq.ParquetWriter, dictionary_pagesize_limit=_DICTIONARY_BYTES),
         media.ARROW_FILE: pa.ipc.new_file,
         media.ARROW_STREAM: pa.ipc.new_stream,
     }

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from likewise.tables.frame import STRING, Frame, Series, all_bytes, buffers, joined
+from likewise.tables.frame import STRING, Frame, Series, all_bytes, buffers, joined, whole
 from likewise_engine.errors import InvalidInput
 from likewise_engine.runtime.parallel import in_turn
 from likewise_engine.tables.table import NUMBER, Table
@@ -18,11 +18,14 @@ from likewise_engine.tables.table import NUMBER, Table
 _NEEDS_QUOTES = {",": '",\r\n;\t', "\t": '"\r\n\t'}
 _MAY_START_FORMULA = np.isin(np.arange(256), list(b"=+-@ \t\r\n\xef"))
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@＝＋－＠])"
-_UNIT = r"(?:\pL{0,3}\p{Sc}|[%‰]|°?\pL{1,5}\.?)"
-_NUMBER = rf"[+-]\pZ?(?:\pL{{0,3}}\p{{Sc}}\pZ?|[A-Z]{{3}}\pZ)?[.,]?\d[\d.,'’\pZ]*(?:[eE][+-]?\d+|-)?\pZ?{_UNIT}?"
+_UNIT = r"(?:[\pL]{0,3}[\p{Sc}]|[%‰]|°?[\pL]{1,5}\.?)"
+_CURRENCY = r"(?:[\pL]{0,3}[\p{Sc}][\pZ]?|[A-Z]{3}[\pZ])"
+_NUMBER = rf"[+-][\pZ]?{_CURRENCY}?[.,]?\d[\d.,'’\pZ]*(?:[eE][+-]?\d+|-)?[\pZ]?{_UNIT}?"
 _PHONE = r"\+[\d(][\d ().\-/]*(?:(?i:x|ext\.?) ?\d+)?"
 _HANDLE = r"@[\pL\pN_][\pL\pN_.\-]*(?:@[\pL\pN_.\-]+)?"
 _HARMLESS = rf"^\s*(?:{_NUMBER}|{_PHONE}|{_HANDLE}|-+|\+)?\s*$"
+_HARMLESS_ASCII = _HARMLESS.replace(r"\pL", "A-Za-z").replace(r"\pN", "0-9")
+"""Arrow compiles a pattern in each call, which for all of Unicode's letters takes 5 ms."""
 
 
 def write_csv(parts: Iterable[Frame], delimiter: str, raw: bool) -> Iterator[bytes]:
@@ -58,7 +61,9 @@ def _with_decimal_commas(column: Series) -> Series:
 
 
 def _would_run(cells: pa.Array) -> pa.Array:
-    return pc.and_not(pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _HARMLESS))
+    formulas = pc.match_substring_regex(cells, _FORMULA)
+    harmless = _HARMLESS_ASCII if all_bytes(cells.filter(formulas)).isascii() else _HARMLESS
+    return pc.and_not(formulas, pc.match_substring_regex(cells, harmless))
 
 
 def refuse_guarded_keys(keys: Table) -> None:
@@ -66,7 +71,7 @@ def refuse_guarded_keys(keys: Table) -> None:
     data, offsets = keys.cells.data, keys.cells.offsets
     if len(data) and _MAY_START_FORMULA[data.take(offsets[:-1], mode="clip")].any():
         for column in keys.to_arrow().columns:
-            for key in column.filter(_would_run(column))[:1].to_pylist():
+            for key in column.filter(_would_run(whole(column)))[:1].to_pylist():
                 raise InvalidInput(
                     f"A spreadsheet would run the key {key[:100]!r} as a formula, and an apostrophe would change it. "
                     "Set `raw` if the file goes to a program, or ask for xlsx."
