@@ -55,14 +55,14 @@ def _decisions(server: Server, workload: Workload, folder: Path) -> Figures:
     ]
     _cost(server, f"{INDEX}/decisions", json.dumps({"decisions": decisions[:1000]}).encode())
     server.call("POST", f"{INDEX}/refresh")
-    stored, memory = _stored(folder), server.megabytes()
+    stored, memory = _stored(folder), server.own_bytes()
     _, seconds, cpu = _cost(server, f"{INDEX}/decisions", json.dumps({"decisions": decisions}).encode())
     server.call("POST", f"{INDEX}/refresh")
     return {
         figures.DECIDING: seconds,
         figures.DECIDING_CPU: cpu / len(decisions) * 100_000,
         figures.DECISION_STORED: (_stored(folder) - stored) / len(decisions),
-        figures.DECISION_MEMORY: (server.megabytes() - memory) * 1e6 / len(decisions),
+        figures.DECISION_MEMORY: (server.own_bytes() - memory) / len(decisions),
     }
 
 

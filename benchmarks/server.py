@@ -53,6 +53,11 @@ class Server:
         """Resident memory, which counts the pages of mapped files that were read."""
         return sum(process.memory_info().rss for process in (self.process, *self.process.children(True))) / 1e6
 
+    def own_bytes(self) -> int:
+        """On Linux, resident memory without those pages, which the system takes back when it needs them."""
+        memory = self.process.memory_info()
+        return int(memory.rss - getattr(memory, "shared", 0))
+
 
 def default_settings() -> dict[str, str]:
     """The environment without the user's settings, but for the place of the compiled kernels."""

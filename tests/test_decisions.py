@@ -2,10 +2,18 @@
 
 import random
 import sqlite3
+import unicodedata
+import zlib
 from contextlib import closing
 
+import numpy as np
 import pytest
 from servers import CSV, lines, refusal, serve
+
+from likewise.matching.decided_rows import digests
+from likewise_engine.definition import Definition
+from likewise_engine.index import Index
+from likewise_engine.tables.table import Table
 
 ROWS = [
     {"id": 1, "name": "Ada Byron", "city": "London", "email": "ada@example.com"},
@@ -148,6 +156,9 @@ def test_a_batch_in_any_format_answers_as_its_rows_do_alone(server, name):
     ("decision", "cause"),
     [
         ({"row": ADA}, "give `is`, `is_not` or `none`"),
+        ({"row": ADA, "is": 1, "iss": 2}, "Decision 2: There is no field 'iss'"),
+        ({"row": ADA, "is": 1, "by": 7}, "Decision 2: The field 'by' is not valid"),
+        (7, "Decision 2: It must be an object"),
         ({"row": ADA, "is": 99}, "Decision 2: The index has no row"),
         ({"row": ADA, "is": 1, "is_not": ["1"]}, "also in `is_not`"),
         ({"row": ADA, "is": [1, 2]}, "a text or a number"),
@@ -281,3 +292,43 @@ def test_many_decisions_at_once_are_what_each_is_alone(server, index):
     faulty = [*kinds * 220, {"row": ADA, "is": 99}, *kinds, {"row": {"name": " "}, "is": 1}]
     assert "Decision 1101: " in refusal(server.post(f"{index}/decisions", json={"decisions": faulty}), 422)
     assert server.call("GET", f"{index}/decisions?limit=1")["total"] == 1255
+
+
+def test_a_decision_keeps_every_digit_of_its_numbers_as_a_lookup_does(server, name):
+    index = server.load(name, ROWS, key="id", columns=["name", {"name": "city", "match": "exact"}])
+
+    def post(path, body):
+        answer = server.post(f"{index}/{path}", content=body, headers={"Content-Type": "application/json"})
+        return answer.raise_for_status().json()
+
+    row = '{"name": "Ada", "city": 0.12345678901234567890}'
+    post("decisions", f'{{"decisions": [{{"row": {row}, "is": 3}}]}}')
+    assert post("fuzzy-lookup", f'{{"rows": [{row}]}}')["results"][0]["key"] == 3
+
+
+def test_decisions_are_those_of_a_dictionary_as_they_come_and_go(server, index):
+    draw, held = random.Random(1), {}
+    # These have the same letters, and only some of them the same words.
+    names = [f"{first}{space}ann {number}" for number in range(400) for first, space in [("Jo", " "), ("Jo", "")]]
+    for size in (1, 1030, 3, 1000, 1):
+        new = [{"row": {"name": draw.choice(names)}, "is": draw.choice([3, 4])} for _ in range(size)]
+        held |= {
+            each["id"]: each for each in server.call("POST", f"{index}/decisions", {"decisions": new})["decisions"]
+        }
+        for number in {max(held), *draw.sample(list(held), min(len(held), 4))}:
+            server.call("DELETE", f"{index}/decisions/{held.pop(number)['id']}")
+        assert server.call("GET", f"{index}/decisions?order=newest")["decisions"] == list(held.values())[::-1]
+        expected = {each["row"]["name"]: each["is"] for each in held.values()}
+        results = server.call(
+            "POST", f"{index}/lookup", {"rows": [{"name": name.upper(), "city": None} for name in names]}
+        )["results"]
+        assert [each["key"] for each in results] == list(map(expected.get, names))
+
+
+def test_the_stored_digests_of_a_row_never_change():
+    cells = ["Zoë Müller-Lüdenscheidt", "O'Neil, JR. 3", "ΟΔΟΣ ﬁ½ ß", "", None, "e-\u0301\u0345"]
+    row = {f"c{at}": cell for at, cell in enumerate(cells)}
+    index = Index.build(Definition(key=("c1",), columns=[{"name": "c0"}]), Table.from_rows([row]))
+    letters = ["".join(filter(str.isalnum, unicodedata.normalize("NFKD", cell or "").casefold())) for cell in cells]
+    expected = [f"{zlib.crc32(each.encode()):08x}" for each in letters]
+    assert digests(index, np.array([0, -1]), list(row)) == [expected, ["00000000"] * len(cells)]

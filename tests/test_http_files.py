@@ -155,6 +155,10 @@ def test_formulas_are_guarded(server, people):
     guarded = server.post(f"{people}/lookup", json=body, headers={"Accept": "text/csv"})
     assert [line["'=note"] for line in lines(guarded)] == ["'" + cell for cell in formulas] + harmless
     assert '"a;=b"' in guarded.text
+    plain = [cell for cell in formulas + harmless if cell.isascii()]
+    rows = {"rows": [{"name": "", "city": "", "note": cell} for cell in plain]}
+    guarded = server.post(f"{people}/lookup", json=rows, headers={"Accept": "text/csv"})
+    assert [line["note"] for line in lines(guarded)] == ["'" * (cell in formulas) + cell for cell in plain]
     raw = server.post(f"{people}/lookup", json=body | {"raw": True}, headers={"Accept": "text/csv"})
     assert [line["=note"] for line in lines(raw)] == formulas + harmless
 

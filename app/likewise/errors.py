@@ -70,14 +70,17 @@ def status_of(error: LikewiseError) -> int:
     return 422 if isinstance(error, InvalidInput) else getattr(error, "status", 500)
 
 
-def explain(error: ValidationError, noun: str, known: list[str]) -> str:
-    """Say what is wrong with options or settings. Their values are left out, since one may be a key."""
+def explain(error: ValidationError, noun: str, known: list[str], within: int = 0) -> str:
+    """Say what is wrong with options or settings. Their values are left out, since one may be a key.
+
+    So many steps `within` the value are known to the reader already.
+    """
     if error.error_count() > 1000:
         # Listing them would take a kilobyte for each.
         return f"The {noun}s have {error.error_count():,} faults. Send a small part of them to see which."
     by_place: dict[tuple[str, ...], list[ErrorDetails]] = {}
     for fault in error.errors():
-        parts = list(map(str, fault["loc"]))
+        parts = list(map(str, fault["loc"][within:]))
         place = (*parts[:1], *(part for part in parts[1:] if not _TRIED_TYPE.fullmatch(part)))
         by_place.setdefault(place, []).append(fault)
     # A list whose item is faulty also counts as too short, or as none of the other types that it could have.
@@ -85,9 +88,9 @@ def explain(error: ValidationError, noun: str, known: list[str]) -> str:
     told = []
     for place in [place for place in by_place if place not in outer][:5]:
         name, first = ".".join(place), by_place[place][0]
-        if first["type"] == "extra_forbidden":
+        if first["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
             advice = f"Use one of: {', '.join(known)}." if known else "This call takes none."
-            told.append(f"There is no {noun} {name!r}. {advice if len(place) == 1 else 'Leave it out.'}")
+            told.append(f"There is no {noun} {name!r}. {advice if len(first['loc']) == 1 else 'Leave it out.'}")
         elif first["type"] == "missing":
             told.append(f"The {noun} {name!r} is required.")
         else:

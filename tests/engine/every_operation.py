@@ -17,6 +17,7 @@ from likewise_engine.lookup.correction import GENERAL, Correction
 from likewise_engine.lookup.decided_lists import Answer, Decided, decided_lists
 from likewise_engine.lookup.filters import Filter, Ranges, Sieve
 from likewise_engine.lookup.fuzzy import Lookup, fuzzy_lookup
+from likewise_engine.lookup.hash_inputs import hash_inputs
 from likewise_engine.lookup.range_join import range_lookup
 from likewise_engine.retrieval.search import Request, search
 from likewise_engine.runtime.jit import KERNELS
@@ -92,6 +93,7 @@ def the_rest():
     column_scans.trim(data, starts), column_scans.read_numbers(data, starts)
     column_scans.extend_checksums(data, starts, np.full(1, column_scans.FNV_START))
     split_list(data, 1)
+    hash_inputs([(index.plan, np.zeros(len(index.plan.names), np.uint64))], index.rows())
 
 
 rows = people(rng, 400)

@@ -81,9 +81,7 @@ class Catalog:
             self.builds.sweep()
         for name in self.store.revisions() if names is None else names:
             self.catch_up(name)
-            if (entry := self._entries.get(name)) and not all(
-                each.defined for each in self.decisions.listed(entry.record).values()
-            ):
+            if (entry := self._entries.get(name)) and self.decisions.unanchored(entry.record):
                 with suppress(LikewiseError), self.writing(name):
                     self.decisions.anchor(self.get(name).record, self.get(name).index)
         release_memory()

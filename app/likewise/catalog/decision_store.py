@@ -1,13 +1,17 @@
 """Every index's decisions: in the service's database, and in memory."""
 
 import threading
+from array import array
 from collections.abc import Callable, Sequence, Set
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from decimal import Decimal
+from itertools import compress
+from typing import TypeVar
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 from sqlalchemy import bindparam, func, select
 
 from likewise.catalog.lesson import Lesson, stamp
@@ -19,11 +23,14 @@ from likewise.matching.decisions import DECISIONS_AT_ONCE, Decision, Decisions, 
 from likewise.state import schema
 from likewise.state.database import Sql
 from likewise.state.store import Record, Store, new_id
+from likewise.tables.frame import STRING
 from likewise_engine.index import Index
 from likewise_engine.tables.table import Table
 
 _EDITION = 16
 """So many characters of a record's `decided` stay the same until stored decisions are rewritten."""
+_NONE = Decisions()
+Value = TypeVar("Value")
 
 
 def as_keys(keys: Table) -> list[Key]:
@@ -37,9 +44,9 @@ class DecisionStore:
     def __init__(self, store: Store, deciding: Callable[[Record], AbstractContextManager[Sql]], model: str) -> None:
         """`deciding` gives a transaction, after which every process calls `catch_up`."""
         self._store, self._deciding, self.model = store, deciding, model
-        self._decisions: dict[str, dict[int, bytes]] = {}
+        self._decisions: dict[str, Decisions] = {}
         self._constraints: dict[str, dict[int, Decision]] = {}
-        self._retry_keys: dict[str, dict[int, str]] = {}
+        self._retry_keys: dict[str, dict[int, str | None]] = {}
         self._verdicts: dict[str, Verdicts] = {}
         self._lessons: dict[str, Lesson] = {}
         self._taught: dict[str, tuple[Verdicts, Lesson | None, bool]] = {}
@@ -49,43 +56,42 @@ class DecisionStore:
     def catch_up(self, record: Record, known_at: Record | None) -> None:
         """An index's decisions are written under its lock, so new ones have higher ids than all before."""
         anew = known_at is None or known_at.decided[:_EDITION] != record.decided[:_EDITION]
-        table, known = schema.decisions, {} if anew else self._decisions.get(record.identity, {})
-        own, last = table.c.identity == record.identity, max(known, default=0)
+        table, known = schema.decisions, Decisions() if anew else self.listed(record)
+        own, ids, parts = table.c.identity == record.identity, array("q"), []
         with self._store.reading() as connection:
-            later = select(table.c.id, table.c.data).where(own, table.c.id > last).order_by(table.c.id)
-            added = Decisions({row[0]: row[-1].encode() for row in connection.execute(later)})
-            gone: Set[int] = set()
-            if connection.execute(select(func.count()).where(own)).scalar_one() != len(known) + len(added):
-                gone = known.keys() - connection.execute(select(table.c.id).where(own)).scalars().all()
+            later = select(table.c.id, table.c.data).where(own, table.c.id > known.last).order_by(table.c.id)
+            for rows in connection.execute(later).partitions(DECISIONS_AT_ONCE):
+                numbers, texts = zip(*rows, strict=True)
+                ids.extend(numbers)
+                parts.append(pa.array(texts, STRING))
+            if connection.execute(select(func.count()).where(own)).scalar_one() != len(known) + len(ids):
+                known = known.where(
+                    np.isin(known.ids, connection.execute(select(table.c.id).where(own)).scalars().all())
+                )
             lesson = connection.execute(select(schema.lessons.c.data).filter_by(identity=record.identity)).scalar()
-        constraints = {n: each for n, each in self.constraints(record).items() if not anew and n not in gone}
-        retry_keys = {
-            n: key for n, key in self._retry_keys.get(record.identity, {}).items() if not anew and n not in gone
-        }
-        for part in added.in_parts():
-            constraints |= {number: each for number, each in part.items() if each.together or each.apart}
-            retry_keys |= {number: each.retry_key for number, each in part.items() if each.retry_key}
+        added = Decisions(ids, parts)
+        constraints = _among(self.constraints(record), known) | added.having("together", "apart")
+        retry_keys = _among(self._retry_keys.get(record.identity, {}), known)
+        retry_keys |= {number: each.retry_key for number, each in added.having("retry_key").items()}
         with self._lock:
             if anew:
                 self._verdicts.pop(record.identity, None)
-            verdicts = self._verdicts.get(record.identity)
-            for number in gone:
-                if verdicts:
-                    verdicts.remove(number, Decisions(known)[number])
-                del known[number]
-            known.update(added.stored)
-            self._decisions[record.identity] = known
+            decisions = known.then(added)
+            if verdicts := self._verdicts.get(record.identity):
+                verdicts.hold(decisions)
+            self._decisions[record.identity] = decisions
             self._lessons[record.identity] = msgspec.json.decode(lesson or "{}", type=Lesson)
             self._constraints[record.identity], self._retry_keys[record.identity] = constraints, retry_keys
-            if verdicts and added:
-                verdicts.add(added)
 
     def listed(self, record: Record) -> Decisions:
-        return Decisions(self._decisions.get(record.identity, {}).copy())
+        return self._decisions.get(record.identity, _NONE)
+
+    def retry_keys(self, record: Record) -> set[str | None]:
+        return set(self._retry_keys.get(record.identity, {}).values())
 
     def retried(self, record: Record, retry_keys: Set[str | None]) -> Decisions:
-        stored, known = self._decisions.get(record.identity, {}), self._retry_keys.get(record.identity, {})
-        return Decisions({number: stored[number] for number, key in known.items() if key in retry_keys})
+        decisions, known = self.listed(record), self._retry_keys.get(record.identity, {})
+        return decisions.where(np.isin(decisions.ids, [number for number, key in known.items() if key in retry_keys]))
 
     def constraints(self, record: Record) -> dict[int, Decision]:
         """Those with `together` or `apart`, the oldest first."""
@@ -99,7 +105,7 @@ class DecisionStore:
         if verdicts is None or verdicts.definition != index.definition:
             with self._lock:
                 verdicts = Verdicts(index.definition)
-                verdicts.add(self.listed(record))
+                verdicts.hold(self.listed(record))
                 self._verdicts[record.identity] = verdicts
         if self._taught.get(record.identity) != (verdicts, self._lessons.get(record.identity), record.definition.learn):
             with self._lock:
@@ -120,20 +126,16 @@ class DecisionStore:
             connection.execute(schema.lessons.delete().filter_by(identity=record.identity))
             connection.execute(schema.lessons.insert(), {"identity": record.identity, "data": encode(lesson).decode()})
 
-    def add(self, record: Record, encoded: Sequence[bytes]) -> Decisions:
-        if not encoded:
-            return Decisions({})
-        table = schema.decisions
+    def add(self, record: Record, parts: Sequence[pa.Array]) -> Decisions:
+        if not (parts := list(filter(len, parts))):
+            return _NONE
+        table, identity, size = schema.decisions, record.identity, sum(map(len, parts))
         # With RETURNING in order, SQLite would get one statement for each row.
-        latest = select(table.c.id).filter_by(identity=record.identity).order_by(table.c.id.desc()).limit(len(encoded))
+        latest = select(table.c.id).filter_by(identity=identity).order_by(table.c.id.desc()).limit(size)
         with self._deciding(_with_news(record)) as connection:
-            for at in range(0, len(encoded), DECISIONS_AT_ONCE):
-                rows = [
-                    {"identity": record.identity, "data": data.decode()}
-                    for data in encoded[at : at + DECISIONS_AT_ONCE]
-                ]
-                connection.execute(table.insert(), rows)
-            added = Decisions(dict(zip(reversed(connection.execute(latest).scalars().all()), encoded, strict=True)))
+            for texts in parts:
+                connection.execute(table.insert(), [{"identity": identity, "data": text} for text in texts.to_pylist()])
+            added = Decisions(np.fromiter(connection.execute(latest).scalars(), np.int64)[::-1].copy(), parts)
             for part in added.in_parts() if has_items(connection, record) else ():
                 close_items(connection, record, _firsts(record, part))
         return added
@@ -146,14 +148,19 @@ class DecisionStore:
             connection.execute(schema.decisions.delete().where(schema.decisions.c.id == number))
             reopen_items(connection, record, number, verdicts.following(number, decision))
 
+    def unanchored(self, record: Record) -> dict[int, Decision]:
+        """Those of 0.2.0, which do not say what they were made on."""
+        parts = self.listed(record).in_parts()
+        return {number: each for part in parts for number, each in part.items() if not each.defined}
+
     def anchor(self, record: Record, index: Index) -> None:
-        """Those of 0.2.0 do not say what they were made on. The index as it is now is the best that is known."""
-        old = {number: each for number, each in self.listed(record).items() if not each.defined}
+        """For those, the index as it is now is the best that is known."""
+        old = self.unanchored(record)
         self._rewrite(record, dict(zip(old, anchored(list(old.values()), index), strict=True)))
 
     def extend_keys(self, record: Record, index: Index, rows: Table, key: Sequence[str]) -> None:
         """The index is about to have these rows and this other `key`. Decisions then name their rows in both ways."""
-        if not (decisions := dict(self.listed(record))):
+        if not (decisions := self.listed(record).whole()):
             return
         keys = [each for decision in decisions.values() for each in decision.keys]
         named, places = np.unique(find_keys(index, keys), return_inverse=True)
@@ -184,6 +191,10 @@ class DecisionStore:
             self._verdicts.pop(record.identity, None)
             self._lessons.pop(record.identity, None)
             self._taught.pop(record.identity, None)
+
+
+def _among(values: dict[int, Value], decisions: Decisions) -> dict[int, Value]:
+    return dict(compress(values.items(), decisions.has(list(values)).tolist()))
 
 
 def _firsts(record: Record, decisions: dict[int, Decision]) -> dict[str, int]:

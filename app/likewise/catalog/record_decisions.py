@@ -1,26 +1,29 @@
 """Checking what people have decided, and remembering it."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from datetime import UTC, datetime
-from decimal import Decimal
 from itertools import islice, pairwise
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
-from pydantic import Field, model_validator
+from msgspec import Raw
+from pydantic import ConfigDict, Field, SkipValidation, TypeAdapter, ValidationError, model_validator
+from pydantic.dataclasses import dataclass
 
 from likewise.catalog.catalog import Catalog
 from likewise.catalog.decision_store import as_keys
 from likewise.catalog.entry import Entry
-from likewise.errors import ServiceError
+from likewise.errors import ServiceError, explain
+from likewise.formats.json_reader import decode_items
 from likewise.limits.caps import Limits
-from likewise.matching.decided_rows import anchored, find_keys
-from likewise.matching.decisions import DECISIONS_AT_ONCE, Decision, Decisions, Key, Verdicts, encode
+from likewise.matching.decided_rows import anchored, digests, find_keys
+from likewise.matching.decision_inputs import Normaliser
+from likewise.matching.decisions import DECISIONS_AT_ONCE, Decision, Decisions, Key, stored_part
 from likewise.matching.operations import about
 from likewise.matching.search import search, spread_of
 from likewise.options import ColumnMap, FuzzyLookup, WithMap
 from likewise.tables.column_names import Inputs, known_name, locate, pick
-from likewise_engine.definition import ExactOptions, Model, Name
+from likewise_engine.definition import ExactOptions, Name
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
 from likewise_engine.tables.table import Table
@@ -28,10 +31,12 @@ from likewise_engine.tables.table import Table
 _DRIFT = 0.1
 """Similarities move a little with each build, so the rows this close below the best are rejected by their keys."""
 _FEW, _MOST_REJECTED = 20, 1000
-_MOST_KEYS = 1000
+_MOST_KEYS, _MOST_DECISIONS = 1000, 100_000
 
 
-class NewDecision(Model):
+# A model would be three objects for each decision, and take three times as long.
+@dataclass(slots=True, config=ConfigDict(extra="forbid"))
+class NewDecision:
     """What one input is or is not, or which rows are one entity or are not. A key of several columns is a list."""
 
     row: dict[str, Any] | None = Field(None, description="The input, as a lookup takes it.")
@@ -64,116 +69,138 @@ class NewDecision(Model):
         return self
 
 
+_read_decisions = TypeAdapter(list[NewDecision]).validate_python
+
+
 class Decide(WithMap):
     """Decisions to remember."""
 
     spreads: ClassVar[bool] = True
-    decisions: tuple[NewDecision, ...] = Field(max_length=100_000)
+    decisions: SkipValidation[Annotated[tuple[NewDecision, ...], Field(max_length=_MOST_DECISIONS)]]
+    """They come undecoded, and are read a part at a time: the memory of so many objects would not come back."""
     on: tuple[Name, ...] | None = Field(
         None, min_length=1, description="As in the lookups that they are for. Default: the index's `columns`."
     )
 
 
-def remember(catalog: Catalog, name: str, options: Decide, limits: Limits) -> Decisions:
-    """All or nothing."""
+def remember(catalog: Catalog, name: str, options: Decide, limits: Limits) -> tuple[Decisions, Decisions]:
+    """All or nothing. Gives those that were stored before, by their `retry_key`, and the new ones."""
+    given = cast(Sequence[Raw] | str, options.decisions)
+    if isinstance(given, str) or len(given) > _MOST_DECISIONS:
+        raise InvalidInput(f"The option 'decisions' must be a list in the body, of at most {_MOST_DECISIONS:,} items.")
     with catalog.writing(name):
         entry = catalog.get(name)
-        index, decisions = entry.index, list[bytes]()
+        index = entry.index
         on = tuple(dict.fromkeys(known_name(column, index.names) for column in options.on or index.definition.names))
         limits.check("compared_columns", len(on))
-        checker = _Checker(entry, on, options.map)
-        retried = catalog.decisions.retried(entry.record, {new.retry_key for new in options.decisions})
-        made = {each.retry_key for each in retried.values()}
-        given = [(number, new) for number, new in enumerate(options.decisions, 1) if new.retry_key not in made]
-        for start in range(0, len(given), DECISIONS_AT_ONCE):
-            decisions += map(encode, checker.numbered(given[start : start + DECISIONS_AT_ONCE]))
-        return Decisions(retried.stored | catalog.decisions.add(entry.record, decisions).stored)
+        checker = _Checker(entry, on, options.map, catalog.decisions.retry_keys(entry.record))
+        starts = range(0, len(given), DECISIONS_AT_ONCE)
+        parts = [stored_part(checker.numbered(given[at : at + DECISIONS_AT_ONCE], at + 1)) for at in starts]
+        return catalog.decisions.retried(entry.record, checker.retried), catalog.decisions.add(entry.record, parts)
+
+
+class _Rejection(NamedTuple):
+    rows: list[int]
+    absent: list[Key]
+    """A rejected row may have been deleted meanwhile, and may come back."""
+    floor: float | None
 
 
 class _Checker:
     """Each call of the engine costs as much as a hundred decisions in it, so many are checked at once."""
 
-    def __init__(self, entry: Entry, on: tuple[str, ...], mapping: ColumnMap | None) -> None:
+    def __init__(
+        self, entry: Entry, on: tuple[str, ...], mapping: ColumnMap | None, retry_keys: Set[str | None]
+    ) -> None:
+        self._retry_keys, self.retried = retry_keys, set[str | None]()
+        """Those of the stored decisions, and which of them have come again."""
         self._entry, self._index, self._on, self._mapping = entry, entry.index, on, mapping
-        self._spread, self._reader = spread_of(entry.index, mapping, on), Verdicts(entry.index.definition)
+        self._spread, self._normaliser = spread_of(entry.index, mapping, on), Normaliser(entry.index.definition)
         self._now = datetime.now(UTC).replace(microsecond=0)
-        self._located: dict[tuple[object, ...], Inputs] = {}
+        self._located: dict[tuple[object, ...], Inputs | None] = {}
+        """None where a row is kept as it is."""
 
-    def numbered(self, given: Sequence[tuple[int, NewDecision]]) -> list[Decision]:
+    def numbered(self, given: Sequence[Raw], first: int) -> list[Decision]:
         """An error names the first faulty decision, which is found by halving."""
-        decisions, half = [new for _, new in given], len(given) // 2
-        if not half:
-            with about(f"Decision {given[0][0]}"):
-                return self._checked(decisions)
+        if not (half := len(given) // 2):
+            with about(f"Decision {first}"):
+                return self._checked(self._new(given))
         try:
-            return self._checked(decisions)
+            return self._checked(self._new(given))
         except (InvalidInput, ServiceError):
-            return self.numbered(given[:half]) + self.numbered(given[half:])
+            return self.numbered(given[:half], first) + self.numbered(given[half:], first + half)
+
+    def _new(self, given: Sequence[Raw]) -> list[NewDecision]:
+        try:
+            read = _read_decisions(decode_items(given, "It must be an object"))
+        except ValidationError as error:
+            raise InvalidInput(explain(error, "field", [], within=1)) from None
+        self.retried |= {new.retry_key for new in read} & self._retry_keys
+        return [new for new in read if new.retry_key not in self.retried]
 
     def _checked(self, given: Sequence[NewDecision]) -> list[Decision]:
         of_inputs = iter(self._of_inputs([new for new in given if new.row is not None]))
-        return anchored([self._constraint(new) if new.row is None else next(of_inputs) for new in given], self._index)
+        return [self._constraint(new) if new.row is None else next(of_inputs) for new in given]
 
     def _constraint(self, new: NewDecision) -> Decision:
         self._entry.resolving()
-        return _constraint(self._index, new, self._now)
+        return anchored([_constraint(self._index, new, self._now)], self._index)[0]
 
     def _row(self, given: dict[str, Any]) -> dict[str, Any]:
         # Which field is which column depends only on the names, and on which of them are null.
-        shape = (*given, *[value is None for value in given.values()])
-        if (found := self._located.get(shape)) is None:
+        if (shape := (*given, *map(type, given.values()))) not in self._located:
             found = locate(Table.from_rows([given]), self._on, self._index.names, self._mapping, has_header=False)
-            found = self._located[shape] = {name: found[name] for name in self._on if name in found}
-        return {name: _value(given, inputs) for name, inputs in found.items()}
+            found = {name: found[name] for name in self._on if name in found}
+            is_plain = list(found.items()) == [(name, (name,)) for name in given]
+            self._located[shape] = None if is_plain else found
+        located = self._located[shape]
+        return given if located is None else {name: _value(given, inputs) for name, inputs in located.items()}
 
     def _of_inputs(self, given: Sequence[NewDecision]) -> list[Decision]:
         index, on, rows = self._index, self._on, [self._row(new.row or {}) for new in given]
-        if not all(self._reader.inputs(rows)):
+        table = Table.from_rows(rows, on)
+        if not self._normaliser.hashes(table, on).all():
+            self._normaliser.check_lengths(table)
             raise InvalidInput(
                 f"The row is blank in {', '.join(map(repr, on))}. Give a value, or name other columns in `on`."
             )
-        is_not = [[_key(index, value) for value in new.is_not] for new in given]
-        rejected_rows = iter(find_keys(index, [key for keys in is_not for key in keys]).tolist())
-        chosen_rows = find_keys(index, [_key(index, new.chosen) for new in given if new.chosen is not None]).tolist()
-        if -1 in chosen_rows:
+        chosen = find_keys(index, [_key(index, new.chosen) for new in given if new.chosen is not None]).tolist()
+        if -1 in chosen:
             raise InvalidInput("The index has no row with the key in `is`. Use a candidate's `key`.")
-        closest = iter(
-            _closest(index, [row for row, new in zip(rows, given, strict=True) if new.none], on, self._mapping)
-        )
-        chosen, found = iter(chosen_rows), []
+        rejecting = [at for at, new in enumerate(given) if new.is_not or new.none]
+        found = self._rejections([given[at] for at in rejecting], [rows[at] for at in rejecting])
+        rejections, chosen_rows = dict(zip(rejecting, found, strict=True)), iter(chosen)
+        named = np.array([*{-1, *chosen, *(row for each in found for row in each.rows)}])
+        key_of = dict(zip(named.tolist(), as_keys(index.take(named, index.definition.key)), strict=True))
+        defined, decisions = index.definition.names, []
+        seen_of = dict(zip(named.tolist(), digests(index, named, defined), strict=True))
+        for at, (row, new) in enumerate(zip(rows, given, strict=True)):
+            key, rejected, floor, seen = None, [], None, []
+            if new.chosen is not None:
+                key, seen = key_of[chosen_row := next(chosen_rows)], [seen_of[chosen_row]]
+            if rejection := rejections.get(at):
+                if key and chosen_row in rejection.rows:
+                    raise InvalidInput("The key in `is` is also in `is_not`. Keep one.")
+                rejected, floor = [key_of[each] for each in rejection.rows] + rejection.absent, rejection.floor
+                seen += [seen_of[each] for each in rejection.rows] + [seen_of[-1]] * len(rejection.absent)
+            made = new.by, self._now, on, defined, seen
+            decisions.append(Decision(row, key, rejected, floor, *made, spread=self._spread, retry_key=new.retry_key))
+        return decisions
+
+    def _rejections(self, given: Sequence[NewDecision], rows: Sequence[dict[str, Any]]) -> list[_Rejection]:
+        index, is_not = self._index, [[_key(self._index, value) for value in new.is_not] for new in given]
+        named = iter(find_keys(index, [key for keys in is_not for key in keys]).tolist())
+        unknown = [row for row, new in zip(rows, given, strict=True) if new.none]
+        closest, rejections = iter(_closest(index, unknown, self._on, self._mapping)), []
         for new, keys in zip(given, is_not, strict=True):
-            own = list(islice(rejected_rows, len(keys)))
-            if (chosen_row := None if new.chosen is None else next(chosen)) in own:
-                raise InvalidInput("The key in `is` is also in `is_not`. Keep one.")
-            close, floor = next(closest) if new.none else ([], None)
-            # A rejected row may have been deleted meanwhile, and may come back.
+            own, (close, floor) = list(islice(named, len(keys))), next(closest) if new.none else ([], None)
             absent = [key for key, at in zip(keys, own, strict=True) if at < 0]
-            found.append((chosen_row, sorted({*own, *close} - {-1}), absent, floor))
-        named = sorted({*chosen_rows, *(row for _, rejected, _, _ in found for row in rejected)})
-        key_of = dict(zip(named, as_keys(index.take(np.array(named, np.int64), index.definition.key)), strict=True))
-        return [
-            Decision(
-                row,
-                None if chosen_row is None else key_of[chosen_row],
-                [key_of[each] for each in rejected] + absent,
-                floor,
-                new.by,
-                self._now,
-                on,
-                spread=self._spread,
-                retry_key=new.retry_key,
-            )
-            for row, new, (chosen_row, rejected, absent, floor) in zip(rows, given, found, strict=True)
-        ]
+            rejections.append(_Rejection(sorted({*own, *close} - {-1}), absent, floor))
+        return rejections
 
 
 def _value(row: dict[str, Any], inputs: tuple[str, ...]) -> object:
-    return _exact(row[inputs[0]]) if len(inputs) == 1 else pick(Table.from_rows([row]), {"": inputs}).values()[0]
-
-
-def _exact(value: object) -> object:
-    """A number as it will come back from the store."""
-    return Decimal(str(value)) if isinstance(value, float) else value
+    return row[inputs[0]] if len(inputs) == 1 else pick(Table.from_rows([row]), {"": inputs}).values()[0]
 
 
 def _constraint(index: Index, new: NewDecision, now: datetime) -> Decision:
@@ -198,7 +225,7 @@ def _key(index: Index, value: object) -> Key:
     if len(values) != len(names) or any(part is None or isinstance(part, list | dict) for part in values):
         shape = "a text or a number" if len(names) == 1 else f"a list of {len(names)} values"
         raise InvalidInput(f"A key of this index ({', '.join(names)}) is {shape}. Use a candidate's `key`.")
-    return dict(zip(names, map(_exact, values), strict=True))
+    return dict(zip(names, values, strict=True))
 
 
 def _closest(

@@ -26,6 +26,7 @@ Value = TypeVar("Value")
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ANYTHING = msgspec.json.Decoder(msgspec.Raw)
 _OPTION: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
+_ITEMS: msgspec.json.Decoder[Any] = msgspec.json.Decoder(list[msgspec.Raw])
 _ROWS = msgspec.json.Decoder(list[dict[str, Any]], float_hook=Decimal)
 _PAIRS = msgspec.json.Decoder(list[tuple[Any, Any]], float_hook=Decimal)
 
@@ -79,9 +80,9 @@ def _values_in(text: memoryview) -> int:
 
 
 def split_body(
-    data: Buffer, tables: Sequence[str], limits: Limits | None = None
+    data: Buffer, tables: Sequence[str], limits: Limits | None = None, long: Collection[str] = ()
 ) -> tuple[dict[str, Any], dict[str, msgspec.Raw]]:
-    """The options, and the fields named in `tables` still undecoded."""
+    """The options, and the fields named in `tables` still undecoded. So are the items of a list named in `long`."""
     text = memoryview(data)[len(codecs.BOM_UTF8) :] if data.startswith(codecs.BOM_UTF8) else data
     if len(text) > _BYTES_AT_ONCE and _OBJECT.match(text) and _fields_in(text) > _MOST_FIELDS:
         raise InvalidInput(f'The body has more than {_MOST_FIELDS:,} fields. Send rows as in {{"rows": […]}}.')
@@ -90,7 +91,16 @@ def split_body(
     if limits and fields:
         # A list of decisions is as long as rows are, but is read as options are.
         check_options(fields.values(), limits, "row_values" if "decisions" in fields else "option_values")
-    return {name: _decode(_OPTION, raw, f"The option {name!r} is not valid") for name, raw in fields.items()}, undecoded
+    options = {
+        name: _decode(_ITEMS if name in long else _OPTION, raw, f"The option {name!r} is not valid")
+        for name, raw in fields.items()
+    }
+    return options, undecoded
+
+
+def decode_items(items: Sequence[msgspec.Raw], wanted: str) -> list[dict[str, Any]]:
+    """Some of a `long` list of objects."""
+    return _decode(_ROWS, b"[%b]" % b",".join(items), wanted)
 
 
 def _fields_in(text: Buffer | memoryview) -> int:

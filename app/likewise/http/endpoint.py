@@ -38,6 +38,8 @@ class Endpoint:
     """Whether the answer can be a file."""
     form: bool = False
     """Whether its one table may come in a form, beside options that are too long for a URL."""
+    in_parts: tuple[str, ...] = ()
+    """Options that are long lists, whose items come to the handler undecoded."""
     own_rows: bool = False
     """Whether what the path names may have rows of its own, so that the body needs none."""
     download: str | None = None

@@ -148,7 +148,7 @@ async def body_pieces(request: Request, limits: Limits) -> AsyncIterator[bytes]:
 
 def _json(endpoint: Endpoint, call: Call[Any], data: Buffer) -> None:
     tables, limits = endpoint.tables, call.limits
-    values, undecoded = split_body(data, tables, limits)
+    values, undecoded = split_body(data, tables, limits, endpoint.in_parts)
     # Rows under a wrong name are still refused as missing.
     if endpoint.own_rows and not undecoded and values.keys() <= endpoint.options.model_fields.keys():
         tables = ()

@@ -23,24 +23,24 @@ def find_keys(index: Index, keys: Sequence[Key]) -> Ints:
     return index.find(as_stored(index, Table.from_rows(keys, index.definition.key), index.definition.key))
 
 
-def _digest(text: str | None) -> str:
-    """Digests are stored, so unlike the engine's normalising, this must never change."""
-    if text and text.isascii():
-        letters = text.encode().lower().translate(None, _ASCII_SIGNS)
-    else:
-        letters = "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text or "").casefold())).encode()
-    return zlib.crc32(letters).to_bytes(4).hex()
+def _letters(text: bytes) -> bytes:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text.decode()).casefold())).encode()
 
 
-def _digests(index: Index, rows: Ints, names: Sequence[str]) -> list[list[str]]:
-    columns = (map(_digest, column.to_pylist()) for column in index.take(rows, names).to_arrow().columns)
-    return list(map(list, zip(*columns, strict=True)))
+def digests(index: Index, rows: Ints, names: Sequence[str]) -> list[list[str]]:
+    """Of the cells' letters and digits. They are stored, so unlike the engine's reading, they must never change."""
+    data, offsets, _, width = index.take(rows, names).cells
+    # UTF-8 never has this byte, so all cells can lose their ASCII signs at once.
+    cells = np.insert(data, offsets[1:], 0xFF).tobytes().lower().translate(None, _ASCII_SIGNS).split(b"\xff")[:-1]
+    sums = np.array([zlib.crc32(cell if cell.isascii() else _letters(cell)) for cell in cells], ">u4")
+    texts = sums.tobytes().hex(" ", 4).split()
+    return [texts[at : at + width] for at in range(0, len(texts), width)]
 
 
 def anchored(decisions: Sequence[Decision], index: Index) -> list[Decision]:
     """With what the index compares now, and what their rows look like. A digest keeps no deleted row's text."""
     names = index.definition.names
-    seen = iter(_digests(index, find_keys(index, [key for each in decisions for key in each.keys]), names))
+    seen = iter(digests(index, find_keys(index, [key for each in decisions for key in each.keys]), names))
     return [
         replace(
             each,
@@ -56,8 +56,8 @@ def named_rows(index: Index, decisions: Sequence[Decision]) -> list[list[tuple[i
     """For each of each decision's `keys`: its row or -1, and whether none of the compared values is left in that."""
     rows = find_keys(index, [key for each in decisions for key in each.keys])
     names = list(dict.fromkeys(name for each in decisions for name in each.defined if name in index.names))
-    digests = _digests(index, rows, names) if names else [[]] * len(rows)
-    found, usual = zip(rows.tolist(), digests, strict=True), tuple(names)
+    present = digests(index, rows, names) if names else [[]] * len(rows)
+    found, usual = zip(rows.tolist(), present, strict=True), tuple(names)
 
     def is_another(decision: Decision, at: int, own: list[str]) -> bool:
         if not decision.seen or (decision.defined == usual and decision.seen[at] == own):

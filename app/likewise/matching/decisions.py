@@ -1,32 +1,34 @@
 """Decisions, and which of them are about an input."""
 
-import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
 from enum import Enum, auto
 from functools import lru_cache
-from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 from msgspec import Struct
 
-from likewise.matching.decision_inputs import Input, Normaliser, Sieve
+from likewise.matching.decision_inputs import Input, Normaliser
+from likewise.tables.frame import STRING, all_bytes
 from likewise_engine.definition import Definition
 from likewise_engine.lookup.correction import Correction
 from likewise_engine.lookup.shapes import Spread
+from likewise_engine.runtime.arrays import Flags, Hashes, Ints, ranges
+from likewise_engine.runtime.parallel import in_parts
 from likewise_engine.tables.table import Table
 
 Key = dict[str, Any]
 """A key by its columns' names. When the index gets another `key`, the row's values in those columns are added."""
 
-_ROWS_AT_ONCE = 1 << 14
+_ROWS_AT_ONCE = 1 << 13
 DECISIONS_AT_ONCE = 1 << 10
 
 
-class Decision(Struct, frozen=True, omit_defaults=True):
+class Decision(Struct, frozen=True, omit_defaults=True, gc=False):
     """Stored as JSON, which every later version must read. Those of 0.2.0 lack the fields that have defaults."""
 
     row: dict[str, Any]
@@ -55,29 +57,81 @@ class Decision(Struct, frozen=True, omit_defaults=True):
         return [self.chosen, *self.rejected] if self.chosen else self.rejected or self.together or self.apart
 
 
+class _Subject(Struct, gc=False):
+    """What a decision is about. The rest of it takes as long again to decode."""
+
+    row: dict[str, Any]
+    on: tuple[str, ...] = ()
+    defined: tuple[str, ...] = ()
+
+
 encode = msgspec.json.Encoder(decimal_format="number").encode
 _decode = msgspec.json.Decoder(Decision, float_hook=Decimal).decode
+_decode_subject = msgspec.json.Decoder(_Subject, float_hook=Decimal).decode
 
 
-class Decisions(Mapping[int, Decision]):
-    """By their ids, the oldest first. Each is held as it is stored, since as objects it is several times as large."""
+def stored_part(decisions: Iterable[Decision]) -> pa.Array:
+    return pa.array(list(map(encode, decisions)), pa.large_binary()).view(STRING)
 
-    def __init__(self, stored: dict[int, bytes]) -> None:
-        self.stored = stored
 
-    def __getitem__(self, number: int) -> Decision:
-        return _decode(self.stored[number])
+class Decisions:
+    """By their ids, the oldest first. They are held as they are stored, since objects are several times as large.
 
-    def __iter__(self) -> Iterator[int]:
-        return iter(self.stored)
+    They never change, so readers need no lock and no copy.
+    """
+
+    def __init__(self, ids: Sequence[int] | Ints = (), parts: Sequence[pa.Array] = ()) -> None:
+        self.ids: Ints = np.asarray(ids, np.int64)
+        self.stored = pa.chunked_array(parts, STRING)
+
+    def get(self, number: int) -> Decision | None:
+        return self._take(ids)[0] if self.has(ids := np.array([number]))[0] else None
 
     def __len__(self) -> int:
-        return len(self.stored)
+        return len(self.ids)
 
-    def in_parts(self) -> Iterator[dict[int, Decision]]:
-        stored = iter(self.stored.items())
-        while part := {number: _decode(data) for number, data in islice(stored, DECISIONS_AT_ONCE)}:
-            yield part
+    @property
+    def last(self) -> int:
+        """The highest id, or 0."""
+        return int(self.ids[-1]) if len(self) else 0
+
+    def has(self, ids: Sequence[int] | Ints) -> Flags:
+        return self.ids.searchsorted(ids) < self.ids.searchsorted(ids, "right")
+
+    def then(self, later: "Decisions") -> "Decisions":
+        if not later:
+            return self
+        parts, new = self.stored.chunks, later.stored.chunks
+        if parts and len(parts[-1]) < DECISIONS_AT_ONCE:
+            new[0] = pa.concat_arrays([parts.pop(), new[0]])
+        return Decisions(np.concatenate([self.ids, later.ids]), parts + new)
+
+    def where(self, kept: Flags) -> "Decisions":
+        return self if kept.all() else Decisions(self.ids[kept], self.stored.filter(kept).chunks)
+
+    def _take(self, ids: Ints) -> list[Decision]:
+        # Arrow's `take` would first join all parts.
+        places = self.ids.searchsorted(ids)
+        runs = np.split(places, np.flatnonzero(np.diff(places) != 1) + 1)
+        return [_decode(text) for run in runs for text in self.stored.slice(run[0], len(run)).to_pylist()]
+
+    def in_parts(self, ids: Ints | None = None) -> Iterator[dict[int, Decision]]:
+        """Those with these of their ids in this order, or all."""
+        ids = self.ids if ids is None else ids
+        for at in range(0, len(ids), DECISIONS_AT_ONCE):
+            part = ids[at : at + DECISIONS_AT_ONCE]
+            yield dict(zip(part.tolist(), self._take(part), strict=True))
+
+    def whole(self) -> dict[int, Decision]:
+        return {number: each for part in self.in_parts() for number, each in part.items()}
+
+    def having(self, *fields: str) -> dict[int, Decision]:
+        """Those that have one of these fields. Most lack them, and are stored without their names."""
+        parts = self.stored.chunks
+        likely = [any(name.encode() in text for name in fields) for text in map(all_bytes, parts)]
+        ids = self.ids[np.repeat(np.array(likely, np.bool_), np.array(list(map(len, parts)), np.int64))]
+        decoded = (each for part in self.in_parts(ids) for each in part.items())
+        return {number: each for number, each in decoded if any(getattr(each, name) for name in fields)}
 
 
 class Fit(Enum):
@@ -101,8 +155,8 @@ def _redefinition(names: tuple[str, ...], defined: tuple[str, ...], on: tuple[st
     return _Redefinition(now - then - set(on), (then - now).intersection(on))
 
 
-_Filed = tuple[int, bytes, Input]
-"""A decision's id, its stored form, and its input in the columns that are no longer compared."""
+_Place = tuple[_Redefinition, bool]
+"""Decisions are filed under their whole input, and with True, under what is still compared of it."""
 _NO_INPUT: Input = frozenset()
 
 
@@ -110,37 +164,36 @@ def _only(given: Input, names: frozenset[str]) -> Input:
     return frozenset(value for value in given if value[0] in names) if names else _NO_INPUT
 
 
-def _digest(given: Input) -> bytes:
-    return hashlib.blake2b(msgspec.msgpack.encode(sorted(given)), digest_size=16).digest()
+class _Filed(NamedTuple):
+    """Decisions' ids in the order of their inputs' hashes. A hash only says which inputs are worth comparing."""
+
+    hashes: Hashes = np.empty(0, np.uint64)
+    ids: Ints = np.empty(0, np.int64)
+
+    def with_more(self, parts: Sequence["_Filed"]) -> "_Filed":
+        hashes, ids = map(np.concatenate, zip(*parts, strict=True))
+        # Blanks never match.
+        order = np.argsort(hashes)[np.count_nonzero(hashes == 0) :]
+        places = self.hashes.searchsorted(hashes[order])
+        return _Filed(np.insert(self.hashes, places, hashes[order]), np.insert(self.ids, places, ids[order]))
+
+    def among(self, decisions: Decisions) -> "_Filed":
+        kept = np.isin(self.ids, decisions.ids)
+        return _Filed(self.hashes[kept], self.ids[kept])
+
+    def ids_with(self, hashes: Hashes) -> Ints:
+        """For distinct hashes."""
+        starts = self.hashes.searchsorted(hashes)
+        return np.sort(self.ids[ranges(starts, self.hashes.searchsorted(hashes, "right") - starts)])
 
 
-class _ByInput:
-    """Lookups read this without a lock: a change only ever replaces all of an input's decisions."""
-
-    def __init__(self) -> None:
-        self._decisions: dict[bytes, tuple[_Filed, ...]] = {}
-        self._values = Sieve()
-
-    def __getitem__(self, given: Input) -> tuple[_Filed, ...]:
-        return self._decisions.get(_digest(given), ())
-
-    def add(self, new: dict[Input, list[_Filed]]) -> None:
-        self._values.add(new)
-        for given, decisions in new.items():
-            digest = _digest(given)
-            self._decisions[digest] = (*self._decisions.get(digest, ()), *decisions)
-
-    def remove(self, given: Input, number: int) -> None:
-        self._decisions[_digest(given)] = tuple(each for each in self[given] if each[0] != number)
-
-    def find(self, normaliser: Normaliser, queries: Table, names: Sequence[str]) -> Iterator[tuple[int, Input]]:
-        """The rows that have decisions, and their inputs."""
-        for start in range(0, len(queries) if names else 0, _ROWS_AT_ONCE):
-            rows = np.arange(start, min(start + _ROWS_AT_ONCE, len(queries)))
-            for row, given in zip(*normaliser.likely(queries, rows, names, self._values), strict=True):
-                # Blanks never match.
-                if given and self[given]:
-                    yield row, given
+class _Hit(NamedTuple):
+    number: int
+    decision: Decision
+    removed: frozenset[str]
+    """Its columns that are no longer compared."""
+    former: Input
+    """Its input in those."""
 
 
 class Verdicts:
@@ -149,8 +202,8 @@ class Verdicts:
     def __init__(self, definition: Definition) -> None:
         self.definition, self._normaliser = definition, Normaliser(definition)
         self._names = definition.names
-        self._filed: dict[tuple[_Redefinition, bool], _ByInput] = {}
-        """Under their whole input, and with True, under what is still compared of it."""
+        self._held: tuple[Decisions, dict[_Place, _Filed]] = Decisions(), {}
+        """Lookups read this without a lock, so it is only ever replaced."""
         self.former: tuple[str, ...] = ()
         """Columns that are no longer compared. Queries that have them are told apart better."""
         self.correction: Correction | None = None
@@ -160,50 +213,75 @@ class Verdicts:
         table = Table.from_rows(rows)
         return self._normaliser.inputs(table, table.names) if table.names else [frozenset()] * len(rows)
 
-    def _places(self, decision: Decision, whole: Input) -> Iterator[tuple[tuple[_Redefinition, bool], Input]]:
-        if not decision.row:
-            return
-        change = _redefinition(self._names, decision.defined, decision.on)
-        yield (change, False), whole
-        if change.removed:
-            yield (change, True), frozenset(value for value in whole if value[0] not in change.removed)
+    def hold(self, decisions: Decisions) -> None:
+        """These in place of the earlier ones, of which some may be gone. New ones have higher ids."""
+        old, filed = self._held
+        kept = int(decisions.ids.searchsorted(old.last, "right")) if old else 0
+        if kept < len(old):
+            filed = {place: each.among(decisions) for place, each in filed.items()}
+        new: dict[_Place, list[_Filed]] = {}
+        for at in range(kept, len(decisions), DECISIONS_AT_ONCE):
+            subjects = list(map(_decode_subject, decisions.stored.slice(at, DECISIONS_AT_ONCE).to_pylist()))
+            for place, each in self._filed(decisions.ids[at:], subjects):
+                new.setdefault(place, []).append(each)
+        filed = filed | {place: filed.get(place, _Filed()).with_more(parts) for place, parts in new.items()}
+        filed = {place: each for place, each in filed.items() if len(each.ids)}
+        self._held = decisions, filed
+        self.former = tuple(sorted({name for change, _ in filed for name in change.removed}))
 
-    def add(self, decisions: Decisions) -> None:
-        for part in decisions.in_parts():
-            self._add(part, decisions.stored)
-
-    def _add(self, decisions: dict[int, Decision], stored: Mapping[int, bytes]) -> None:
-        new: dict[tuple[_Redefinition, bool], dict[Input, list[_Filed]]] = {}
-        inputs = self.inputs([decision.row for decision in decisions.values()])
-        for (number, decision), whole in zip(decisions.items(), inputs, strict=True):
-            for place, given in self._places(decision, whole):
-                filed = number, stored[number], _only(whole, place[0].removed)
-                new.setdefault(place, {}).setdefault(given, []).append(filed)
-        self._filed = {place: _ByInput() for place in new if place not in self._filed} | self._filed
-        for place, by_input in new.items():
-            self._filed[place].add(by_input)
-        self.former = tuple({name: None for change, _ in self._filed for name in sorted(change.removed)})
-
-    def remove(self, number: int, decision: Decision) -> None:
-        for place, given in self._places(decision, *self.inputs([decision.row])):
-            self._filed[place].remove(given, number)
+    def _filed(self, ids: Ints, subjects: list[_Subject]) -> Iterator[tuple[_Place, _Filed]]:
+        alike: dict[tuple[tuple[str, ...], tuple[str, ...]], list[int]] = {}
+        for at, each in enumerate(subjects):
+            if each.row:
+                alike.setdefault((each.defined, each.on), []).append(at)
+        for made_on, own in alike.items():
+            change, table = _redefinition(self._names, *made_on), Table.from_rows([subjects[at].row for at in own])
+            yield (change, False), _Filed(self._normaliser.hashes(table, table.names), ids[own])
+            if change.removed:
+                kept = [name for name in table.names if name not in change.removed]
+                yield (change, True), _Filed(self._normaliser.hashes(table, kept), ids[own])
 
     def following(self, number: int, decision: Decision) -> int | None:
         """The next decision about the same input."""
         if not decision.row:
             return None
-        place, given = next(self._places(decision, *self.inputs([decision.row])))
-        return min((other for other, _, _ in self._filed[place][given] if other > number), default=None)
+        (decisions, filed), table = self._held, Table.from_rows([decision.row])
+        place = _redefinition(self._names, decision.defined, decision.on), False
+        found = self._hits(decisions, place, filed[place], table, table.names) if place in filed else []
+        return min((hit.number for _, hits in found for hit in hits if hit.number > number), default=None)
+
+    def _hits(
+        self, decisions: Decisions, place: _Place, filed: _Filed, queries: Table, names: Sequence[str]
+    ) -> list[tuple[int, Sequence[_Hit]]]:
+        """The rows that have decisions in one place, and those."""
+
+        def likely(start: int, stop: int) -> tuple[Ints, Hashes]:
+            hashes = self._normaliser.hashes(queries.slice(start, stop), names)
+            (rows,) = (filed.hashes.take(filed.hashes.searchsorted(hashes), mode="clip") == hashes).nonzero()
+            return rows + start, hashes[rows]
+
+        parts = in_parts(likely, len(queries), _ROWS_AT_ONCE, _ROWS_AT_ONCE)
+        if not any(len(rows) for rows, _ in parts):
+            return []
+        (change, is_partial), (rows, hashes) = place, map(np.concatenate, zip(*parts, strict=True))
+        by_input: dict[Input, list[_Hit]] = {}
+        for part in decisions.in_parts(filed.ids_with(np.unique(hashes))):
+            for (number, each), whole in zip(part.items(), self.inputs([e.row for e in part.values()]), strict=True):
+                former = _only(whole, change.removed)
+                hit = _Hit(number, each, change.removed, former)
+                by_input.setdefault(whole - former if is_partial else whole, []).append(hit)
+        inputs = self._normaliser.inputs(queries.take(rows, names), names)
+        return [(row, by_input[given]) for row, given in zip(rows.tolist(), inputs, strict=True) if given in by_input]
 
     def find(self, queries: Table, names: Sequence[str]) -> list[tuple[list[int], dict[int, tuple[Decision, Fit]]]]:
         """Each set of equal rows that has decisions, and those by id, the oldest first. `names` are compared."""
-        hits: dict[int, list[tuple[_ByInput, Input, _Redefinition]]] = {}
-        for (change, is_partial), filed in self._filed.items():
+        (decisions, places), hits = self._held, dict[int, list[_Hit]]()
+        for (change, is_partial), filed in places.items():
             if not (is_partial and change.removed <= set(names)):
                 kept = [name for name in names if name not in change.added and name not in change.removed]
                 shown = () if is_partial else [name for name in change.removed if name in queries.names]
-                for row, given in filed.find(self._normaliser, queries, [*kept, *shown]):
-                    hits.setdefault(row, []).append((filed, given, change))
+                for row, own in self._hits(decisions, (change, is_partial), filed, queries, [*kept, *shown]):
+                    hits.setdefault(row, []).extend(own)
         equal: dict[Input, list[int]] = {}
         if hits:
             read = list(dict.fromkeys([*names, *(name for name in self.former if name in queries.names)]))
@@ -213,10 +291,9 @@ class Verdicts:
         return [(rows, _fitting(whole, hits[rows[0]])) for whole, rows in equal.items()]
 
 
-def _fitting(whole: Input, hits: Sequence[tuple[_ByInput, Input, _Redefinition]]) -> dict[int, tuple[Decision, Fit]]:
+def _fitting(whole: Input, hits: Sequence[_Hit]) -> dict[int, tuple[Decision, Fit]]:
     found = {}
-    for filed, given, change in hits:
-        shown = _only(whole, change.removed)
-        for number, data, own in filed[given]:
-            found[number] = _decode(data), Fit.SAME if shown == own else Fit.UNKNOWN if shown < own else Fit.DIFFERENT
+    for number, decision, removed, own in hits:
+        shown = _only(whole, removed)
+        found[number] = decision, Fit.SAME if shown == own else Fit.UNKNOWN if shown < own else Fit.DIFFERENT
     return {number: found[number] for number in sorted(found)}

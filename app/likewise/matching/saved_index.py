@@ -22,7 +22,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from likewise.matching.decisions import Decision, Decisions, Verdicts, encode
+from likewise.matching.decisions import Decision, Decisions, Verdicts, encode, stored_part
 from likewise.matching.learning import learn_from
 from likewise.options import DecidedReference, Reference
 from likewise.tables.stored_parts import decode_parts, encode_parts
@@ -78,7 +78,7 @@ def verdicts_of(index: Index, decisions: Sequence[Decision], learn: bool) -> Ver
     if not decisions:
         return None
     verdicts = Verdicts(index.definition)
-    verdicts.add(Decisions(dict(enumerate(map(encode, decisions)))))
+    verdicts.hold(Decisions(range(len(decisions)), [stored_part(decisions)]))
     verdicts.correction = learn_from(index, verdicts, reversed(decisions)) if learn else None
     return verdicts
 

@@ -22,8 +22,9 @@ def learn(catalog: Catalog, name: str, anew: bool = False) -> None:
         lesson, verdicts = Lesson(), catalog.decisions.verdicts(record, entry.index)
         if basis and verdicts:
             decisions = catalog.decisions.listed(record)
-            correction = learn_from(entry.index, verdicts, (decisions[each] for each in reversed(decisions.stored)))
-            of_inputs = len(decisions.stored.keys() - catalog.decisions.constraints(record).keys())
+            latest = (each for part in decisions.in_parts(decisions.ids[::-1]) for each in part.values())
+            correction = learn_from(entry.index, verdicts, latest)
+            of_inputs = len(decisions) - int(decisions.has(list(catalog.decisions.constraints(record))).sum())
             lesson = Lesson.of(catalog.decisions.fitting(record), basis, of_inputs, correction)
         with catalog.writing(name):
             if (now := catalog.get(name).record).identity == record.identity:
@@ -33,5 +34,5 @@ def learn(catalog: Catalog, name: str, anew: bool = False) -> None:
 def _basis(catalog: Catalog, entry: Entry) -> str:
     """Empty if there is nothing to learn from. Ids are never used again, so the count and the last tell any change."""
     record = entry.record
-    numbers = catalog.decisions.listed(record) if record.definition.learn else {}
-    return stamp(record.snapshot, len(numbers), max(numbers)) if numbers else ""
+    decisions = catalog.decisions.listed(record)
+    return stamp(record.snapshot, len(decisions), decisions.last) if decisions and record.definition.learn else ""

@@ -1,18 +1,18 @@
 """Remembered decisions."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import chain, islice
 from typing import Annotated, Any, Literal
 
-from msgspec import UNSET, Meta, Raw, Struct, UnsetType, field
+import numpy as np
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 from pydantic import Field
 
 from likewise.answers.json import Row
 from likewise.catalog.record_decisions import Decide, remember
 from likewise.http.call import Call
 from likewise.http.endpoint import Endpoint
-from likewise.http.reply import Reply
 from likewise.http.routes.lookups import QUERY_EXAMPLE
 from likewise.jobs.answer_store import Answer
 from likewise.limits.claims import still_wanted
@@ -36,7 +36,7 @@ class Page(Model):
     named: bool = Field(False, description="Give the rows that each names.")
 
 
-class RememberedDecision(Struct):
+class RememberedDecision(Struct, gc=False):
     id: int
     row: Annotated[Row, Meta(description="The input's compared values.")]
     chosen: Any = field(name="is")
@@ -59,6 +59,8 @@ class DecisionList(Struct):
 
 
 def _bare(key: Key, names: Sequence[str]) -> object:
+    if len(key) == 1:
+        return next(iter(key.values()))
     values = [key[name] for name in (names if key.keys() >= set(names) else key)]
     return values if len(values) > 1 else values[0]
 
@@ -80,24 +82,36 @@ def _holding(index: Index, decisions: Decisions, words: Sequence[str]) -> Iterat
                 yield number
 
 
-def _answer(reply: Reply, index: Index, decisions: Decisions, total: int, named: bool = False) -> Answer:
+def _listing(parts: Iterable[list[RememberedDecision]], total: int) -> Iterator[bytes]:
     """Only a part is objects at a time."""
-    listed = [Raw(encode(each)) for part in decisions.in_parts() for each in _shown(index, part, named)]
-    return reply.of([encode({"decisions": listed, "total": total})])
+    yield b'{"decisions":['
+    for at, part in enumerate(parts):
+        yield b"," * bool(at) + encode(part)[1:-1]
+    yield b'],"total":%d}' % total
 
 
-def _shown(index: Index, decisions: dict[int, Decision], named: bool) -> list[RememberedDecision]:
+def _applies(decision: Decision, rows: list[tuple[int, bool]]) -> bool:
+    if decision.together or decision.apart:
+        return sum(row >= 0 for row, _ in rows) > 1
+    there = [row >= 0 and not is_another for row, is_another in rows]
+    return there[0] if decision.chosen else decision.floor is not None or any(there)
+
+
+def _shown(
+    index: Index, decisions: dict[int, Decision], named: bool = False, just_made: bool = False
+) -> list[RememberedDecision]:
+    """If they are `just_made`, their chosen rows are known to be there."""
     listed, names = [], index.definition.key
-    for (number, each), rows in zip(decisions.items(), named_rows(index, list(decisions.values())), strict=True):
-        chosen, rejected = each.chosen and _bare(each.chosen, names), [_bare(key, names) for key in each.rejected]
-        is_none, there = each.floor is not None, [row >= 0 and not is_another for row, is_another in rows]
-        applies = there[0] if each.chosen else is_none or any(there)
-        listed.append(
-            shown := RememberedDecision(number, each.row, chosen, rejected, is_none, each.by, each.at, applies)
-        )
+    unsure = {number: each for number, each in decisions.items() if not (just_made and each.chosen)}
+    rows = dict(zip(unsure, named_rows(index, list(unsure.values())), strict=True))
+    for number, each in decisions.items():
+        chosen = each.chosen and _bare(each.chosen, names)
+        rejected = [_bare(key, names) for key in each.rejected]
+        applies, is_none = number not in rows or _applies(each, rows[number]), each.floor is not None
+        shown = RememberedDecision(number, each.row, chosen, rejected, is_none, each.by, each.at, applies)
         if each.together or each.apart:
-            shown.applies = sum(row >= 0 for row, _ in rows) > 1
             setattr(shown, "together" if each.together else "apart", [_bare(key, names) for key in each.keys])
+        listed.append(shown)
     for shown, own in zip(listed, _named(index, decisions.values()), strict=True) if named else ():
         shown.named = own
     return listed
@@ -114,8 +128,10 @@ async def add_decisions(call: Call[Decide], service: Service) -> Answer:
     reply = call.reply
 
     def work() -> Answer:
-        added, entry = remember(catalog, name, call.options, service.limits), catalog.get(name)
-        return _answer(reply, entry.index, added, len(catalog.decisions.listed(entry.record)))
+        (retried, added), entry = remember(catalog, name, call.options, service.limits), catalog.get(name)
+        earlier = (_shown(entry.index, part) for part in retried.in_parts())
+        new = (_shown(entry.index, part, just_made=True) for part in added.in_parts())
+        return reply.of(_listing(chain(earlier, new), len(catalog.decisions.listed(entry.record))))
 
     return await call.write(work)
 
@@ -127,10 +143,10 @@ async def list_decisions(call: Call[Page], service: Service) -> Answer:
     def work() -> Answer:
         decisions = service.catalog.decisions.listed(entry.record)
         words = (page.search or "").casefold().split()
-        numbers = list(_holding(entry.index, decisions, words) if words else decisions)
+        numbers = np.fromiter(_holding(entry.index, decisions, words), np.int64) if words else decisions.ids
         ordered = numbers[::-1] if page.order == "newest" else numbers
-        shown = Decisions({number: decisions.stored[number] for number in ordered[page.offset :][: page.limit]})
-        return _answer(call.reply, entry.index, shown, len(numbers), page.named)
+        parts = decisions.in_parts(ordered[page.offset :][: page.limit])
+        return call.reply.of(_listing((_shown(entry.index, part, page.named) for part in parts), len(numbers)))
 
     return await call.read(work)
 
@@ -159,6 +175,7 @@ ENDPOINTS = (
         add_decisions,
         Decide,
         answer=DecisionList,
+        in_parts=("decisions",),
         example={"decisions": [_DECISION]},
         answer_example=_LIST,
         errors=(404, 413, 422),

@@ -23,7 +23,7 @@ async def export_index(call: Call[NoOptions], service: Service) -> Answer:
         # The rows are gathered, and then written.
         cells = [segment.table.cells for segment in entry.index.segments]
         need("answer", 2 * sum(each.data.nbytes + each.offsets.nbytes for each in cells))
-        decisions = service.catalog.decisions.listed(entry.record).values()
+        decisions = service.catalog.decisions.listed(entry.record).whole().values()
         return Answer({"content-type": MEDIA_TYPE}, [write_saved(entry.index, entry.record.definition, decisions)])
 
     return await call.read(work, large=True)
