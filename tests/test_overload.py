@@ -3,9 +3,11 @@
 import http.client
 import json
 import select
+import sys
 import time
 from contextlib import closing, contextmanager
 
+import psutil
 import pytest
 from capped import LOOKUP, MIB, PERSON, begin, capped_server, processor_seconds, until, within
 from servers import ASYNC, CSV, finished, lines, refusal, serve
@@ -180,3 +182,11 @@ def test_the_containers_limit_is_found(tmp_path, groups, files):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
     assert memory_limit(tmp_path) == 1000 < machine
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux is told.")
+def test_a_ready_server_does_not_hold_the_compilers_library(tmp_path):
+    with serve(tmp_path) as server:
+        maps = psutil.Process(server.process.pid).memory_maps()
+        (held,) = [each.rss for each in maps if "libllvmlite" in each.path]
+    assert held < 10e6

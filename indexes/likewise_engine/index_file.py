@@ -10,7 +10,6 @@ import os
 import struct
 import tempfile
 import unicodedata
-import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.metadata import version
@@ -19,6 +18,7 @@ from typing import Any, BinaryIO
 from weakref import WeakSet
 
 import numpy as np
+from isal.isal_zlib import crc32
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from likewise_engine.definition import Definition
@@ -84,7 +84,7 @@ def save(index: Index, path: Path, stamp: dict[str, Any]) -> None:
             checksum = 0
             for piece in _pieces(index, stamp):
                 file.write(piece)
-                checksum = zlib.crc32(piece, checksum)
+                checksum = crc32(piece, checksum)
             file.write(_NUMBER.pack(checksum))
         # No fsync: after a power cut the checksum tells, and the rows are safe elsewhere.
         Path(partial).replace(path)
@@ -96,7 +96,7 @@ def _checksum(file: BinaryIO, size: int) -> int:
     # Reading through the map would make every page count as this process's memory.
     checksum = 0
     for done in range(0, size, 1 << 20):
-        checksum = zlib.crc32(file.read(min(1 << 20, size - done)), checksum)
+        checksum = crc32(file.read(min(1 << 20, size - done)), checksum)
     return checksum
 
 

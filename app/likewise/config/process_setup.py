@@ -10,18 +10,22 @@ if TYPE_CHECKING:
     from likewise.config.settings import Settings
 
 _M_ARENA_MAX = -8
+_UNUSED = {
+    *("pandas", "scipy", "yaml", "watchfiles", "httpx._main"),
+    *("pyarrow._azurefs", "pyarrow._gcsfs", "pyarrow._hdfs", "pyarrow._s3fs"),
+}
 
 
-class _WithoutPandas:
-    """Where pandas is installed, pyarrow imports it, which costs a start over half a second for nothing."""
+class _WithoutUnused:
+    """Our libraries import these where they find them, which costs a start time and memory for nothing."""
 
     def find_spec(self, name: str, *_: object) -> None:
-        if name == "pandas":
+        if name in _UNUSED:
             raise ModuleNotFoundError(name)
 
 
 def prepare() -> None:
-    sys.meta_path.insert(0, _WithoutPandas())
+    sys.meta_path.insert(0, _WithoutUnused())
     # Starting makes many objects and no garbage. The service collects again once it is ready.
     gc.disable()
     gc.set_threshold(20_000)

@@ -1,6 +1,8 @@
 """How much memory there is, and giving freed memory back to the system."""
 
 import ctypes
+import mmap
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,7 +11,9 @@ from pathlib import Path, PurePosixPath
 import psutil
 import pyarrow as pa
 
-_trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
+_libc = ctypes.CDLL(None) if sys.platform == "linux" else None
+_trim = getattr(_libc, "malloc_trim", None)
+_LIBRARY = re.compile(r"\.so[.\d]*$")
 
 
 def release_memory() -> None:
@@ -17,6 +21,21 @@ def release_memory() -> None:
     pa.default_memory_pool().release_unused()
     if _trim:
         _trim(0)
+
+
+def release_libraries() -> None:
+    """Starting reads parts of libraries, LLVM above all, that serving does not. A page in use is mapped again."""
+    if sys.platform != "linux" or not _libc:
+        return
+
+    def unchanged() -> set[tuple[str, int]]:
+        parts = [part for part in psutil.Process().memory_maps(grouped=False) if _LIBRARY.search(part.path)]
+        return {(part.addr, part.size) for part in parts if "w" not in part.perms and not part.anonymous + part.swap}
+
+    # A library that another thread is loading has not got its final layout, so it is not in both lists.
+    for addresses, size in unchanged() & unchanged():
+        start = int(addresses.partition("-")[0], 16)
+        _libc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), mmap.MADV_DONTNEED)
 
 
 def memory_limit(root: Path = Path("/")) -> int:

@@ -14,6 +14,7 @@ from likewise.jobs.records import Records
 from likewise.jobs.running import Jobs
 from likewise.limits.budget import Budget
 from likewise.limits.claims import count_against
+from likewise.limits.system_memory import release_libraries
 from likewise.pipelines.runner import Pipelines
 from likewise.reviews.queue import Reviews
 from likewise.reviews.upkeep import Upkeep
@@ -56,6 +57,7 @@ class Service:
         if not is_compiled():
             log.info("Compiling the matching kernels. This happens once, and takes about 20 seconds")
         warm_up()
+        release_libraries()
         if self.settings.demo:
             connect_demo(self.catalog, self.sources)
         self.catalog.open()

@@ -11,7 +11,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from queue import SimpleQueue
 from typing import Any
 
@@ -32,12 +32,13 @@ def compile_apart(names: Sequence[str], progress: Progress | None = None) -> Non
     started: list[subprocess.Popen[str]] = []
 
     def feed(process: subprocess.Popen[str]) -> None:
-        with suppress(IndexError, OSError), process:
+        with suppress(IndexError, OSError), process, ExitStack() as ending:
             assert process.stdin and process.stdout
+            ending.callback(process.kill)
             while True:
                 name = waiting.popleft()
                 print(name, file=process.stdin, flush=True)
-                if f"{name}\n" not in process.stdout:
+                if not any(line.endswith(f"{name}\n") for line in process.stdout):
                     break
                 finished.put(name)
         finished.put(None)
@@ -75,7 +76,7 @@ def _start() -> subprocess.Popen[str]:
         [sys.executable or "", "-P", "-m", __name__],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
+        stderr=subprocess.STDOUT,
         env=os.environ | settings,
         text=True,
         errors="replace",
@@ -112,12 +113,10 @@ def _compile_what_is_asked() -> None:
     all_kernels()
     for symbol in SEPARATE:
         # Any address will do, and spares compiling what another process is at.
-        llvm.add_symbol(symbol, 1)
+        llvm.add_symbol(symbol, id(symbol))
     for name in map(str.strip, sys.stdin):
         load(name)
         print(name, flush=True)
-    # Freeing all that numba has made takes a second.
-    os._exit(0)
 
 
 if __name__ == "__main__":

@@ -80,10 +80,7 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Unlike numba's own, this does not first set up the compiler, which takes 0.5 s and 65 MB."""
         with self._guard_against_spurious_io_errors():
-            if loaded := self._load_overload(signature, context):
-                # This copy of the code is for merging into callers, which a kernel has none of.
-                loaded.library._shared_module = None
-            return loaded
+            return self._load_overload(signature, context)
 
 
 def _widened(kind: Any) -> Any:

@@ -59,3 +59,9 @@ class Whole(_Library):
         for link in self._reload_init:
             link()
         super()._finalize_final_module()
+
+    def _get_module_for_linking(self) -> Any:
+        """This is cached beside the machine code. Nothing is merged with a kernel, so its entries' names will do."""
+        entries = [each for each in self._final_module.functions if each.linkage == llvm.Linkage.external]
+        names = [each.name for each in entries if not each.is_declaration]
+        return llvm.parse_assembly("\n".join(f'@"{name}" = global i8 0' for name in names))
