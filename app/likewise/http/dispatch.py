@@ -24,6 +24,7 @@ from likewise.http.request import read_call
 from likewise.jobs.answer_store import Answer
 from likewise.limits.claims import Claim
 from likewise.service.service import Service
+from likewise.service.work_queues import release_after
 
 
 @dataclass
@@ -53,6 +54,7 @@ class Resource:
                 await (answer or Response(status_code=204))(scope, receive, send)
         finally:
             claim.close()
+            release_after(claim)
 
     async def _answer(self, endpoint: Endpoint, request: Request, claim: Claim) -> Answer | Response | None:
         service, scope = self.service, request.scope

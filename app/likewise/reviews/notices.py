@@ -5,7 +5,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-import httpx
 from msgspec import Struct, to_builtins
 from pydantic import SecretStr
 
@@ -47,6 +46,9 @@ class Notices:
 
     def _post(self, url: str, notice: object) -> None:
         """An error's message would quote the URL, which is the secret of most hooks."""
+        # Most servers send no notices, and so do without this library's memory.
+        import httpx
+
         try:
             with httpx.stream("POST", url, json=notice, timeout=_SECONDS) as response:
                 if not response.is_success:

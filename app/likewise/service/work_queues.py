@@ -80,6 +80,13 @@ class WorkQueues:
                 watch.cancel()
 
 
+def release_after(claim: Claim) -> None:
+    """A call's body and answer outlast its work, and are freed only when the current task has ended."""
+    if claim.peak > _WORTH_RELEASING:
+        loop = asyncio.get_running_loop()
+        loop.call_soon(loop.run_in_executor, None, release_memory)
+
+
 def _claiming(claim: Claim, work: Callable[[], Result], large: bool) -> Result:
     current.set(claim)
     try:
