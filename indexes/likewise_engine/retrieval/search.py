@@ -68,7 +68,7 @@ _MOST_RIVALS = 192
 """More than all tiers together choose at any effort."""
 _ALL_COMPARED = 24
 """In an index of so few forms, all are rivals."""
-_BUFFER = 1 << 20
+_BUFFER = 1 << 19
 _FLOAT, _DOUBLE, _INT = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
 _latest = threading.local()
 
