@@ -22,7 +22,7 @@ from likewise_engine.lookup.range_join import range_lookup
 from likewise_engine.retrieval.search import Request, search
 from likewise_engine.runtime.jit import KERNELS
 from likewise_engine.runtime.signatures import argument_types
-from likewise_engine.tables import column_scans
+from likewise_engine.tables import column_scans, delimited
 from likewise_engine.tables.json_list import split_list
 from likewise_engine.tables.table import Table
 from likewise_engine.warm_up import kernels_for
@@ -93,6 +93,7 @@ def the_rest():
     column_scans.trim(data, starts), column_scans.read_numbers(data, starts)
     column_scans.extend_checksums(data, starts, np.full(1, column_scans.FNV_START))
     split_list(data, 1)
+    delimited.write_lines(data, starts, delimited.mark_cells(data, starts, *np.zeros((2, 256), np.uint8)), 1, ord(","))
     hash_inputs([(index.plan, np.zeros(len(index.plan.names), np.uint64))], index.rows())
 
 

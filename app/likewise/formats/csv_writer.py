@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from likewise.tables.frame import STRING, Frame, Series, all_bytes, buffers, joined, whole
+from likewise.tables.frame import STRING, Frame, Series, all_bytes, buffers, flags, whole
 from likewise_engine.errors import InvalidInput
 from likewise_engine.runtime.parallel import in_turn
+from likewise_engine.tables.delimited import GUARDED, QUOTED, mark_cells, write_lines
 from likewise_engine.tables.table import NUMBER, Table
 
 # Spreadsheets in some countries split at semicolons and tabs too, which would let a formula start inside a cell.
@@ -31,16 +32,30 @@ _HARMLESS_ASCII = _HARMLESS.replace(r"\pL", "A-Za-z").replace(r"\pN", "0-9")
 def write_csv(parts: Iterable[Frame], delimiter: str, raw: bool) -> Iterator[bytes]:
     """Unless `raw`, a cell that a spreadsheet would run as a formula gets an apostrophe."""
     special = _NEEDS_QUOTES.get(delimiter, _NEEDS_QUOTES[","] + delimiter)
+    quoting = np.isin(np.arange(256), list(special.encode())) * np.uint8(QUOTED)
+    guarding = _MAY_START_FORMULA * np.uint8(0 if raw else GUARDED)
     parts = iter(parts)
     first = next(parts)
 
-    def lines(part: Frame) -> bytes:
-        cells = [_escaped(column.text, special, raw) for column in part.columns]
-        cells[-1] = joined(cells[-1], "\n")
-        return all_bytes(joined(*cells, separator=delimiter))
+    def lines(cells: pa.Array, width: int) -> bytes:
+        """Looking at the bytes first spares nearly all cells the regular expressions."""
+        data, starts = buffers(cells)
+        marks = mark_cells(data, starts, quoting, guarding)
+        if len(suspects := np.flatnonzero(marks & GUARDED != 0)):
+            marks[suspects[~flags(_would_run(cells.take(suspects)))]] &= QUOTED
+        return write_lines(data, starts, marks, width, ord(delimiter)).tobytes()
 
-    yield delimiter.join(_escaped(pa.array(first.names, STRING), special, raw).to_pylist()).encode() + b"\n"
-    yield from in_turn(lines, filter(len, chain([first], parts)))
+    def of_part(part: Frame) -> bytes:
+        return lines(pa.concat_arrays([_without_nulls(column.text) for column in part.columns]), len(part.names))
+
+    yield lines(pa.array(first.names, STRING), len(first.names))
+    yield from in_turn(of_part, filter(len, chain([first], parts)))
+
+
+def _without_nulls(text: pa.Array) -> pa.Array:
+    """Arrow lets a null cover bytes. Hardly any does, and filling takes as long as writing."""
+    covers = text.null_count and pc.any(pc.and_(text.is_null(), np.diff(buffers(text)[1]) > 0)).as_py()
+    return text.fill_null("") if covers else text
 
 
 def write_for_excel(parts: Iterable[Frame], delimiter: str, raw: bool) -> Iterator[bytes]:
@@ -76,23 +91,3 @@ def refuse_guarded_keys(keys: Table) -> None:
                     f"A spreadsheet would run the key {key[:100]!r} as a formula, and an apostrophe would change it. "
                     "Set `raw` if the file goes to a program, or ask for xlsx."
                 )
-
-
-def _escaped(column: pa.Array, special: str, raw: bool) -> pa.Array:
-    """Looking at the bytes first spares nearly all cells the regular expressions."""
-    text = all_bytes(column)
-    if not text:
-        return column
-    data, starts = np.frombuffer(text, np.uint8), buffers(column)[1]
-    starts = starts - starts[0]
-    if not raw and (suspect := _MAY_START_FORMULA[data.take(starts[:-1], mode="clip")]).any():
-        cells = column.filter(mask := pa.array(suspect))
-        column = pc.replace_with_mask(column, mask, pc.if_else(_would_run(cells), joined("'", cells), cells))
-    found = [np.flatnonzero(data == byte) for byte in special.encode() if byte in text]
-    if not found:
-        return column
-    rows = np.unique(np.searchsorted(starts, np.concatenate(found), "right") - 1)
-    cells, order = column.take(rows), np.arange(len(column))
-    order[rows] = len(column) + np.arange(len(rows))
-    quoted = joined('"', pc.replace_substring(cells, '"', '""') if b'"' in text else cells, '"')
-    return pa.concat_arrays([column, quoted]).take(order)

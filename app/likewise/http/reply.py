@@ -18,7 +18,8 @@ from likewise.options import FileOutput, refuse_file_options
 
 _WORTH_COMPRESSING = 1024
 """Less fits in one network packet anyway."""
-_SENT_AT_ONCE = 1 << 20
+_SENT_AT_ONCE = 1 << 18
+"""Sending so much keeps the event loop for about as long as a lookup of one row does."""
 
 
 @lru_cache(64)
@@ -107,4 +108,5 @@ async def send_answer(answer: Answer, send: Send, patience: float) -> None:
                     await send(
                         {"type": "http.response.body", "body": piece[at : at + _SENT_AT_ONCE], "more_body": True}
                     )
+                await asyncio.sleep(0)
         await send({"type": "http.response.body"})

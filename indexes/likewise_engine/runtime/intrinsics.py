@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from likewise_engine.runtime.arrays import Hash, Ids, Records, Smalls
+from likewise_engine.runtime.arrays import Hash, Ids, Records
 from likewise_engine.runtime.jit import INTERPRETED, inner, instruction
 
 u64: Callable[[Any], Hash] = np.uint64
@@ -92,17 +92,17 @@ def _copy_lanes(_: Any, source: Any, start: Any, target: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         def lanes(array: int) -> Any:
             data = context.make_array(signature.args[array])(context, builder, arguments[array]).data
-            vector = ir.VectorType(ir.IntType(32), LANES)
+            vector = ir.VectorType(context.get_data_type(source.dtype), LANES)
             return builder.bitcast(builder.gep(data, [arguments[array + 1]]), vector.as_pointer())
 
-        builder.store(builder.load(lanes(0), align=4), lanes(2), align=4)
+        builder.store(builder.load(lanes(0), align=1), lanes(2), align=1)
         return context.get_dummy_value()
 
     return types.void(source, types.int64, target, types.int64), emit
 
 
 @instruction(_copy_lanes)
-def copy_lanes(source: Smalls, start: int, target: Smalls, at: int) -> None:
+def copy_lanes(source: Records, start: int, target: Records, at: int) -> None:
     """The end of a loop costs more than copying a few too many."""
     target[at : at + LANES] = source[start : start + LANES]
 

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from likewise_engine.runtime.arrays import Bytes, ConstBytes, ConstInts, Ints, Smalls
-from likewise_engine.runtime.intrinsics import prefetch
+from likewise_engine.runtime.intrinsics import LANES, copy_lanes, prefetch
 from likewise_engine.runtime.jit import fixed_kernel, inner, kernel
 
 NULL, TEXT, NUMBER, JSON = range(4)
@@ -180,16 +180,26 @@ class Table:
 
 
 @inner
-def _copy(source: Bytes, start: int, target: Cells, cell: int) -> None:
-    first = target.offsets[cell]
-    for at in range(target.offsets[cell + 1] - first):
-        target.data[first + at] = source[start + at]
+def _copy(source: Bytes, start: int, size: int, target: Bytes, first: int) -> None:
+    for at in range(size):
+        target[first + at] = source[start + at]
+
+
+@inner
+def copy_ahead(source: Bytes, start: int, size: int, target: Bytes, first: int) -> None:
+    """For a target that is filled from its start on, since the bytes that follow may be overwritten."""
+    if size <= 2 * LANES <= min(len(source) - start, len(target) - first):
+        copy_lanes(source, start, target, first)
+        copy_lanes(source, start + LANES, target, first + LANES)
+    else:
+        _copy(source, start, size, target, first)
 
 
 @kernel
 def _place_column(data: ConstBytes, starts: ConstInts, cells: Cells, column: int) -> None:
     for row in range(len(starts) - 1):
-        _copy(data, starts[row], cells, row * cells.width + column)
+        first, last = cells.offsets[row * cells.width + column], cells.offsets[row * cells.width + column + 1]
+        _copy(data, starts[row], last - first, cells.data, first)
 
 
 @fixed_kernel
@@ -215,5 +225,6 @@ def _gather(cells: Cells, rows: Ints, columns: Ints, taken: Cells) -> None:
         prefetch(cells.data, cells.offsets[max(rows[min(place + _AHEAD, len(rows) - 1)], 0) * cells.width])
         for column in columns:
             if taken.kinds[at] != NULL:
-                _copy(cells.data, cells.offsets[row * cells.width + column], taken, at)
+                start, first = cells.offsets[row * cells.width + column], taken.offsets[at]
+                copy_ahead(cells.data, start, taken.offsets[at + 1] - first, taken.data, first)
             at += 1
