@@ -7,7 +7,7 @@ from itertools import count, islice
 import pytest
 
 from likewise_engine.runtime import parallel
-from likewise_engine.runtime.parallel import in_parts, in_turn, use_cores
+from likewise_engine.runtime.parallel import in_parts, in_turn, spare_a_core, use_cores
 
 PATIENCE = 60
 
@@ -45,6 +45,21 @@ def test_only_a_few_items_are_taken_ahead():
     items = count()
     assert list(islice(in_turn(str, items, ahead=3), 5)) == list("01234")
     assert next(items) <= 5 + 3
+
+
+def test_a_spared_core_gets_no_item_until_the_time_is_over(cores, monkeypatch):
+    monkeypatch.setattr(parallel, "_sparing_until", 0.0)
+    taken = []
+    results = in_turn(int, (taken.append(item) or item for item in count()), ahead=100)
+
+    def ahead():
+        return [-next(results) + taken[-1] + 1 for _ in range(20)][-1]
+
+    assert ahead() == 2 * cores
+    spare_a_core(PATIENCE)
+    assert ahead() == max(cores - 1, 1)
+    spare_a_core(0)
+    assert ahead() == 2 * cores
 
 
 def test_an_error_comes_at_its_place_and_stops_the_work():

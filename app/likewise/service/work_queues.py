@@ -7,6 +7,7 @@ import asyncio
 import contextvars
 import gc
 import sys
+import time
 import traceback
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ from likewise.limits.caps import Limits
 from likewise.limits.claims import Claim, current
 from likewise.limits.system_memory import release_memory
 from likewise_engine.errors import LikewiseError
+from likewise_engine.runtime.parallel import spare_a_core
 
 Result = TypeVar("Result")
 
@@ -28,6 +30,8 @@ _WORTH_RELEASING = 32 << 20
 """Giving memory back takes milliseconds, which only a call of this size does not notice."""
 _SWITCH_SECONDS = 0.0005
 """A small lookup gives the GIL up a dozen times, and each time waits this long for a thread that runs Python."""
+_BUSY_SHARE, _BUSY_SECONDS = 0.3, 0.02
+"""The event loop is busy if it has used so much of a core over so long."""
 
 
 class _Queue:
@@ -42,6 +46,14 @@ class WorkQueues:
         self._reads = _Queue("read", _SMALL_THREADS), _Queue("read-large", _LARGE_READ_THREADS)
         self._writes = _Queue("write", _SMALL_THREADS), _Queue("write-large", _LARGE_WRITE_THREADS)
         sys.setswitchinterval(_SWITCH_SECONDS)
+        self._looked_at = self._loop_seconds = 0.0
+
+    def note_quick_work(self) -> None:
+        """Call this after work that was done on the event loop. While that is busy, batches leave it a core."""
+        if (passed := time.monotonic() - self._looked_at) >= _BUSY_SECONDS:
+            if (used := time.thread_time()) - self._loop_seconds > _BUSY_SHARE * passed:
+                spare_a_core(5 * _BUSY_SECONDS)
+            self._looked_at, self._loop_seconds = self._looked_at + passed, used
 
     async def run(
         self,

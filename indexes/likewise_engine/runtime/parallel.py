@@ -4,6 +4,7 @@ import mmap
 import os
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -36,6 +37,7 @@ def _new_pool() -> ThreadPoolExecutor:
 
 _pool = _new_pool()
 _callers: set[int] = set()
+_sparing_until = 0.0
 _thread = threading.local()
 
 
@@ -57,6 +59,18 @@ def use_cores(count: int) -> None:
         _pool.shutdown()
         CORES = count
         _pool = _new_pool()
+
+
+def spare_a_core(seconds: float) -> None:
+    """For a thread that is busy with short work. However nice, a neighbour gets whole time slices on its core."""
+    global _sparing_until
+    _sparing_until = time.monotonic() + seconds
+
+
+def _share() -> int:
+    """Only a few items wait at a time, so that a huge batch does not stand in front of everyone else's."""
+    most = max(CORES - 1, 1) if time.monotonic() < _sparing_until else 2 * CORES
+    return -(-most // len(_callers))
 
 
 def in_parts(
@@ -85,8 +99,7 @@ def in_turn(work: Callable[[Item], Part], items: Iterable[Item], ahead: int = 3)
         _callers.add(id(running))
         for item in items:
             running.append(_pool.submit(work, item))
-            # Only a few wait at a time, so that a huge batch does not stand in front of everyone else's.
-            if len(running) >= min(ahead, -(-2 * CORES // len(_callers))):
+            while len(running) >= min(ahead, _share()):
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

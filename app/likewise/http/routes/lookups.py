@@ -55,6 +55,7 @@ async def _answer(call: Call[ExactLookup] | Call[ServedFuzzyLookup], service: Se
     early = find(None) if _is_quick(call, service, entry) else None
     # Only now is it known whether the rows that were found are long.
     if early and early.is_light:
+        service.queues.note_quick_work()
         return write(early)
     answer = await call.read(lambda: write(early or find(call.claim.check)))
     if isinstance(options, ExactLookup) and not options.between and (entry.built, options.on) not in service.joined:
