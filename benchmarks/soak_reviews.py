@@ -64,8 +64,9 @@ class Reviews:
         for _, decision in ids:
             cluster.call("DELETE", f"{SUPPLIERS}/decisions/{decision}")
         expect(self._look_up(keys) == [("review", None)] * len(keys), "A decision holds after it was taken back.")
-        waiting = {each["id"] for each in cluster.call("GET", f"{SUPPLIERS}/reviews")["reviews"]}
-        expect(waiting == {item for item, _ in ids}, "Other items wait than those whose decisions were taken back.")
+        queue = cluster.call("GET", f"{SUPPLIERS}/reviews")
+        waiting, reopened = {each["id"] for each in queue["reviews"]}, {item for item, _ in ids}
+        expect(waiting == reopened, f"The items {reopened} must wait again, and {waiting} do, of {queue['items']}.")
         for item in waiting:
             cluster.call("DELETE", f"{SUPPLIERS}/reviews/{item}")
         cluster.count("decisions taken back", len(keys))

@@ -14,6 +14,10 @@ from databases import Session
 from servers import ASYNC, CSV, finished, likewise, refusal, serve
 
 from likewise import Client
+from likewise.catalog.catalog import Catalog
+from likewise.config.settings import Settings
+from likewise.reviews.queue import Reviews
+from likewise.state.data_directory import reserved
 
 ROWS = [
     {"id": 1, "name": "Ada Byron", "city": "London"},
@@ -310,3 +314,17 @@ def test_the_python_client(server, index, name):
         assert people.reviews(limit=0)["items"] == {"waiting": 0, "decided": 1, "settled": 0}
         people.clear_reviews()
         assert people.reviews(state="decided")["total"] == 0
+
+
+def test_an_item_that_waits_again_is_not_settled_by_a_process_that_still_has_its_decision(tmp_path):
+    with serve(tmp_path) as server:
+        index = server.load("people", ROWS, key="id", columns=["name", "city"])
+        fill(server, index, [ADA])
+        server.call("POST", f"{index}/decisions", {"decisions": [{"row": ADA, "is": 2}]})
+    with reserved(tmp_path / "data") as folder, closing(Catalog(folder)) as ahead, closing(Catalog(folder)) as behind:
+        ahead.open(), behind.open()
+        entry = ahead.get("people")
+        ahead.decisions.remove(entry.record, entry.index, ahead.decisions.listed(entry.record).last)
+        with closing(Reviews(Settings(), behind)) as reviews:
+            assert reviews.check_some(behind.get("people"))
+            assert reviews.store.counts(entry.record)["waiting"].items == 1

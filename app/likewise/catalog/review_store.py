@@ -89,7 +89,9 @@ def close_items(connection: Sql, record: Record, decided: Mapping[str, int]) -> 
 
 def reopen_items(connection: Sql, record: Record, decision: int, later: int | None) -> None:
     """Within the transaction that takes a decision back. `later` is the next one about the same input."""
-    values = {"decision": later, "state": "decided" if later else "waiting", "basis": UNCHECKED, "checked": 0}
+    values = {"decision": later, "state": "decided" if later else "waiting", "basis": UNCHECKED}
+    # They are checked first. It is another time for each decision, so that no check from before it is noted.
+    values["checked"] = -decision
     connection.execute(reviews.update().where(_own(record), reviews.c.decision == decision), values)
 
 

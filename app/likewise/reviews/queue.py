@@ -14,7 +14,7 @@ from likewise.catalog.catalog import Catalog
 from likewise.catalog.entry import Entry
 from likewise.catalog.lesson import stamp
 from likewise.catalog.resolution import Resolution
-from likewise.catalog.review_store import MEMBER, NewItem, ReviewStore, put_members
+from likewise.catalog.review_store import MEMBER, UNCHECKED, NewItem, ReviewStore, put_members
 from likewise.config.settings import Settings
 from likewise.reviews.items import Asked, Doubtful, ask
 from likewise.reviews.members import ask_members, doubtful_members
@@ -112,6 +112,9 @@ class Reviews:
 
     def _check(self, entry: Entry, items: Sequence[Any], basis: str) -> set[int]:
         """Gives those that are settled."""
+        if any(item.basis == UNCHECKED for item in items):
+            # Its decision may have been taken back just now, and would still settle it here.
+            self.catalog.catch_up(entry.record.name)
         checks = [check for asked in self.ask(entry, items) for check in asked.checks()]
         if checks:
             self.store.note(entry.record, checks, basis)
