@@ -3,6 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count, islice
+from types import SimpleNamespace
 
 import pytest
 
@@ -48,18 +49,17 @@ def test_only_a_few_items_are_taken_ahead():
 
 
 def test_a_spared_core_gets_no_item_until_the_time_is_over(cores, monkeypatch):
-    monkeypatch.setattr(parallel, "_sparing_until", 0.0)
-    taken = []
-    results = in_turn(int, (taken.append(item) or item for item in count()), ahead=100)
+    over = threading.Event()
+    monkeypatch.setattr(parallel, "time", SimpleNamespace(monotonic=over.is_set, sleep=lambda _: over.wait(PATIENCE)))
 
-    def ahead():
-        return [-next(results) + taken[-1] + 1 for _ in range(20)][-1]
+    def threads(at_once):
+        together = threading.Barrier(at_once, timeout=PATIENCE)
+        return set(in_parts(lambda *_: (together.wait(), threading.get_ident())[1], 20 * at_once, 1, 1))
 
-    assert ahead() == 2 * cores
-    spare_a_core(PATIENCE)
-    assert ahead() == max(cores - 1, 1)
-    spare_a_core(0)
-    assert ahead() == 2 * cores
+    spare_a_core(1), spare_a_core(1)
+    assert len(threads(max(cores - 1, 1))) == max(cores - 1, 1)
+    over.set()
+    assert len(threads(cores)) == cores
 
 
 def test_an_error_comes_at_its_place_and_stops_the_work():

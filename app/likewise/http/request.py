@@ -123,8 +123,6 @@ async def _body(request: Request, call: Call[Any], limit: str) -> Buffer:
         call.limits.check(limit, len(data) + len(piece))
         call.claim.need("body", len(data) + len(piece))
         data += piece
-        # Another request takes several turns of the event loop, and is not to wait for a piece in each.
-        await asyncio.sleep(0)
     return data
 
 

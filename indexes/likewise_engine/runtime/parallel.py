@@ -37,14 +37,15 @@ def _new_pool() -> ThreadPoolExecutor:
 
 _pool = _new_pool()
 _callers: set[int] = set()
+_sparing: Future[None] | None = None
 _sparing_until = 0.0
 _thread = threading.local()
 
 
 def _start_anew() -> None:
     """A forked process has none of its parent's threads."""
-    global _pool
-    _pool = _new_pool()
+    global _pool, _sparing
+    _pool, _sparing = _new_pool(), None
     _callers.clear()
 
 
@@ -63,14 +64,16 @@ def use_cores(count: int) -> None:
 
 def spare_a_core(seconds: float) -> None:
     """For a thread that is busy with short work. However nice, a neighbour gets whole time slices on its core."""
-    global _sparing_until
+    global _sparing, _sparing_until
     _sparing_until = time.monotonic() + seconds
+    if CORES > 1 and (_sparing is None or _sparing.done()):
+        _sparing = _pool.submit(_sit_out)
 
 
-def _share() -> int:
-    """Only a few items wait at a time, so that a huge batch does not stand in front of everyone else's."""
-    most = max(CORES - 1, 1) if time.monotonic() < _sparing_until else 2 * CORES
-    return -(-most // len(_callers))
+def _sit_out() -> None:
+    """One thread sleeps, and the others go from item to item. If all took turns, they would wake on any core."""
+    while (left := _sparing_until - time.monotonic()) > 0:
+        time.sleep(left)
 
 
 def in_parts(
@@ -99,7 +102,8 @@ def in_turn(work: Callable[[Item], Part], items: Iterable[Item], ahead: int = 3)
         _callers.add(id(running))
         for item in items:
             running.append(_pool.submit(work, item))
-            while len(running) >= min(ahead, _share()):
+            # Only a few wait at a time, so that a huge batch does not stand in front of everyone else's.
+            if len(running) >= min(ahead, -(-2 * CORES // len(_callers))):
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
