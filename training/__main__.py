@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from likewise_engine.runtime.arrays import Records
 from training.batches import batches
 from training.examples import Examples, group_examples, lookup_examples
 from training.labelled import Clusters, group_variants, lookup_variants, read_records, seeded
-from training.network import fit
+from training.network import RECIPES, fit
 
 Sets = list[tuple[Examples, float]]
 Named = dict[str, list[Examples]]
@@ -59,7 +60,8 @@ def weigh(sets: Named, share: float, real: bool) -> Sets:
 def train(sets: Sets, steps: int, seed: int, networks: int) -> Records:
     rng = np.random.default_rng(seed)
     source = batches([found for found, _ in sets], [share for _, share in sets], rng)
-    return np.concatenate([fit(source, steps, rng, partial(print, file=sys.stderr)) for _ in range(networks)])
+    recipes, report = islice(cycle(RECIPES), networks), partial(print, file=sys.stderr)
+    return np.concatenate([fit(source, recipe, steps, rng, report) for recipe in recipes])
 
 
 def main() -> None:
@@ -69,7 +71,7 @@ def main() -> None:
     parser.add_argument("--generated", type=Path, nargs="+", required=True, metavar="SET", help="invented sets")
     parser.add_argument("--real", type=Path, nargs="*", default=[], metavar="SET", help="sets of real data")
     parser.add_argument("--real-share", type=float, default=0.5, help="the share of the examples drawn from those")
-    parser.add_argument("--steps", type=int, default=12_000)
+    parser.add_argument("--steps", type=int, default=10_000)
     parser.add_argument("--networks", type=int, default=3, help="how many to train and average")
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()

@@ -11,7 +11,7 @@ from likewise_engine.runtime.arrays import Floats, Records, Smalls, ranges
 from training.examples import Examples
 
 CELLS, RIVALS = 1536, 768
-_SETTING_NOISE = 0.07
+_SETTING_NOISE = 0.1
 """A table's profile is one point for all its rows; without noise the network would learn tables by it."""
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +12,23 @@ import optax
 from likewise_engine.model.network import MOST_SUMMED, WEIGHTS
 from likewise_engine.runtime.arrays import Records
 from training.batches import Batch
+from training.directions import signs
 from training.examples import STEPS
 
 Parameters = dict[str, jax.Array]
-_RATE, _DECAY = 5e-3, 0.06
+_RATE = 5e-3
 _RANKING = 1.0
+_SIGNED_START = 0.3
+"""Weights of one sign add up where others cancel, so they start smaller."""
+
+
+class Recipe(NamedTuple):
+    monotone: bool
+    decay: float
+
+
+RECIPES = Recipe(True, 0.1), Recipe(True, 0.3), Recipe(False, 0.06)
+"""For one network after another. The monotone ones rank better on unfamiliar tables, and the free one is surer."""
 
 
 def forward(p: Parameters, batch: Batch) -> jax.Array:
@@ -51,16 +63,18 @@ def loss(p: Parameters, batch: Batch) -> jax.Array:
     return jnp.sum(each * used) / jnp.sum(used)
 
 
-def fit(source: Iterator[Batch], steps: int, rng: np.random.Generator, report: Callable[[str], None]) -> Records:
+def fit(source: Iterator[Batch], recipe: Recipe, steps: int, rng: np.random.Generator, report: Callable[[str], None]) -> Records:
     """AdamW, with a rate that falls to nothing."""
     weights = np.zeros(1, WEIGHTS)
     for name in WEIGHTS.names or ():
         if not name.endswith("bias"):
             weights[name] = rng.normal(0, np.sqrt(1 / weights[name].shape[1]), weights[name].shape)
+    for name, sign in signs().items() if recipe.monotone else ():
+        weights[name] = np.where(sign, _SIGNED_START * sign * np.abs(weights[name]), weights[name])
     parameters = {name: jnp.asarray(weights[name][0]) for name in WEIGHTS.names or ()}
-    state, losses = _optimiser(steps).init(parameters), []
+    state, losses = _optimiser(recipe, steps).init(parameters), []
     for step in range(1, steps + 1):
-        parameters, state, value = _step(parameters, state, next(source), steps)
+        parameters, state, value = _step(parameters, state, next(source), recipe, steps)
         losses.append(float(value))
         if step % max(steps // 2, 1) == 0:
             report(f"step {step}: loss {np.mean(losses[-500:]):.4f}")
@@ -69,13 +83,16 @@ def fit(source: Iterator[Batch], steps: int, rng: np.random.Generator, report: C
     return weights
 
 
-def _optimiser(steps: int) -> Any:
+def _optimiser(recipe: Recipe, steps: int) -> Any:
     rate = optax.warmup_cosine_decay_schedule(0, _RATE, min(200, steps // 4), steps)
-    return optax.chain(optax.clip_by_global_norm(2), optax.adamw(rate, b2=0.99, weight_decay=_DECAY))
+    return optax.chain(optax.clip_by_global_norm(2), optax.adamw(rate, b2=0.99, weight_decay=recipe.decay))
 
 
-@partial(jax.jit, static_argnums=3)
-def _step(parameters: Parameters, state: Any, batch: Batch, steps: int) -> tuple[Parameters, Any, jax.Array]:
+@partial(jax.jit, static_argnums=(3, 4))
+def _step(parameters: Parameters, state: Any, batch: Batch, recipe: Recipe, steps: int) -> tuple[Parameters, Any, jax.Array]:
     value, slopes = jax.value_and_grad(loss)(parameters, batch)
-    updates, state = _optimiser(steps).update(slopes, state, parameters)
-    return optax.apply_updates(parameters, updates), state, value
+    updates, state = _optimiser(recipe, steps).update(slopes, state, parameters)
+    parameters = optax.apply_updates(parameters, updates)
+    for name, sign in signs().items() if recipe.monotone else ():
+        parameters[name] = jnp.where(parameters[name] * sign < 0, 0, parameters[name])
+    return parameters, state, value

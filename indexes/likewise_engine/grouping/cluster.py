@@ -10,6 +10,8 @@ from likewise_engine.runtime.jit import inner, kernel
 
 _EXPECTED_LINKS = 1.35
 """A search keeps few neighbours, so in a large cluster most pairs are never seen. So many for each row should be."""
+_CAUTION, _MOST_CAUTIOUS = 0.25, 20
+"""The odds of a join fall as this power of the clusters' sizes: a search has picked the best of their many pairs."""
 _FEW_LINKS = 5
 """With more, a node is in a large cluster, where the search has seen pairs enough."""
 DEFAULT_ACCEPT, _LEAST_LINKED = 0.5, 0.02
@@ -123,7 +125,9 @@ def _support(graph: Graph, small: int, large: int, labels: Ints, following: Ints
             if labels[graph.targets[edge]] == large:
                 total, known = total + math.sqrt(graph.strengths[edge]), known + 1
         node = following[node]
-    return float(total / max(known, sizes[small] * min(sizes[large], _EXPECTED_LINKS))) ** 2
+    mean = float(total / max(known, sizes[small] * min(sizes[large], _EXPECTED_LINKS))) ** 2
+    caution = float(min(sizes[small], _MOST_CAUTIOUS) ** 2 * min(sizes[large], _MOST_CAUTIOUS)) ** _CAUTION
+    return float(mean / (mean + (1 - mean) * caution))
 
 
 @kernel

@@ -14,14 +14,14 @@ from likewise_engine.runtime.arrays import Doubles, Ints, ranges
 from likewise_engine.segments.forms import LOW_BITS, WORD_SHIFT, Forms
 from likewise_engine.text.tokenise import AFTER_BREAK
 
-_LARGE = 5
+_LARGE = 7
 _BARS = (0.9, 0.7, DEFAULT_ACCEPT, DEFAULT_ACCEPT, DEFAULT_ACCEPT, DEFAULT_ACCEPT)
 """The surest join first, so that the cores are clearer when the doubtful are judged."""
 _LEAST_CHANCE, _LEAST_SHARE = 0.003, 0.2
-_MOST_LACKED = 0.35
+_MOST_LACKED = 0.45
 """Clusters stay apart if, in any column, each lacks so much of the other's core."""
-_SHARED, _LACKED_BY_SMALL, _LACKED_BY_LARGE = 4.3, 2.4, 8.0
-"""What these add to or take from the log odds of the clusters' pairs, as fitted on invented tables."""
+_MET, _SHARED, _LACKED_BY_SMALL, _LACKED_BY_LARGE = 2.5, 4.3, 3.6, 8.0
+"""What these add to or take from the log odds of the clusters' pairs, as fitted on labelled sets."""
 _LOW = (1 << 32) - 1
 
 
@@ -80,7 +80,7 @@ def _chances(forms: Forms, labels: Ints, small: Ints, large: Ints, means: Double
     shared, by_small, columns = _compare(terms, large, small)
     _, by_large, other_columns = _compare(terms, small, large)
     means = means.clip(0.002, 0.998)
-    odds = np.log(means / (1 - means)) + _SHARED * shared / (shared + 1)
+    odds = np.log(means / (1 - means)) + _MET + _SHARED * shared / (shared + 1)
     odds -= _LACKED_BY_SMALL * by_small + _LACKED_BY_LARGE * by_large
     return np.where(np.minimum(columns, other_columns).max(axis=1) < _MOST_LACKED, 1 / (1 + np.exp(-odds)), 0)
 
