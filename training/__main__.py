@@ -57,10 +57,10 @@ def weigh(sets: Named, share: float, real: bool) -> Sets:
     return [(found, share * size / total) for found, size in sizes]
 
 
-def train(sets: Sets, steps: int, seed: int, networks: int) -> Records:
+def train(task: str, sets: Sets, steps: int, seed: int, networks: int) -> Records:
     rng = np.random.default_rng(seed)
     source = batches([found for found, _ in sets], [share for _, share in sets], rng)
-    recipes, report = islice(cycle(RECIPES), networks), partial(print, file=sys.stderr)
+    recipes, report = islice(cycle(RECIPES[task]), networks), partial(print, file=sys.stderr)
     return np.concatenate([fit(source, recipe, steps, rng, report) for recipe in recipes])
 
 
@@ -81,12 +81,12 @@ def main() -> None:
     if args.task == "group":
         # It has seen no real set, and so errs on those as the final one will on a user's.
         invented = weigh(examples_of("group", args.generated[::3], False, [], None), 1, False)
-        first = aligned(train(invented, args.steps // 2, args.seed, 1))
+        first = aligned(train("group", invented, args.steps // 2, args.seed, 1))
     sets = []
     for folders, share, real in ((args.generated, 1 - args.real_share, False), (args.real, args.real_share, True)):
         sets += weigh(examples_of(args.task, folders, real, crowds, first), share, real)
     with args.out.open("wb") as file:
-        np.save(file, train(sets, args.steps, args.seed, args.networks))
+        np.save(file, train(args.task, sets, args.steps, args.seed, args.networks))
 
 
 if __name__ == "__main__":

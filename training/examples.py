@@ -128,4 +128,5 @@ def _pair_examples(
         kept = own[left] & (rng.random(len(left)) < share)
         ones = np.ones(np.count_nonzero(kept), np.int64)
         parts.append(_part(ones, found.evidence[kept], standing[kept], ones, targets[kept]))
-    return _join(parts, settings_of(batch.learnt[1] if learnt else batch.profile, batch.plan.columns))
+    view = batch.learnt if learnt else batch.plain
+    return _join(parts, settings_of(view.profile, view.columns))

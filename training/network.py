@@ -27,8 +27,9 @@ class Recipe(NamedTuple):
     decay: float
 
 
-RECIPES = Recipe(True, 0.1), Recipe(True, 0.3), Recipe(False, 0.06)
-"""For one network after another. The monotone ones rank better on unfamiliar tables, and the free one is surer."""
+_FREE = Recipe(False, 0.06)
+RECIPES = {"lookup": (_FREE,), "group": (Recipe(True, 0.3), Recipe(True, 0.2), _FREE)}
+"""For one network after another. Monotone ones rank better on unfamiliar tables, but a lookup then accepts less."""
 
 
 def forward(p: Parameters, batch: Batch) -> jax.Array:
@@ -63,7 +64,9 @@ def loss(p: Parameters, batch: Batch) -> jax.Array:
     return jnp.sum(each * used) / jnp.sum(used)
 
 
-def fit(source: Iterator[Batch], recipe: Recipe, steps: int, rng: np.random.Generator, report: Callable[[str], None]) -> Records:
+def fit(
+    source: Iterator[Batch], recipe: Recipe, steps: int, rng: np.random.Generator, report: Callable[[str], None]
+) -> Records:
     """AdamW, with a rate that falls to nothing."""
     weights = np.zeros(1, WEIGHTS)
     for name in WEIGHTS.names or ():
@@ -89,7 +92,9 @@ def _optimiser(recipe: Recipe, steps: int) -> Any:
 
 
 @partial(jax.jit, static_argnums=(3, 4))
-def _step(parameters: Parameters, state: Any, batch: Batch, recipe: Recipe, steps: int) -> tuple[Parameters, Any, jax.Array]:
+def _step(
+    parameters: Parameters, state: Any, batch: Batch, recipe: Recipe, steps: int
+) -> tuple[Parameters, Any, jax.Array]:
     value, slopes = jax.value_and_grad(loss)(parameters, batch)
     updates, state = _optimiser(recipe, steps).update(slopes, state, parameters)
     parameters = optax.apply_updates(parameters, updates)

@@ -10,8 +10,8 @@ from likewise_engine.runtime.jit import inner, kernel
 
 _EXPECTED_LINKS = 1.35
 """A search keeps few neighbours, so in a large cluster most pairs are never seen. So many for each row should be."""
-_CAUTION, _MOST_CAUTIOUS = 0.25, 20
-"""The odds of a join fall as this power of the clusters' sizes: a search has picked the best of their many pairs."""
+_CAUTION, _SMALL, _LARGE = 0.25, 3, 20
+"""Between these sizes the odds of a join fall as this power: a search has picked the best of the clusters' pairs."""
 _FEW_LINKS = 5
 """With more, a node is in a large cluster, where the search has seen pairs enough."""
 DEFAULT_ACCEPT, _LEAST_LINKED = 0.5, 0.02
@@ -44,11 +44,12 @@ class Graph(NamedTuple):
         return cls(graph.starts, graph.sources[:used], graph.targets[:used], graph.strengths[:used])
 
 
-def link(graph: Graph, least: float) -> Links:
+def link(graph: Graph, care: Floats, least: float) -> Links:
     """Join clusters along their strongest edges first, if their other pairs support that.
 
-    One good pair is not enough, so A, B and C do not chain when A is unlike C. The doubtful links come after all
-    others and change none of them, so a lower `least` only adds links.
+    One good pair is not enough, so A, B and C do not chain when A is unlike C. A pair counts by its nodes' `care`,
+    since two garbled copies of a row may be unlike each other. The doubtful links come after all others and change
+    none of them, so a lower `least` only adds links.
     """
     size = len(graph.starts) - 1
     edges = np.flatnonzero((graph.sources < graph.targets) & (graph.strengths >= min(least, DEFAULT_ACCEPT)))
@@ -56,7 +57,7 @@ def link(graph: Graph, least: float) -> Links:
     confidence = np.zeros(len(edges), np.float32)
     labels, following, sizes = np.arange(size), np.arange(size), np.ones(size, np.int64)
     for bar in (DEFAULT_ACCEPT, _LEAST_LINKED)[: 1 + (least < DEFAULT_ACCEPT)]:
-        _link(graph, edges, bar, labels, following, sizes, np.full((size, 2), -1, np.int64), confidence)
+        _link(graph, care, edges, bar, labels, following, sizes, np.full((size, 2), -1, np.int64), confidence)
     used = edges[confidence > 0]
     return Links(graph.sources[used], graph.targets[used], confidence[confidence > 0])
 
@@ -118,21 +119,24 @@ def _fill(graph: Graph, left: Smalls, right: Smalls, strengths: Floats, places: 
 
 
 @inner
-def _support(graph: Graph, small: int, large: int, labels: Ints, following: Ints, sizes: Ints) -> float:
-    total, known, node = 0.0, 0, small
+def _support(graph: Graph, care: Floats, small: int, large: int, labels: Ints, following: Ints, sizes: Ints) -> float:
+    total, weights, known, node = 0.0, 0.0, 0, small
     for _ in range(sizes[small]):
         for edge in range(graph.starts[node], graph.starts[node + 1]):
             if labels[graph.targets[edge]] == large:
-                total, known = total + math.sqrt(graph.strengths[edge]), known + 1
+                weight = care[node] * care[graph.targets[edge]]
+                total, weights, known = total + weight * math.sqrt(graph.strengths[edge]), weights + weight, known + 1
         node = following[node]
-    mean = float(total / max(known, sizes[small] * min(sizes[large], _EXPECTED_LINKS))) ** 2
-    caution = float(min(sizes[small], _MOST_CAUTIOUS) ** 2 * min(sizes[large], _MOST_CAUTIOUS)) ** _CAUTION
+    mean = float(total / weights * min(known / sizes[small] / min(sizes[large], _EXPECTED_LINKS), 1.0)) ** 2
+    fewer, more = (min(max(sizes[small], _SMALL), _LARGE) / _SMALL, min(max(sizes[large], _SMALL), _LARGE) / _SMALL)
+    caution = (fewer * fewer * more) ** _CAUTION
     return float(mean / (mean + (1 - mean) * caution))
 
 
 @kernel
 def _link(
     graph: Graph,
+    care: Floats,
     edges: Ints,
     least: float,
     labels: Ints,
@@ -153,7 +157,7 @@ def _link(
             or (refused[small, 0] == large and refused[small, 1] == together)
         ):
             continue
-        support = min(_support(graph, small, large, labels, following, sizes), graph.strengths[edge])
+        support = min(_support(graph, care, small, large, labels, following, sizes), graph.strengths[edge])
         if support < least:
             refused[small, 0], refused[small, 1] = large, together
             continue

@@ -45,15 +45,13 @@ def join_by_cores(forms: Forms, graph: Graph, links: Links) -> tuple[Graph, Link
     """More links, and the graph with the edges that they bridge as strong as they are."""
     size = len(forms.alive)
     labels, strengths, added = clusters(size, links, DEFAULT_ACCEPT), graph.strengths.copy(), [links]
-    edges = np.flatnonzero(labels[graph.sources] != labels[graph.targets])
     for bar in _BARS:
-        sizes, one, other = (
-            np.bincount(labels, minlength=size),
-            labels[graph.sources[edges]],
-            labels[graph.targets[edges]],
-        )
+        sizes = np.bincount(labels, minlength=size)
+        in_large = (sizes >= _LARGE)[labels]
+        edges = np.flatnonzero(in_large[graph.sources] | in_large[graph.targets])
+        one, other = labels[graph.sources[edges]], labels[graph.targets[edges]]
         upward = (sizes[one] < sizes[other]) | ((sizes[one] == sizes[other]) & (one < other))
-        wanted = (np.maximum(sizes[one], sizes[other]) >= _LARGE) & (one != other)
+        wanted = one != other
         keys, which = np.unique(np.where(upward, one << 32 | other, other << 32 | one)[wanted], return_inverse=True)
         bridging = edges[wanted]
         means = np.bincount(which, graph.strengths[bridging]) / np.bincount(which)

@@ -5,8 +5,10 @@ among things and not among rows. Rows that have no duplicate change none of it.
 import numpy as np
 
 from likewise_engine.grouping.cluster import Graph, clusters, link
-from likewise_engine.model.table_profile import Profile, Trait
+from likewise_engine.model.table_profile import SAMPLE, Profile, Trait
+from likewise_engine.model.vetoes import ALL_CONFLICTS, has_conflict
 from likewise_engine.runtime.arrays import (
+    Doubles,
     Doubles2D,
     Floats,
     Floats3D,
@@ -34,7 +36,9 @@ _PRIOR_PAIRS, _PRIOR_ROWS = 10, 3
 _LEAST_ROWS = 3
 _LIKELY = 0.2
 _DESIGNATIONS, _MOST_DESIGNATED = 1 << 18, 60_000
-_COMPARED, _EQUAL, _VARIED, _UNLIKE, _OTHERS_AGREE, _ALONE_UNLIKE = range(6)
+_COMPARED, _EQUAL, _VARIED, _UNLIKE, _OTHERS_AGREE, _ALONE_UNLIKE, _SURE, _SURE_CONFLICTS = range(8)
+_SURE_CHANCE = 0.95
+_LEAST_SAMPLE = 100
 _DIFFERENT = Cell.RELATION.value + DIFFERENT - 1
 
 
@@ -42,8 +46,9 @@ def count_agreement(evidence: Floats, chances: Floats) -> Ints:
     """For each column, by the pairs' chances: how many were compared there, were equal, varied, and were unlike.
 
     Then, whatever their chances: how many agree in the other columns, and how many of those are unlike in this one.
+    Last, how many sure pairs were compared there, and how many of those have each conflict.
     """
-    counts = np.zeros((evidence.shape[1], 6), np.int64)
+    counts = np.zeros((evidence.shape[1], _SURE_CONFLICTS + ALL_CONFLICTS), np.int64)
     _count_agreement(evidence, chances, counts)
     return counts
 
@@ -67,12 +72,31 @@ def _count_agreement(evidence: Floats3D, chances: Floats, counts: Ints2D) -> Non
                 own = _is_unlike(cell)
                 counts[column, _COMPARED] += share
                 counts[column, _EQUAL if cell[Cell.EQUAL.value] else _UNLIKE if own else _VARIED] += share
+                if chances[at] >= _SURE_CHANCE:
+                    counts[column, _SURE] += _PARTS
+                    for conflict in range(ALL_CONFLICTS):
+                        counts[column, _SURE_CONFLICTS + conflict] += _PARTS * has_conflict(cell, conflict)
                 if compared > 1 and unlike == own:
                     counts[column, _OTHERS_AGREE] += _PARTS
                     counts[column, _ALONE_UNLIKE] += _PARTS * own
 
 
-def learn_from_duplicates(forms: Forms, profile: Profile, graph: Graph, agreement: Ints) -> tuple[Forms, Profile]:
+def conflict_rates(agreement: Ints) -> Doubles:
+    """For each column, how often sure duplicates have each conflict there. A few cannot show that one is rare."""
+    pairs = agreement / _PARTS
+    return (pairs[:, _SURE_CONFLICTS:] + 1) / (pairs[:, _SURE, None] + _PRIOR_PAIRS)
+
+
+def find_things(forms: Forms, graph: Graph, care: Floats) -> tuple[Ints, Ints]:
+    """A label for each form, and a sample of the forms that have duplicates. Others fill it up where those are few."""
+    labels = clusters(len(forms.alive), link(graph, care, _STRICT), _STRICT)
+    alone = np.bincount(labels, forms.alive)[labels] == 1
+    return labels, np.argsort(alone, kind="stable")[: np.clip(np.count_nonzero(~alone), _LEAST_SAMPLE, SAMPLE)]
+
+
+def learn_from_duplicates(
+    forms: Forms, profile: Profile, graph: Graph, labels: Ints, agreement: Ints
+) -> tuple[Forms, Profile]:
     pairs, traits = agreement / _PARTS, profile.traits.copy()
     shares = pairs / (pairs[:, _COMPARED, None] + _PRIOR_PAIRS)
     traits[:, Trait.LEARNT], traits[:, Trait.DUPLICATES_EQUAL] = shares[:, _COMPARED], shares[:, _EQUAL]
@@ -82,22 +106,21 @@ def learn_from_duplicates(forms: Forms, profile: Profile, graph: Graph, agreemen
     traits[:, Trait.SIBLINGS] = np.sqrt(pairs[:, _ALONE_UNLIKE] / (pairs[:, _OTHERS_AGREE] + _PRIOR_PAIRS))
     telling = (traits[:, Trait.REPEATED] < 0.97) | (traits[:, Trait.RAREST_WORD] > 0.4)
     traits[:, Trait.LEAST_DIFFERING] = traits[telling, Trait.SIBLINGS].min() if telling.any() else 0
-    labels = clusters(len(forms.alive), link(graph, _STRICT), _STRICT)
     # The vocabulary has the commonest words first, and one that a single row has can show nothing.
     counts = np.zeros((np.count_nonzero(forms.words["rows"] > 1), 3))
     _count_words(forms, graph, labels, np.bincount(labels), np.full((len(counts), 2), -1, np.int32), counts)
-    things, offered, kept = counts.T
+    repeats, offered, kept = counts.T
     words = forms.words.copy()
-    words["rows"][: len(things)] = np.maximum(np.round(things), 1)
+    words["rows"][: len(counts)] = np.maximum(np.round(words["rows"][: len(counts)] - repeats), 1)
     forms = forms._replace(words=words)
     weigh_vocabulary(words, forms, False)
     keys, more = np.zeros(_DESIGNATIONS, np.uint64), np.zeros((_DESIGNATIONS, 3))
     _count_designations(forms, graph, labels, np.bincount(labels), two_rows(), keys, more)
     # A designation has no weight of its own, so its rarity goes into its steadiness.
     rarity = 1 - np.log(np.maximum(more[:, 0], 1)) / np.log(len(np.unique(labels[:_MOST_DESIGNATED])) + 8)
-    keys, offered = np.concatenate([words["hash"][: len(things)], keys]), np.concatenate([offered, more[:, 1]])
+    keys, offered = np.concatenate([words["hash"][: len(counts)], keys]), np.concatenate([offered, more[:, 1]])
     values = (2 * np.concatenate([kept, more[:, 2]]) - offered) / (offered + _PRIOR_ROWS)
-    values[len(things) :] *= rarity.clip(0, 1)
+    values[len(counts) :] *= rarity.clip(0, 1)
     shown = np.flatnonzero(offered >= _LEAST_ROWS / 2)
     shown = shown[np.argsort(-offered[shown], kind="stable")]
     steadiness = file_steadiness(keys[shown], values[shown])
@@ -118,7 +141,7 @@ def _certainty(forms: Forms, graph: Graph, labels: Ints) -> Floats:
 def _count_designations(
     forms: Forms, graph: Graph, labels: Ints, sizes: Ints, rows: Rows, keys: Hashes, counts: Doubles2D
 ) -> None:
-    """As `_count_words`, in a hash table. Only large groups show anything, so a sample of the forms will do."""
+    """As `_count_words`, but counting things, in a hash table. Only large groups show anything, so a sample of the forms will do."""
     row, other, columns = rows[0], rows[1], (len(forms.starts) - 1) // len(labels)
     for form in range(min(len(labels), _MOST_DESIGNATED)):
         load_form(forms.starts, forms.tokens, forms.words, forms.chars, form, columns, row)
@@ -155,16 +178,18 @@ def _likely_strength(graph: Graph, form: int) -> float:
 
 @kernel
 def _count_words(forms: Forms, graph: Graph, labels: Ints, sizes: Ints, seen: Smalls2D, counts: Doubles2D) -> None:
-    """For each word: how many things have it, how many rows offer it to a duplicate, and how many of those keep it."""
+    """For each word: how many more rows than things have it, how many offer it to a duplicate, and how many keep it."""
     columns, tokens, starts = (len(forms.starts) - 1) // len(labels), forms.tokens, forms.starts
     for form in range(len(labels)):
         total = _likely_strength(graph, form)
+        if not total:
+            continue
         for token in tokens[starts[form * columns] : starts[(form + 1) * columns]]:
             word = token >> WORD_SHIFT
             if word < len(counts) and seen[word, 0] != form:
                 seen[word, 0], seen[word, 1] = form, -1
-                counts[word, 0] += 1 / sizes[labels[form]]
-        for edge in range(graph.starts[form], graph.starts[form + 1] if total else 0):
+                counts[word, 0] += 1 - 1 / sizes[labels[form]]
+        for edge in range(graph.starts[form], graph.starts[form + 1]):
             other, share = graph.targets[edge], graph.strengths[edge] / max(total, 1.0)
             if graph.strengths[edge] < _LIKELY:
                 continue

@@ -59,5 +59,5 @@ def _compared(batch: Batch, form: int, other: int, row: int, mate: int) -> Expla
     if not len(found.items):
         return Explanation([], [], [])
     values = batch.rows.slice(row, row + 1), batch.rows.slice(mate, mate + 1)
-    scene = Scene(batch.plan, batch.profile, batch.vetoes, batch.size, "this row", "the other row")
+    scene = Scene(batch.plan, batch.plain.profile, batch.learnt.judge.vetoes, batch.size, "this row", "the other row")
     return explain_pair(scene, range(len(batch.plan.names)), values, found.evidence[0], found.similarities[0].round(4))

@@ -1,7 +1,6 @@
 """A batch of rows looked up in itself: the pairs that grouping decides on."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,25 +8,26 @@ import numpy as np
 from likewise_engine.definition import Comparison
 from likewise_engine.grouping.cluster import Graph, unjoined_neighbours
 from likewise_engine.grouping.form_summary import outline
-from likewise_engine.grouping.learning import count_agreement, learn_from_duplicates
+from likewise_engine.grouping.learning import conflict_rates, count_agreement, find_things, learn_from_duplicates
 from likewise_engine.lookup.decide import pass_all
 from likewise_engine.model.network import Judge, load_weights
-from likewise_engine.model.table_profile import measure_words
-from likewise_engine.model.vetoes import Vetoes
+from likewise_engine.model.table_profile import Profile, measure_words, word_traits
 from likewise_engine.retrieval.budgets import grouping_effort, is_easy_batch
 from likewise_engine.retrieval.search import NO_SEEDS, Request, Rivals, search_own
 from likewise_engine.runtime.arrays import Doubles, Flags, Floats, Ints, Records, Smalls
 from likewise_engine.runtime.parallel import Progress, in_parts
 from likewise_engine.segments.build import index_rows
+from likewise_engine.segments.forms import Forms
 from likewise_engine.segments.items import LEVEL_BITS
 from likewise_engine.similarity.pair_features import Cell
 from likewise_engine.similarity.rapidfuzz_scorers import rescore
 from likewise_engine.tables.table import Table
 from likewise_engine.text.column_plan import plan_for
+from likewise_engine.text.kinds import FORMATTED, KINDS
 from likewise_engine.text.recognise import recognise
 
 _NO_ENTITIES = np.empty(0, np.uint64)
-_CLEAR = 0.01
+_CLEAR = 0.03
 """A form is not judged again when the chance of each of its pairs is as near as this to 0 or 1."""
 
 
@@ -55,27 +55,33 @@ Partners = tuple[Smalls | Ints, Smalls | Ints]
 """The left forms of some pairs, in order, and their right ones."""
 
 
+class View(NamedTuple):
+    """What a judgement goes by."""
+
+    forms: Forms
+    profile: Profile
+    columns: Records
+    judge: Judge
+
+
 class Batch:
     def __init__(self, rows: Table, comparison: Comparison, weights: Records | None = None) -> None:
         self._weights = load_weights("group") if weights is None else weights
-        self.plan, self.rows = plan_for(comparison, recognise(comparison, rows)), rows
+        self.plan, self.rows, self._comparison = plan_for(comparison, recognise(comparison, rows)), rows, comparison
         self.forms, self.members, self.bounds = index_rows(self.plan, rows, rows.names, None, None)
         self.size = len(self.forms.alive)
         self.firsts = self.members[self.bounds[:-1]]
         """One row for each form."""
-        self.profile = measure_words(self.forms, self.plan.columns)
-        self.learnt = self.forms, self.profile
-        """The same once `learn` has run. Similarities never use it, so that they mean what they do in a lookup."""
+        profile = measure_words(self.forms, self.plan.columns)
+        # One network will do to find the clear pairs.
+        judge = Judge.of(self._weights[:1], profile, self.plan.columns, competing=False)
+        self.plain = self.learnt = View(self.forms, profile, self.plan.columns, judge)
+        """The second is replaced by `learn`. Similarities never use it, so that they mean what they do in a lookup."""
         self.outline = outline(self.forms, self.plan.columns)
         fuzzy = int(np.count_nonzero(~self.plan.columns["exact"]))
         self._effort, self._familiar = grouping_effort(self.size, fuzzy), np.empty(0, np.uint8)
         if is_easy_batch(self.size, fuzzy):
             self._familiar = self.outline.familiar.clip(0, 255).astype(np.uint8)
-
-    @cached_property
-    def vetoes(self) -> Vetoes:
-        """Those of the second judgement."""
-        return Vetoes.of(self.learnt[1], self.plan.columns, competing=False)
 
     def rivals(
         self, start: int, stop: int, partners: Partners | None = None, learnt: bool = False
@@ -88,11 +94,11 @@ class Batch:
             places = np.arange(len(left)) - np.searchsorted(left, left)
             seeds = np.full((stop - start, places.max(initial=0) + 1), -1, np.int64)
             seeds[left - start, places] = right.astype(np.int64) << LEVEL_BITS
-        forms, profile = self.learnt if learnt else (self.forms, self.profile)
+        forms, profile, columns, _ = self.learnt if learnt else self.plain
         request = Request(
             self._effort, profile.learnt, seeds=seeds, only_seeds=partners is not None, familiar=self._familiar
         )
-        return search_own(self.plan, forms, request, start, stop)
+        return search_own(self.plan, forms, request, start, stop, columns)
 
     def compare(self, least: float, partners: Partners) -> Pairs:
         """With `least` as the threshold for their similarity."""
@@ -103,8 +109,21 @@ class Batch:
         pairs, agreement = self._judged(least, None, False, progress)
         pairs = self._completed(pairs, least)
         graph = Graph.of(self.size, pairs.left, pairs.right, pairs.chance)
-        self.learnt = learn_from_duplicates(self.forms, self.profile, graph, agreement)
+        things, sample = find_things(self.forms, graph, self.outline.care)
+        columns = self._kinds_among(sample)
+        profile = self.plain.profile._replace(traits=word_traits(self.forms, sample, things, columns))
+        forms, profile = learn_from_duplicates(self.forms, profile, graph, things, agreement)
+        judge = Judge.of(self._weights, profile, columns, False, conflict_rates(agreement))
+        self.learnt = View(forms, profile, columns, judge)
         return pairs
+
+    def _kinds_among(self, sample: Ints) -> Records:
+        """Rows of another sort may outnumber those that have duplicates. Values with a format stay as they were read."""
+        columns, readings = self.plan.columns.copy(), recognise(self._comparison, self.rows.take(self.firsts[sample]))
+        for at, (old, new) in enumerate(zip(self.plan.readings, readings, strict=True)):
+            if not {old.kind, new.kind} & FORMATTED:
+                columns["kind"][at] = KINDS.index(new.kind)
+        return columns
 
     def judge_again(self, pairs: Pairs, progress: Progress | None = None) -> Pairs:
         """By what was learnt. A form's pairs are judged together, since each stands against the others."""
@@ -127,7 +146,7 @@ class Batch:
     def _judged(
         self, least: float, partners: Partners | None, learnt: bool, progress: Progress | None
     ) -> tuple[Pairs, Ints]:
-        judge = Judge.of(self._weights, self.learnt[1] if learnt else self.profile, self.plan.columns, competing=False)
+        judge = (self.learnt if learnt else self.plain).judge
 
         def judged(start: int, found: Rivals) -> tuple[Pairs, Ints]:
             inputs, right = np.repeat(np.arange(len(found.scored)), found.scored), found.items >> LEVEL_BITS

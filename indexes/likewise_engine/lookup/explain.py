@@ -10,13 +10,13 @@ from likewise_engine.index import Index
 from likewise_engine.knowledge.traits import FEMALE, FILLER, MALE, STREET
 from likewise_engine.lookup.matches import Explanation, Matches, Pair
 from likewise_engine.model.table_profile import Profile, Trait
-from likewise_engine.model.vetoes import Vetoes, vetoing_column
+from likewise_engine.model.vetoes import OWN_CODES, OWN_WORDS, Vetoes, find_veto
 from likewise_engine.retrieval.search import Request, search
 from likewise_engine.runtime.arrays import Doubles, Floats, Record
 from likewise_engine.runtime.jit import kernel
 from likewise_engine.segments.items import LEVEL_BITS
 from likewise_engine.similarity.conflicts import Conflict
-from likewise_engine.similarity.pair_features import FIRST_CONFLICT, Cell
+from likewise_engine.similarity.pair_features import Cell
 from likewise_engine.similarity.values import DIFFERENT, EQUAL, FIRST_PART, LIKELY, PARTIAL, SLIP
 from likewise_engine.similarity.workspace import workspace
 from likewise_engine.tables.table import Table
@@ -72,15 +72,17 @@ _FIRST_PARTS = {
     EMAIL: "the same name, at another domain.",
     URL: "the same site, but another page.",
 }
-_CONFLICTS = {
+_CONFLICTS: dict[int, str] = {
     Conflict.NUMBER: "a number, letter or the like differs",
     Conflict.ADDED: "one has an addition that can make another thing",
     Conflict.ORDER: "the order differs",
     Conflict.OTHER_WORD: "a word differs by more than a slip",
     Conflict.FIRST_NAME: "the first names differ",
     Conflict.UNLIKE: "the names are unlike",
+    OWN_WORDS: "each has a word of its own",
+    OWN_CODES: "each has a code of its own",
 }
-_vetoing_column = kernel(vetoing_column)
+_find_veto = kernel(find_veto)
 _CLOSE_NUMBERS = 0.8
 _MOST_NAMED = 6
 _CLOSE = 0.75
@@ -220,8 +222,8 @@ def explain_pair(
             _explain_cell(name, words, cell, held, scene, out)
             if evidence[column, Cell.WORD_CONFLICT] and scene.profile.traits[column, Trait.SIBLINGS] > _MANY_SIBLINGS:
                 out.against.append(f"{name}: many reference rows differ from another in this column alone.")
-    if (column := _vetoing_column(scene.vetoes, evidence)) >= 0:
-        conflict = Conflict(int(np.argmax(evidence[column, FIRST_CONFLICT:] * scene.vetoes.counted[column])))
+    column, conflict = _find_veto(scene.vetoes, evidence)
+    if column >= 0:
         out.against.append(f"{plan.names[column]}: {_CONFLICTS[conflict]}, and no other column outweighs that.")
     return out
 

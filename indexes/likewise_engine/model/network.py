@@ -100,11 +100,16 @@ class Judge(NamedTuple):
     vetoes: Vetoes
 
     @classmethod
-    def of(cls, weights: Records, profile: Profile, columns: Records, competing: bool) -> "Judge":
+    def of(
+        cls, weights: Records, profile: Profile, columns: Records, competing: bool, conflicts: Doubles | None = None
+    ) -> "Judge":
+        """`conflicts` are as `Vetoes.of` takes them."""
         settings = settings_of(profile, columns)
         biases = (settings[:, :, None] * weights["setting"][:, None]).sum(axis=2) + weights["first_bias"][:, None]
         shares = columns["weight"].astype(np.float32)
-        return cls(weights, biases, shares, profile.crowding, competing, Vetoes.of(profile, columns, competing))
+        return cls(
+            weights, biases, shares, profile.crowding, competing, Vetoes.of(profile, columns, competing, conflicts)
+        )
 
     def log_odds(self, rivals: Rivals, entities: Hashes) -> Doubles:
         """For each rival that has evidence. `entities` has each one's entity or 0, or is empty."""
@@ -165,15 +170,14 @@ def _judge(
     layers: Annotated[Records, _LAYERS],
     odds: Doubles,
 ) -> None:
-    fill_standing(offsets, scored, evidence, judge.shares, entities, standing)
     for at in range(CROWDING):
         layers[0].pooled[2 * WIDTH + STANDING + at] = judge.crowding[at]
-    # One network at a time, so that its weights stay in the nearest cache.
-    for member in range(len(judge.weights)):
-        for query in range(len(scored)):
-            first, stop = offsets[query], offsets[query] + scored[query]
+    for query in range(len(scored)):
+        first, stop = offsets[query], offsets[query] + scored[query]
+        fill_standing(offsets[query:], scored[query : query + 1], evidence, judge.shares, entities, standing)
+        for member in range(len(judge.weights)):
             if member and judge.competing and _is_settled(odds[first:stop]):
-                continue
+                break
             for rival in range(first, stop):
                 if member and (odds[rival] < -_CLEAR or (odds[rival] > _CLEAR and not judge.competing)):
                     continue
@@ -181,6 +185,4 @@ def _judge(
                     layers[0].pooled[2 * WIDTH + at] = standing[rival, at]
                 own = _forward(judge.weights[member], judge.biases[member], judge.shares, evidence[rival], layers[0])
                 odds[rival] = (odds[rival] * member + own) / (member + 1) if member else own
-    for query in range(len(scored)):
-        first, stop = offsets[query], offsets[query] + scored[query]
         apply_vetoes(judge.vetoes, evidence[first:stop], judge.competing, odds[first:stop])

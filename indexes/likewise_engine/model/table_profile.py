@@ -8,21 +8,22 @@ import numpy as np
 from likewise_engine.knowledge.traits import FILLER, GENERIC, GIVEN_NAME, KNOWN, NUMERIC, SURNAME
 from likewise_engine.retrieval.budgets import PROFILING
 from likewise_engine.retrieval.search import NO_POINTS, Request, search_own
-from likewise_engine.runtime.arrays import Doubles, Doubles2D, Flags, Floats, Ids, Records, Smalls
-from likewise_engine.runtime.jit import kernel
+from likewise_engine.runtime.arrays import Doubles, Doubles2D, Flags, Floats, Ids, Ints, Records, Smalls
+from likewise_engine.runtime.jit import inner, kernel
 from likewise_engine.segments.forms import Forms, load_joined
 from likewise_engine.segments.items import LEVEL_BITS
 from likewise_engine.segments.terms import cell_key, top_weight
 from likewise_engine.similarity.pair_features import Cell, Learnt
 from likewise_engine.similarity.qgrams import weigh_grams
 from likewise_engine.similarity.steadiness import NO_STEADINESS
-from likewise_engine.tables.postings import find
+from likewise_engine.tables.postings import find, item
 from likewise_engine.text.column_plan import Plan
 from likewise_engine.text.read_rows import Columns
 from likewise_engine.text.tokenise import AFTER_BREAK, NO_VALUE, Rows, two_rows
 
 _top_weight = kernel(top_weight)
 SAMPLE = 1000
+_MOST_READ = 64
 _PRIOR_ROWS = 10
 """A share is taken as if so many more rows had shown nothing, so that three rows prove little."""
 
@@ -50,7 +51,8 @@ class Trait(IntEnum):
     PREDICTS = auto()
     """How alike such a neighbour is elsewhere."""
     REPEATED = auto()
-    """How often another row has an equal value."""
+    """How often another row has an equal value. Once a batch's things are known, the share of those rows that are of
+    other things."""
     SURNAMES = auto()
     GENERIC_WORDS = auto()
     FAMILIAR = auto()
@@ -93,8 +95,7 @@ _COUNTED = (
 
 def measure_words(forms: Forms, columns: Records) -> Profile:
     """What the words alone show. It says nothing of neighbours, so it changes little with the share of duplicates."""
-    traits = np.zeros((len(columns), len(Trait)), np.float32)
-    _fill_word_traits(forms, min(len(forms.alive), SAMPLE), columns, traits)
+    traits = word_traits(forms, np.arange(min(len(forms.alive), SAMPLE)), np.empty(0, np.int64), columns)
     return Profile(traits, np.zeros(CROWDING, np.float32), weigh_grams(forms, len(columns)), NO_STEADINESS)
 
 
@@ -139,23 +140,34 @@ def measure(
     return Profile(traits, crowding, gram_weights, NO_STEADINESS)
 
 
-def _fill_word_traits(forms: Forms, size: int, columns: Records, traits: Floats) -> None:
-    sums = np.zeros((len(columns), len(Trait)))
-    _sum_words(forms, size, columns, two_rows(), sums)
+def word_traits(forms: Forms, sample: Ints, things: Ints, columns: Records) -> Floats:
+    """`things` has a label for each form, or is empty."""
+    sums, traits = np.zeros((len(columns), len(Trait))), np.zeros((len(columns), len(Trait)), np.float32)
+    _sum_words(forms, sample, things, columns, two_rows(), sums)
     filled, words = np.maximum(sums[:, Trait.FILLED], 1), np.maximum(sums[:, Trait.WORDS], 1)
-    traits[:, Trait.FILLED] = sums[:, Trait.FILLED] / max(size, 1)
+    traits[:, Trait.FILLED] = sums[:, Trait.FILLED] / max(len(sample), 1)
     traits[:, Trait.RAREST_WORD] = sums[:, Trait.RAREST_WORD] / filled
     traits[:, Trait.REPEATED] = sums[:, Trait.REPEATED] / (filled + 1)
     for trait, half in ((Trait.WORDS, 4), (Trait.WEIGHT, 2), (Trait.CLAUSES, 2)):
         traits[:, trait] = sums[:, trait] / (sums[:, trait] + half * filled)
     for _, counted in _COUNTED:
         traits[:, counted] = sums[:, counted] / words
+    return traits
+
+
+@inner
+def _share_of_others(by_key: Ids, start: int, end: int, things: Ints, form: int) -> float:
+    """Of the other forms in a list, the share that are of other things."""
+    end, listed, others = min(end, start + _MOST_READ), 0, 0
+    for at in range(start, end):
+        listed, others = listed + (item(by_key, at) != form), others + (things[item(by_key, at)] != things[form])
+    return others / max(listed, 1)
 
 
 @kernel
-def _sum_words(forms: Forms, size: int, settings: Columns, rows: Rows, sums: Doubles2D) -> None:
+def _sum_words(forms: Forms, sample: Ints, things: Ints, settings: Columns, rows: Rows, sums: Doubles2D) -> None:
     row, scale = rows[0], 1 / top_weight(len(forms.alive))
-    for form in range(size):
+    for form in sample:
         load_joined(forms.starts, forms.tokens, forms.words, forms.chars, form, settings, row)
         for column in range(len(settings)):
             first, stop, out, rarest, fewest = row.first[column], row.first[column + 1], sums[column], 0.0, 2
@@ -168,7 +180,10 @@ def _sum_words(forms: Forms, size: int, settings: Columns, rows: Rows, sums: Dou
                 for flags, trait in _COUNTED:
                     out[trait] += row.traits[word] & flags != 0
             start, end = find(forms.by_key, cell_key(row, column))
-            out[Trait.REPEATED.value] += end - start > 1 and fewest > 1
+            if len(things):
+                out[Trait.REPEATED.value] += _share_of_others(forms.by_key, start, end, things, form)
+            else:
+                out[Trait.REPEATED.value] += end - start > 1 and fewest > 1
             out[Trait.FILLED.value] += 1
             out[Trait.WORDS.value] += stop - first
             out[Trait.RAREST_WORD.value] += rarest

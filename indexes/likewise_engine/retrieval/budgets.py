@@ -137,7 +137,13 @@ def grouping_effort(forms: int, columns: int) -> Records:
     large = _EVERY_PAIR._replace(sure=0.8, typed_rivals=8, least_votes=0.45, loose_votes=0.3, loose_worth=0.1)
     if wide:
         large = large._replace(
-            anchors=5, doubted_rows=6, varied_rows=300, least_reach=0.4, least_votes=0.3, typed_rivals=5
+            anchors=5,
+            doubted_rows=6,
+            varied_rows=300,
+            least_reach=0.4,
+            least_votes=0.4,
+            typed_rivals=5,
+            loose_worth=0.3,
         )
     # Each form is an input too, so a batch gets large sooner than an index does.
     return _between(small, large, 8 * forms).record()

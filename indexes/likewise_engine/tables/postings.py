@@ -64,7 +64,7 @@ class Builder:
             size += end - places[start]
         # `count_below` reads a whole vector, also at the end.
         starts[-1], postings[size : size + LANES] = size, 0
-        return postings[: size + LANES]
+        return postings[: int(size) + LANES]
 
 
 @inner
