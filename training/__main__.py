@@ -21,6 +21,8 @@ Sets = list[tuple[Examples, float]]
 Named = dict[str, list[Examples]]
 
 
+_CAUTION = {"lookup": 0.0, "group": 0.4}
+"""Taken from the log odds. Most batches have fewer duplicates than the labelled sets, and so more look-alikes."""
 _CROWD = range(5_000, 12_000)
 """The sizes of the invented sets whose rows are put around other sets."""
 
@@ -61,7 +63,9 @@ def train(task: str, sets: Sets, steps: int, seed: int, networks: int) -> Record
     rng = np.random.default_rng(seed)
     source = batches([found for found, _ in sets], [share for _, share in sets], rng)
     recipes, report = islice(cycle(RECIPES[task]), networks), partial(print, file=sys.stderr)
-    return np.concatenate([fit(source, recipe, steps, rng, report) for recipe in recipes])
+    weights = np.concatenate([fit(source, recipe, steps, rng, report) for recipe in recipes])
+    weights["out_bias"] -= _CAUTION[task]
+    return weights
 
 
 def main() -> None:
@@ -71,7 +75,7 @@ def main() -> None:
     parser.add_argument("--generated", type=Path, nargs="+", required=True, metavar="SET", help="invented sets")
     parser.add_argument("--real", type=Path, nargs="*", default=[], metavar="SET", help="sets of real data")
     parser.add_argument("--real-share", type=float, default=0.5, help="the share of the examples drawn from those")
-    parser.add_argument("--steps", type=int, default=10_000)
+    parser.add_argument("--steps", type=int, default=8_000)
     parser.add_argument("--networks", type=int, default=3, help="how many to train and average")
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()

@@ -1,7 +1,7 @@
 """Joining rows and small clusters to a large one by its *core*: the words that most of its rows have.
 
 Two listings of one camera may share little but its model, and two rows cannot show which of their words that is.
-Fifty can.
+Fifty can. The best sign is a word of both cores that few other rows have.
 """
 
 from typing import NamedTuple
@@ -9,18 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from likewise_engine.grouping.cluster import DEFAULT_ACCEPT, Graph, Links, clusters
+from likewise_engine.grouping.self_join import Batch
 from likewise_engine.knowledge.traits import NUMERIC
 from likewise_engine.runtime.arrays import Doubles, Ints, ranges
-from likewise_engine.segments.forms import LOW_BITS, WORD_SHIFT, Forms
+from likewise_engine.segments.forms import LOW_BITS, WORD_SHIFT
+from likewise_engine.text.kinds import AMOUNT
 from likewise_engine.text.tokenise import AFTER_BREAK
 
 _LARGE = 7
 _BARS = (0.9, 0.7, DEFAULT_ACCEPT, DEFAULT_ACCEPT, DEFAULT_ACCEPT, DEFAULT_ACCEPT)
 """The surest join first, so that the cores are clearer when the doubtful are judged."""
 _LEAST_CHANCE, _LEAST_SHARE = 0.003, 0.2
-_MOST_LACKED = 0.45
+_MOST_LACKED = 0.6
 """Clusters stay apart if, in any column, each lacks so much of the other's core."""
-_MET, _SHARED, _LACKED_BY_SMALL, _LACKED_BY_LARGE = 2.5, 4.3, 3.6, 8.0
+_BASE, _SHARED, _OWNED, _LACKED_BY_SMALL, _LACKED_BY_LARGE, _LACKED_BY_BOTH = -3.5, 4.3, 10.0, 3.6, 8.0, 4.0
 """What these add to or take from the log odds of the clusters' pairs, as fitted on labelled sets."""
 _LOW = (1 << 32) - 1
 
@@ -37,13 +39,15 @@ class _Terms(NamedTuple):
     """By how rare the term is, and how surely the cluster has it."""
     steady: Doubles
     """The same, lowered for a term that comes and goes within clusters."""
+    owned: Doubles
+    """The cluster's share of all forms that have the term."""
     filled: Ints
     """For each cluster and column, how many forms fill it."""
 
 
-def join_by_cores(forms: Forms, graph: Graph, links: Links) -> tuple[Graph, Links]:
+def join_by_cores(batch: Batch, graph: Graph, links: Links) -> tuple[Graph, Links]:
     """More links, and the graph with the edges that they bridge as strong as they are."""
-    size = len(forms.alive)
+    size = batch.size
     labels, strengths, added = clusters(size, links, DEFAULT_ACCEPT), graph.strengths.copy(), [links]
     for bar in _BARS:
         sizes = np.bincount(labels, minlength=size)
@@ -59,7 +63,7 @@ def join_by_cores(forms: Forms, graph: Graph, links: Links) -> tuple[Graph, Link
         if not len(tried):
             break
         small, large = keys[tried] >> 32, keys[tried] & _LOW
-        chances = _chances(forms, labels, small, large, means[tried])
+        chances = _chances(batch, labels, small, large, means[tried])
         order = np.lexsort((-chances, small))
         best = order[np.unique(small[order], return_index=True)[1]]
         best = best[chances[best] >= bar]
@@ -73,19 +77,20 @@ def join_by_cores(forms: Forms, graph: Graph, links: Links) -> tuple[Graph, Link
     return graph._replace(strengths=strengths), Links(*map(np.concatenate, zip(*added, strict=True)))
 
 
-def _chances(forms: Forms, labels: Ints, small: Ints, large: Ints, means: Doubles) -> Doubles:
-    terms = _terms_of(forms, labels, np.flatnonzero(np.isin(labels, np.concatenate([small, large]))))
-    shared, by_small, columns = _compare(terms, large, small)
-    _, by_large, other_columns = _compare(terms, small, large)
-    means = means.clip(0.002, 0.998)
-    odds = np.log(means / (1 - means)) + _MET + _SHARED * shared / (shared + 1)
-    odds -= _LACKED_BY_SMALL * by_small + _LACKED_BY_LARGE * by_large
-    return np.where(np.minimum(columns, other_columns).max(axis=1) < _MOST_LACKED, 1 / (1 + np.exp(-odds)), 0)
+def _chances(batch: Batch, labels: Ints, small: Ints, large: Ints, means: Doubles) -> Doubles:
+    terms = _terms_of(batch, labels, np.flatnonzero(np.isin(labels, np.concatenate([small, large]))))
+    shared, owned, by_small, columns = _compare(terms, large, small)
+    _, _, by_large, other_columns = _compare(terms, small, large)
+    means, by_both = means.clip(0.002, 0.998), np.minimum(columns, other_columns).max(axis=1)
+    odds = np.log(means / (1 - means)) + _BASE + _SHARED * shared / (shared + 1) + _OWNED * np.sqrt(owned)
+    odds -= _LACKED_BY_SMALL * by_small + _LACKED_BY_LARGE * by_large + _LACKED_BY_BOTH * by_both
+    return np.where(by_both < _MOST_LACKED, 1 / (1 + np.exp(-odds)), 0)
 
 
-def _terms_of(forms: Forms, labels: Ints, chosen: Ints) -> _Terms:
-    columns, top = (len(forms.starts) - 1) // len(labels), np.log(len(labels) + 8)
-    cells = (chosen[:, None] * columns + np.arange(columns)).ravel()
+def _terms_of(batch: Batch, labels: Ints, chosen: Ints) -> _Terms:
+    forms, columns, top = batch.learnt.forms, len(batch.plan.names), np.log(len(labels) + 8)
+    # Two prices or coordinates may be close and share no word.
+    cells = (chosen[:, None] * columns + np.flatnonzero(batch.plan.columns["kind"] != AMOUNT)).ravel()
     starts = forms.starts[cells].astype(np.int64)
     counts = forms.starts[cells + 1] - starts
     filled = np.bincount(
@@ -114,11 +119,16 @@ def _terms_of(forms: Forms, labels: Ints, chosen: Ints) -> _Terms:
         np.bincount(term, shown) + 1.5
     )
     weight = (having / (filling + 1.5)) ** 2 * rarity[term]
-    return _Terms(keys, column, share, weight, weight * kept[term] ** 2, filled.reshape(-1, columns))
+    # Only words have been counted in the whole batch.
+    everywhere = np.concatenate([batch.forms.words["rows"][words], np.zeros(len(ends))])[firsts]
+    owned = having / np.maximum(np.bincount(term, having), everywhere)[term]
+    return _Terms(keys, column, share, weight, weight * kept[term] ** 2, owned, filled.reshape(-1, columns))
 
 
-def _compare(terms: _Terms, owners: Ints, others: Ints) -> tuple[Doubles, Doubles, Doubles]:
-    """Of each owner's core: how much the other has, the weightiest term that it lacks, and each column's lack."""
+def _compare(terms: _Terms, owners: Ints, others: Ints) -> tuple[Doubles, Doubles, Doubles, Doubles]:
+    """Of each owner's core: how much the other has, how far the two have a term to themselves, the weightiest term
+    that the other lacks, and each column's lack.
+    """
     core, pairs, columns = np.flatnonzero(terms.share >= _LEAST_SHARE), len(owners), terms.filled.shape[1]
     starts, stops = (np.searchsorted(terms.keys[core], ends << 32) for ends in (owners, owners + 1))
     mine, pair = core[ranges(starts, stops - starts)], np.repeat(np.arange(pairs), stops - starts)
@@ -127,9 +137,11 @@ def _compare(terms: _Terms, owners: Ints, others: Ints) -> tuple[Doubles, Double
     mine, pair = mine[compared], pair[compared]
     wanted = others[pair] << 32 | terms.keys[mine] & _LOW
     theirs = np.minimum(np.searchsorted(terms.keys, wanted), len(terms.keys) - 1)
-    lacked = np.maximum(1 - terms.share[theirs] * (terms.keys[theirs] == wanted) / terms.share[mine], 0)
-    weightiest, cells = np.zeros(pairs), pair * columns + terms.column[mine]
+    both = np.minimum(terms.share[theirs] * (terms.keys[theirs] == wanted), terms.share[mine])
+    lacked, cells = 1 - both / terms.share[mine], pair * columns + terms.column[mine]
+    owned, weightiest = np.zeros((2, pairs))
+    np.maximum.at(owned, pair, both * (terms.owned[mine] + terms.owned[theirs]))
     np.maximum.at(weightiest, pair, terms.steady[mine] * lacked)
     lost, whole = (np.bincount(cells, terms.weight[mine] * part, pairs * columns) for part in (lacked, 1))
     shared = np.bincount(pair, terms.steady[mine] * (1 - lacked), pairs)
-    return shared.astype(np.float64), weightiest, (lost / (whole + 0.1)).reshape(pairs, columns)
+    return shared.astype(np.float64), owned, weightiest, (lost / (whole + 0.1)).reshape(pairs, columns)

@@ -60,7 +60,7 @@ def group(
     graph = Graph.of(batch.size, pairs.left, pairs.right, pairs.chance * pairs.held)
     labels = None
     if min_similarity is None:
-        graph, links = join_by_cores(batch.learnt.forms, graph, link(graph, batch.outline.care, accept))
+        graph, links = join_by_cores(batch, graph, link(graph, batch.outline.care, accept))
         labels = _likely(graph, links, accept)
     leaders, scores = lead(batch, pairs, labels, least)
     sure = memberships(graph, leaders)

@@ -141,7 +141,7 @@ def _certainty(forms: Forms, graph: Graph, labels: Ints) -> Floats:
 def _count_designations(
     forms: Forms, graph: Graph, labels: Ints, sizes: Ints, rows: Rows, keys: Hashes, counts: Doubles2D
 ) -> None:
-    """As `_count_words`, but counting things, in a hash table. Only large groups show anything, so a sample of the forms will do."""
+    """As `_count_words`, but first the things, and in a hash table. Only large groups show anything: a sample does."""
     row, other, columns = rows[0], rows[1], (len(forms.starts) - 1) // len(labels)
     for form in range(min(len(labels), _MOST_DESIGNATED)):
         load_form(forms.starts, forms.tokens, forms.words, forms.chars, form, columns, row)

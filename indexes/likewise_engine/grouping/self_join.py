@@ -118,7 +118,7 @@ class Batch:
         return pairs
 
     def _kinds_among(self, sample: Ints) -> Records:
-        """Rows of another sort may outnumber those that have duplicates. Values with a format stay as they were read."""
+        """Rows of another sort may outnumber those that have duplicates. Values with a format stay as they are."""
         columns, readings = self.plan.columns.copy(), recognise(self._comparison, self.rows.take(self.firsts[sample]))
         for at, (old, new) in enumerate(zip(self.plan.readings, readings, strict=True)):
             if not {old.kind, new.kind} & FORMATTED:

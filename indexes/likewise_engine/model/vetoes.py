@@ -26,6 +26,8 @@ _ENOUGH_COLUMNS = 4
 """In such a batch, so many agreeing columns of any kind outweigh a conflict. A shared home alone often fills three."""
 _TELLING = 0.3
 """A column whose values are repeated more often than this, as postcodes are, names no single thing."""
+_SHORT = 8 / 12
+"""As `Trait.WORDS`, eight words."""
 _NEVER = 2.0
 _RARE_TEXT, _LONG_CODE = 0.6 / 1.6, 0.4
 """As `Cell.AGREED`, more than one word that no other row has; and as `Cell.CHARACTERS`, seven or more."""
@@ -58,6 +60,10 @@ class Vetoes(NamedTuple):
         person, organisation, repeated = kinds == PERSON, kinds == ORGANISATION, traits[:, Trait.REPEATED]
         counted = np.ones((len(kinds), ALL_CONFLICTS), np.bool_)
         counted[:, Conflict.UNLIKE], counted[:, OWN_WORDS:] = organisation, False
+        if not competing:
+            # A short text that tells the rows apart as well as any name is one, as a plant's is beside its owner's.
+            naming = repeated <= repeated[(kinds <= ORGANISATION) & ~columns["exact"]].min(initial=1) + 0.05
+            counted[:, Conflict.UNLIKE] |= (kinds == PLAIN) & naming & (traits[:, Trait.WORDS] <= _SHORT)
         if among_duplicates is not None:
             # Nothing says whether a text names the thing or describes it, but its duplicates do. Another surname is
             # left to the network where a date of birth can speak for it.

@@ -42,9 +42,9 @@ class Builder:
         piles = (buckets >> shift) + 1
 
         def pile_up(start: int, stop: int) -> Ints:
-            ends = np.empty(piles + 1, np.int64)
-            _pile_up(entries[start:stop].copy(), 32 + shift, ends, entries[start:stop])
-            return np.concatenate([[0], ends[:-1]]) + start
+            ends = np.zeros(piles + 2, np.int64)
+            _pile_up(entries[start:stop].copy(), 32 + shift, ends[1:], entries[start:stop])
+            return ends[:-1] + start
 
         bounds = np.array(in_parts(pile_up, len(entries), _RUN, _RUN))
         sizes = np.diff(bounds).sum(axis=0)
