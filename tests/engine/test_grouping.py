@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from faker import Faker
 
 from likewise_engine.definition import Comparison
 from likewise_engine.grouping.constraints import Contradiction
@@ -139,3 +140,54 @@ def test_identical_rows_with_a_blank_stay_together_among_many_clean_ones():
     sparse = [row | {"street": None} for row in rows[:100]]
     leaders = labels(rows[100:] + sparse + sparse).representative
     assert (leaders[-100:] == leaders[-200:-100]).all()
+
+
+def wrongly_merged(rows, columns):
+    groups = grouped(rows, columns)
+    return sum(rows[leader]["truth"] != rows[key]["truth"] for key, (leader, _) in groups.items())
+
+
+def with_copies(rng, rows, count):
+    """The first rows are there a second time, with a slip in the name."""
+    rows = [row | {"truth": at} for at, row in enumerate(rows)]
+    rows += [row | {"name": slip(rng, row["name"])} for row in rows[:count]]
+    return [row | {"id": at} for at, row in enumerate(rows)]
+
+
+def test_things_of_one_owner_do_not_become_one_group():
+    rng = random.Random(1)
+    owners = [f"{word(rng)} {word(rng, 2)} Power and Light Company" for _ in range(12)]
+    sorts = "Solar Energy Center", "Wind Farm", "Generating Station", "", ""
+    rows = [{"name": f"{word(rng)} {rng.choice(sorts)}", "owner": rng.choice(owners)} for _ in range(600)]
+    assert wrongly_merged(with_copies(rng, rows, 200), ("name", "owner")) <= 6
+
+
+def test_shops_under_one_roof_stay_apart():
+    rng = random.Random(2)
+    malls = [
+        {
+            "street": f"{rng.randint(1, 99)} {word(rng)} Drive",
+            "postcode": f"EH{10 + at} {at % 9}{word(rng, 1).upper()}",
+            "latitude": f"{55.9 + at / 500:.5f}",
+            "longitude": f"{-3.1 - at / 400:.5f}",
+        }
+        for at in range(40)
+    ]
+    rows = [{"name": f"{word(rng)} {word(rng, 2)}"} | rng.choice(malls) for _ in range(300)]
+    assert wrongly_merged(with_copies(rng, rows, 150), tuple(rows[0])) <= 3
+
+
+def test_housemates_of_one_first_name_stay_apart_where_no_duplicate_changes_its_surname():
+    rng, fake = random.Random(3), Faker("en_US")
+    fake.seed_instance(3)
+    rows = [row | {"name": f"{fake.first_name()} {fake.last_name()}"} for row in people(rng, 3000)]
+    rows += [row | {"name": f"{row['name'].split()[0]} {word(rng)}"} for row in rows[-60:]]
+    assert wrongly_merged(with_copies(rng, rows, 300), ("name", "street", "city")) <= 6
+
+
+def test_two_garbled_copies_both_join_the_row_that_is_well_written():
+    home = {"street": "14 Alder Grove Road", "city": "Leeds"}
+    names = "Margaret Whitfield", "Peggy Whitfeild", "M. Whitfielld"
+    rows = with_duplicates(600)
+    groups = grouped(rows + [{"id": -1 - at, "name": name} | home for at, name in enumerate(names)])
+    assert groups[-1][0] == groups[-2][0] == groups[-3][0]

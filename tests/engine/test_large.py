@@ -46,9 +46,7 @@ def test_copies_of_every_kind_are_grouped_whatever_the_order_of_the_rows(batch, 
     rows, copies = batch
     groups = grouped(rows, min_similarity=least)
     for kind, pairs in copies.items():
-        # A copy with a wrong first letter is two slips from most other copies, which is a conflict.
-        share = 0.94 if kind.startswith("cluster") else 0.97
-        assert sum(groups[a][0] == groups[b][0] for a, b in pairs) >= share * len(pairs), kind
+        assert sum(groups[a][0] == groups[b][0] for a, b in pairs) >= 0.97 * len(pairs), kind
     truths = [row.get("original", row["id"]) for row in rows]
     assert sum(truths[key] != truths[leader] for key, (leader, _) in groups.items()) <= 0.002 * len(rows)
     assert all(groups[leader] == (leader, 1) and (least or 0) <= score <= 1 for leader, score in groups.values())

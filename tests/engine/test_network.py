@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 
 from likewise_engine.model.candidate_features import STANDING, fill_standing
-from likewise_engine.model.network import WEIGHTS, Judge, aligned, settings_of
+from likewise_engine.model.network import WEIGHTS, Judge, aligned, load_weights, settings_of
 from likewise_engine.model.table_profile import CROWDING, Profile, Trait
 from likewise_engine.retrieval.search import Rivals
 from likewise_engine.runtime.jit import for_python
 from likewise_engine.similarity.pair_features import EVIDENCE, FIRST_CONFLICT, Cell
 from training.batches import Batch
+from training.directions import signs
 from training.examples import STEPS
-from training.network import forward
+from training.network import RECIPES, forward
 
 
 @pytest.mark.parametrize("width", [1, 2, 7, 20])
@@ -36,3 +37,8 @@ def test_the_kernel_computes_the_trained_network(width):
     batch = Batch(*cells, filled.sum(axis=1), standing, np.tile(profile.crowding, (8, 1)), None, None, np.zeros(8))
     trained = np.asarray(forward({name: weights[name][0] for name in WEIGHTS.names}, batch))
     assert judge.log_odds(rivals, entities) == pytest.approx(trained, abs=1e-3)
+
+
+def test_the_monotone_networks_never_count_agreement_against_a_pair():
+    for network, recipe in zip(load_weights("group"), RECIPES["group"], strict=True):
+        assert recipe.monotone == all((network[name] * sign >= 0).all() for name, sign in signs().items())

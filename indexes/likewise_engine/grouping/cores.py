@@ -20,8 +20,9 @@ _LARGE = 7
 _BARS = (0.9, 0.7, DEFAULT_ACCEPT, DEFAULT_ACCEPT, DEFAULT_ACCEPT, DEFAULT_ACCEPT)
 """The surest join first, so that the cores are clearer when the doubtful are judged."""
 _LEAST_CHANCE, _LEAST_SHARE = 0.003, 0.2
-_MOST_LACKED = 0.6
-"""Clusters stay apart if, in any column, each lacks so much of the other's core."""
+_MOST_LACKED, _SURE = 0.6, 0.85
+"""Clusters stay apart if, in any column, each lacks so much of the other's core, unless their pairs are this sure.
+Hundreds of misspelt copies of a row fall into clusters by which word is misspelt."""
 _BASE, _SHARED, _OWNED, _LACKED_BY_SMALL, _LACKED_BY_LARGE, _LACKED_BY_BOTH = -3.5, 4.3, 10.0, 3.6, 8.0, 4.0
 """What these add to or take from the log odds of the clusters' pairs, as fitted on labelled sets."""
 _LOW = (1 << 32) - 1
@@ -84,7 +85,7 @@ def _chances(batch: Batch, labels: Ints, small: Ints, large: Ints, means: Double
     means, by_both = means.clip(0.002, 0.998), np.minimum(columns, other_columns).max(axis=1)
     odds = np.log(means / (1 - means)) + _BASE + _SHARED * shared / (shared + 1) + _OWNED * np.sqrt(owned)
     odds -= _LACKED_BY_SMALL * by_small + _LACKED_BY_LARGE * by_large + _LACKED_BY_BOTH * by_both
-    return np.where(by_both < _MOST_LACKED, 1 / (1 + np.exp(-odds)), 0)
+    return np.where((by_both < _MOST_LACKED) | (means >= _SURE), 1 / (1 + np.exp(-odds)), 0)
 
 
 def _terms_of(batch: Batch, labels: Ints, chosen: Ints) -> _Terms:

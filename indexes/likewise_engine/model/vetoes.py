@@ -24,8 +24,8 @@ _CARELESS = 0.12
 """From this LEAST_DIFFERING, one and a half in a hundred, a batch has shown that any of its values may be wrong."""
 _ENOUGH_COLUMNS = 4
 """In such a batch, so many agreeing columns of any kind outweigh a conflict. A shared home alone often fills three."""
-_TELLING = 0.3
-"""A column whose values are repeated more often than this, as postcodes are, names no single thing."""
+_SHARED_CODE = 0.5
+"""A column of codes that are repeated more often than this, as postcodes are, names no single thing."""
 _SHORT = 8 / 12
 """As `Trait.WORDS`, eight words."""
 _NEVER = 2.0
@@ -73,9 +73,9 @@ class Vetoes(NamedTuple):
         # Many surnames are first names too, and a surname may change.
         counted[:, Conflict.FIRST_NAME] = traits[:, Trait.GIVEN_NAMES] >= traits[:, Trait.SURNAMES] / 2
         # A brand that many rows have does not outweigh a model, but any name outweighs an address or a number.
-        telling = (repeated <= np.maximum(repeated + 0.1, _TELLING)[:, None]) | (kinds > ORGANISATION)[:, None]
+        telling = (repeated <= np.maximum(repeated + 0.1, 0.3)[:, None]) | (kinds > ORGANISATION)[:, None]
         impersonal, needed = ~person[:, None], np.zeros((len(kinds), len(kinds), 2), np.float32)
-        names = (kinds == EMAIL) | ((kinds == CODE) & (repeated <= _TELLING)) | (organisation & telling)
+        names = (kinds == EMAIL) | ((kinds == CODE) & (repeated <= _SHARED_CODE)) | (organisation & telling)
         names |= impersonal & np.isin(kinds, (PLAIN, PERSON, URL, PHONE)) & telling
         needed[:, :, 0] = np.where(names & ~columns["exact"], _RARE_TEXT * (kinds == PLAIN), _NEVER)
         needed[:, kinds == CODE, 1] = _LONG_CODE

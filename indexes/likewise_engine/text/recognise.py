@@ -137,7 +137,9 @@ def _kind(texts: list[str], seen: Records) -> Kind:
         return "organisation"
     if (
         (numbers > 0).mean() < 0.2
-        and (places > given).mean() < 0.3
+        and (places > given).mean() < 0.2
+        # Los Angeles and San Francisco have first names too.
+        and ((places > 0).mean() < 0.65 or words > 2)
         and words <= 4
         and named + (given > 0).mean() / 2 >= 0.65
         # A few towns or sexes may be names too, but no table has so few people.
