@@ -103,6 +103,35 @@ def test_a_file_has_the_reasons_and_then_the_confidence(server):
     assert "row" in found[2]["explanation"]["for"][0] and found[2]["explanation"]["pairs"]
 
 
+def explained(names, column=(), **options):
+    rows = likewise.group(
+        [{"a": name} for name in names], columns=[{"name": "a", **dict(column)}], explain=True, **options
+    )
+    return [row | {"why": f"{row['_For']} {row['_Against']}"} for row in rows]
+
+
+def test_an_explanation_agrees_with_the_decision():
+    copies, slips = ["Ada Byron", "Ada Byron", "Bo Li", "Bo Li"], ["Matthew Harris", "Matthew Harri"]
+    assert "most like row 1." in explained(copies, together=[[1, 3]])[1]["why"]
+    assert "row 2 has the same values" in explained(copies, apart=[[1, 2]])[0]["why"]
+    assert "Row 2 came nearest, but is below `min_similarity`" in explained(slips, min_similarity=0.999)[0]["why"]
+    member = min(explained(slips, {"scorer": "jaro_winkler"}, min_similarity=0.5), key=lambda row: row["_score"])
+    assert float(member["why"].split("gives ")[1].split()[0].rstrip(".")) == pytest.approx(member["_score"], abs=2e-4)
+
+
+def test_explaining_shows_progress_and_can_be_stopped():
+    names, shares = [f"Depot {number}" for number in range(1000)], []
+    explained(names, progress=lambda done, total: shares.append(done / total))
+    assert shares == sorted(shares) and shares[-1] == 1 and len({share for share in shares if 0.5 < share < 1}) > 2
+
+    def stop(done, total):
+        if 0.5 < done / total < 1:
+            raise TimeoutError
+
+    with pytest.raises(TimeoutError):
+        explained(names, progress=stop)
+
+
 def test_a_job_takes_a_form(server):
     form = {"files": {"rows": ("rows.csv", FILE)}, "data": {"together": "[[2, 4]]"}}
     now, accepted = server.post(PATH, **form), server.post(PATH, **form, headers={"Prefer": "respond-async"})

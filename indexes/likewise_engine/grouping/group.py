@@ -53,7 +53,10 @@ def group(
         return Groups(np.empty(0, np.int64), np.empty(0), np.empty(0), [] if explain else None)
     batch, least = Batch(rows, comparison, weights), float(min_similarity or 0)
     accept = (DEFAULT_ACCEPT if min_similarity is None else 0.0) if accept is None else accept
-    pairs = batch.judge_again(batch.learn(least, progress), progress and (lambda *_: progress(batch.size, batch.size)))
+    # Explaining takes about as long as the search.
+    searched = 0.5 if explain else 1.0
+    pairs = batch.learn(least, _between(progress, 0, searched, batch.size))
+    pairs = batch.judge_again(pairs, _between(progress, searched, searched, batch.size))
     selves, telling = _copies(batch, min_similarity is not None)
     numerals = batch.outline.numerals
     pairs = pairs.only((numerals[pairs.left] == numerals[pairs.right]) & telling[pairs.left] & telling[pairs.right])
@@ -77,8 +80,16 @@ def group(
         representative, score = _constrain(batch, graph, forms, representative, score, together, apart)
         confidence[[row for listed in together if len(set(listed)) > 1 for row in listed]] = 1
     confidence = np.where(np.bincount(representative)[representative] > 1, np.floor(confidence * 10_000) / 10_000, 1)
-    told = explain_groups(batch, graph, forms, representative, together, apart) if explain else None
+    if not explain:
+        return Groups(representative, score, confidence)
+    progress = _between(progress, searched, 1, batch.size)
+    told = explain_groups(batch, graph, pairs.only(~pairs.held), forms, representative, together, apart, progress)
     return Groups(representative, score, confidence, told)
+
+
+def _between(progress: Progress | None, start: float, stop: float, forms: int) -> Progress | None:
+    """For a step that takes the whole from one share to another. The caller is always told of forms."""
+    return progress and (lambda done, total: progress(round((start + (stop - start) * done / total) * forms), forms))
 
 
 def _likely(graph: Graph, links: Links, accept: float) -> Ints:
