@@ -287,6 +287,14 @@ class FuzzyLookup(Lookup, FilteredFuzzy):
     spreads: ClassVar[bool] = True
 
 
+Candidates = Annotated[int, Field(ge=1, le=100, description="In JSON, at most this many candidates for each.")]
+
+
+class Shown(Model):
+    candidates: Candidates = 1
+    explain: bool = Field(False, description="In JSON, as in a fuzzy lookup.")
+
+
 class Queueing(Model):
     queue: bool = Field(False, description="Store the rows for `review` in the index's queue. Needs the role `write`.")
 

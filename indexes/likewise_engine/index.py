@@ -11,7 +11,7 @@ import numpy as np
 
 from likewise_engine.definition import Definition, Kind
 from likewise_engine.model.table_profile import Profile, measure
-from likewise_engine.runtime.arrays import Ints, Records
+from likewise_engine.runtime.arrays import Flags, Ints, Records
 from likewise_engine.segments.crosswalk import Crosswalk
 from likewise_engine.segments.segment import Segment
 from likewise_engine.tables.keys import check_keys, find_rows
@@ -80,6 +80,11 @@ class Index:
     def kinds(self) -> dict[str, Kind]:
         """As which kind each compared column is read, until the next full build."""
         return {name: reading.kind for name, reading in zip(self.plan.names, self.plan.readings, strict=True)}
+
+    @property
+    def live(self) -> Flags:
+        """For each row number, whether that row has been neither deleted nor replaced."""
+        return np.concatenate([segment.live for segment in self.segments])
 
     def __len__(self) -> int:
         return self._size

@@ -42,7 +42,7 @@ def resolved(
     began, key, rules = time.time(), definition.key_names, rules_for(options.survive, definition.names, index.names)
     stored = sum(segment.table.cells.data.nbytes + segment.table.cells.offsets.nbytes for segment in index.segments)
     need("work", 2 * stored + RESOLVED_ROW * len(index))
-    live = np.flatnonzero(np.concatenate([segment.live for segment in index.segments]))
+    live = np.flatnonzero(index.live)
     live = live[key_order(index.take(live, key), key)]
     # With the key first, it settles which of several equal rows represents them.
     compared = index.take(live, list(dict.fromkeys([*key, *definition.names])))

@@ -77,5 +77,5 @@ def with_aliases(index: Index, rows: Ints) -> Ints:
     if not index.has_entities:
         return np.unique(rows)
     entities = np.concatenate([segment.row_entities for segment in index.segments])
-    live, own = np.concatenate([segment.live for segment in index.segments]), entities[rows]
-    return np.union1d(rows, np.flatnonzero(np.isin(entities, own[own != 0]) & live))
+    own = entities[rows]
+    return np.union1d(rows, np.flatnonzero(np.isin(entities, own[own != 0]) & index.live))

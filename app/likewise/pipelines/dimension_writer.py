@@ -56,7 +56,7 @@ class Changes:
 class _Indexed:
     def __init__(self, entry: Entry, merge: Merge) -> None:
         self._index, self._merge, self._key = entry.index, merge, entry.index.definition.key
-        self._live = np.flatnonzero(np.concatenate([segment.live for segment in entry.index.segments]))
+        self._live = np.flatnonzero(entry.index.live)
 
     def read(self, names: Sequence[str]) -> Frame:
         return Frame.of({name: _column(self._index, self._live, name) for name in names}, len(self._live))

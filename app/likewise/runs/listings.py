@@ -22,10 +22,10 @@ from likewise.limits.estimates import READING
 from likewise.matching.output_columns import flat_header
 from likewise.matching.results import Found, row_sizes
 from likewise.matching.search import as_map
-from likewise.options import ColumnMap, Decision, FileOutput, Grouping
+from likewise.options import ColumnMap, Decision, FileOutput, Grouping, Shown
 from likewise.runs.grouped import GroupedFile
 from likewise.runs.matched import Matched
-from likewise.runs.options import RunGroupListing, RunListing, RunReviewListing, RunRowListing, Shown
+from likewise.runs.options import RunGroupListing, RunListing, RunReviewListing, RunRowListing
 from likewise.runs.store import Run
 from likewise.tables.column_names import fold
 from likewise.tables.frame import Frame, Series, flags

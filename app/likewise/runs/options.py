@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from likewise.options import OTHERS, Decision, FileInput, FileOutput, GroupAccept, Queueing, WithMap
+from likewise.options import OTHERS, Decision, FileInput, FileOutput, GroupAccept, Queueing, Shown, WithMap
 from likewise_engine.definition import Accept, Column, Comparison, Model, Name, Survival
 from likewise_engine.runtime.arrays import Ints
 
@@ -79,11 +79,6 @@ class RunDecide(Model):
     """Decisions about a grouped file's rows."""
 
     decisions: tuple[NewRunDecision, ...] = Field(max_length=1000)
-
-
-class Shown(Model):
-    candidates: int = Field(1, ge=1, le=100, description="In JSON, at most this many candidates for each row.")
-    explain: bool = Field(False, description="In JSON, as in a fuzzy lookup.")
 
 
 class RunListing(FileOutput):

@@ -37,7 +37,7 @@ def check_rows(rows: Table, definition: IndexDefinition, limits: Limits) -> None
 def whole_difference(index: Index, rows: Table) -> Change:
     """`rows` are all that the index is to have."""
     found = index.find(rows)
-    return _change(index, rows, found, np.flatnonzero(np.concatenate([segment.live for segment in index.segments])))
+    return _change(index, rows, found, np.flatnonzero(index.live))
 
 
 def logged_difference(index: Index, rows: Table, keys: Table) -> Change | None:

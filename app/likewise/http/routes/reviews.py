@@ -18,25 +18,21 @@ from likewise.http.routes.lookups import QUERY_EXAMPLE
 from likewise.jobs.answer_store import Answer
 from likewise.matching.decisions import encode
 from likewise.matching.results import Found
-from likewise.options import ColumnMap, Decision, NoOptions
+from likewise.options import Candidates, ColumnMap, Decision, NoOptions, Shown
 from likewise.service.service import Service
-from likewise_engine.definition import Model
 
 
-class _Shown(Model):
-    candidates: int = Field(5, ge=1, le=100, description="At most this many candidates for each item.")
-    explain: bool = Field(False, description="As in a fuzzy lookup.")
-
-
-class ReviewPage(_Shown):
+class ReviewPage(Shown):
+    candidates: Candidates = 5
     state: State = Field("waiting", description="Which items to list.")
     limit: int = Field(1000, ge=0, le=10_000, description="At most this many. With 0, only the counts.")
     offset: int = Field(0, ge=0, le=10**9, description="How many to skip.")
 
 
-class NextReviews(_Shown):
+class NextReviews(Shown):
     """How many items are wanted, and by whom."""
 
+    candidates: Candidates = 5
     limit: int = Field(10, ge=0, le=1000, description="At most this many.")
     seconds: float = Field(300, gt=0, le=86_400, description="For how long nobody else is given them.")
     reviewer: str | None = Field(
@@ -82,7 +78,7 @@ class ReviewList(Struct):
     reviews: list[QueuedReview]
 
 
-def _shown(service: Service, entry: Entry, items: Sequence[Any], options: _Shown) -> list[QueuedReview]:
+def _shown(service: Service, entry: Entry, items: Sequence[Any], options: Shown) -> list[QueuedReview]:
     shown, now = {}, time.time()
     for asked in service.reviews.ask(entry, items, options.candidates, options.explain):
         results = lookup_results(Found(asked.queries, asked.index, asked.matches), 0, len(asked.items))
