@@ -3,6 +3,8 @@
 import codecs
 import io
 import random
+import sqlite3
+from contextlib import closing
 from datetime import date
 
 import openpyxl
@@ -72,6 +74,15 @@ def test_doubtful_inputs_are_listed_once_and_can_be_skipped_and_queued(server, n
     refusal(server.post(f"{run}/decisions", json={"decisions": [{"apart": [1, 2]}]}), 409)
 
 
+def test_a_run_is_not_stored_when_its_queue_cannot_be_written(tmp_path):
+    with serve(tmp_path) as server:
+        index = server.load("people", TWINS, key="id", columns=["name"])
+        with closing(sqlite3.connect(next(tmp_path.rglob("likewise.db")))) as state:
+            state.execute("CREATE TRIGGER fails BEFORE INSERT ON reviews BEGIN SELECT RAISE(ABORT, 'no'); END")
+        assert server.post(f"{index}/runs", json={"rows": [{"name": "Ada Byron"}], "queue": True}).status_code >= 500
+        assert server.call("GET", "/v1/runs")["runs"] == []
+
+
 def test_a_run_outlives_a_crash_and_a_change_of_columns_but_not_its_index(tmp_path):
     table = pa.table({"name": ["Ada Byron"] * 2, "born": [None, date(1815, 12, 10)], "n": pa.array([1, 2], pa.int8())})
     pq.write_table(table, parquet := io.BytesIO())
@@ -121,7 +132,7 @@ def test_groups_are_corrected_and_the_later_decision_holds(server):
     assert groups() == [[1, 3], [2], [4]]
     (clean,) = lines(server.get(f"{run}/groups?min_size=2", headers=AS_CSV))
     assert (clean["phone"], clean["_Size"]) == ("2", "2")
-    said = {"decisions": [{"together": [1, 3, 4], "retry_key": "a"}, {"apart": [1, 3], "retry_key": "b"}]}
+    said = {"decisions": [{"together": [1, 3, 4], "retry_key": "a"}, *[{"apart": [1, 3], "retry_key": "b"}] * 2]}
     assert server.call("POST", f"{run}/decisions", said) == server.call("POST", f"{run}/decisions", said)
     assert groups() == [[1, 4], [2], [3]]
     server.call("DELETE", f"{run}/decisions/2")
@@ -200,7 +211,9 @@ def test_an_index_is_created_whole_or_not_at_all(server, name):
 
 def test_a_retried_decision_is_made_once_and_decisions_are_searched(server, name):
     path = server.load(name, TWINS, key="id", columns=["name"]) + "/decisions"
-    first = {"decisions": [{"row": {"name": "G. H."}, "is": 3, "by": "noa", "retry_key": "k"}]}
+    first = {"decisions": [{"row": {"name": "G. H."}, "is": 3, "by": "noa", "retry_key": "k"}] * 2}
+    faulty = {"decisions": [{"row": {"name": "G. H."}, "is": 9, "retry_key": "k"}, *first["decisions"]]}
+    assert "Decision 1" in refusal(server.post(path, json=faulty), 422)
     assert server.call("POST", path, first) == server.call("POST", path, first)
     server.call("POST", path, {"decisions": [{"row": {"name": "A. B."}, "is_not": [1, 9]}]})
     listed = server.call("GET", f"{path}?order=newest&named=true")["decisions"]

@@ -114,6 +114,8 @@ class _Checker:
     ) -> None:
         self._retry_keys, self.retried = retry_keys, set[str | None]()
         """Those of the stored decisions, and which of them have come again."""
+        self._numbers: dict[str, int] = {}
+        """The first decision of the request with each `retry_key`. Halving reads it again, and must not skip it."""
         self._entry, self._index, self._on, self._mapping = entry, entry.index, on, mapping
         self._spread, self._normaliser = spread_of(entry.index, mapping, on), Normaliser(entry.index.definition)
         self._now = datetime.now(UTC).replace(microsecond=0)
@@ -124,19 +126,24 @@ class _Checker:
         """An error names the first faulty decision, which is found by halving."""
         if not (half := len(given) // 2):
             with about(f"Decision {first}"):
-                return self._checked(self._new(given))
+                return self._checked(self._new(given, first))
         try:
-            return self._checked(self._new(given))
+            return self._checked(self._new(given, first))
         except (InvalidInput, ServiceError):
             return self.numbered(given[:half], first) + self.numbered(given[half:], first + half)
 
-    def _new(self, given: Sequence[Raw]) -> list[NewDecision]:
+    def _new(self, given: Sequence[Raw], first: int) -> list[NewDecision]:
         try:
             read = _read_decisions(decode_items(given, "It must be an object"))
         except ValidationError as error:
             raise InvalidInput(explain(error, "field", [], within=1)) from None
         self.retried |= {new.retry_key for new in read} & self._retry_keys
-        return [new for new in read if new.retry_key not in self.retried]
+        return [
+            new
+            for number, new in enumerate(read, first)
+            if not new.retry_key
+            or (new.retry_key not in self.retried and self._numbers.setdefault(new.retry_key, number) == number)
+        ]
 
     def _checked(self, given: Sequence[NewDecision]) -> list[Decision]:
         of_inputs = iter(self._of_inputs([new for new in given if new.row is not None]))

@@ -6,7 +6,7 @@ A change first locks its index's row there, as one of its decisions does, so tha
 import hashlib
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, Literal, NamedTuple, get_args
 
 from sqlalchemy import ColumnElement, bindparam, case, func, select
@@ -124,10 +124,10 @@ class ReviewStore:
         self._store = store
 
     @contextmanager
-    def _changing(self, record: Record) -> Iterator[tuple[Sql, bool]]:
+    def _changing(self, record: Record, within: Sql | None = None) -> Iterator[tuple[Sql, bool]]:
         """A transaction, and whether the index's decisions are still those of the record."""
         query = select(indexes.c.decided).where(indexes.c.identity == record.identity).with_for_update()
-        with self._store.transaction() as connection:
+        with self._store.transaction() if within is None else nullcontext(within) as connection:
             if (decided := connection.execute(query).scalar()) is None:
                 raise NotFound(f"The index {record.name!r} has been deleted meanwhile.")
             yield connection, decided == record.decided
@@ -145,10 +145,12 @@ class ReviewStore:
                 "Decide or delete some, leave `queue` out, or change the setting limits.queued_reviews."
             )
 
-    def add(self, record: Record, items: Sequence[NewItem], basis: str, most: int) -> tuple[int, int]:
+    def add(
+        self, record: Record, items: Sequence[NewItem], basis: str, most: int, within: Sql | None
+    ) -> tuple[int, int]:
         """The items of lookups in the index as the record has it. Gives how many wait anew, and how many in all."""
         now = time.time()
-        with self._changing(record) as (connection, is_current):
+        with self._changing(record, within) as (connection, is_current):
             known, new, again = _by_input(connection, record, [item.input for item in items]), [], []
             # A decision that the lookup did not know of may be about one of its rows.
             same = {"state": "waiting", "basis": basis if is_current else UNCHECKED, "checked": now * is_current}

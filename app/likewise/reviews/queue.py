@@ -44,11 +44,24 @@ class Reviews:
 
     def add(self, lookups: Sequence[Doubtful], pipeline: str | None = None) -> None:
         """The doubtful rows of one run."""
-        queues, most = [], self._limits.queued_reviews
-        for each in _by_index(lookups):
-            counts = self.store.add(each.entry.record, each.items, self.basis(each.entry), most)
-            self.additions[each.entry.record.name] += 1
-            queues.append(Queued(each.entry.record.name, len(each.items), *counts))
+        with self.adding(lookups, pipeline) as put:
+            put(None)
+
+    @contextmanager
+    def adding(
+        self, lookups: Sequence[Doubtful], pipeline: str | None = None
+    ) -> Iterator[Callable[[Sql | None], None]]:
+        """Gives what queues them, within a transaction or in their own. Nobody is told before the block has ended."""
+        queues: list[Queued] = []
+
+        def put(within: Sql | None) -> None:
+            for each in _by_index(lookups):
+                record, most = each.entry.record, self._limits.queued_reviews
+                counts = self.store.add(record, each.items, self.basis(each.entry), most, within)
+                queues.append(Queued(record.name, len(each.items), *counts))
+
+        yield put
+        self.additions.update(each.entry.record.name for each in _by_index(lookups))
         self._notices.send(queues, pipeline)
 
     def add_late(self, unqueued: bytes, pipeline: str | None) -> None:

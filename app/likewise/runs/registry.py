@@ -96,9 +96,8 @@ class Runs:
             doubtful = [Doubtful.of(result.entry, result.queries, result.options, matches)] if queue else []
         self._reviews.check_room(doubtful)
         still_wanted(1, 1)
-        self.store.add(run, rows)
-        if doubtful:
-            self._reviews.add(doubtful)
+        with self._reviews.adding(doubtful) as put:
+            self.store.add(run, rows, put)
         self._memos[run.id] = memo
         self._trim()
         return run, result
@@ -157,10 +156,11 @@ class Runs:
 
         def decided(old: Run) -> Run:
             decisions, last = list(old.decisions), old.last_decision
-            known = {each.retry_key: each for each in decisions if each.retry_key}
+            known = {each.retry_key: each for each in decisions}
             for each in new:
-                if not (decision := known.get(each.retry_key or "")):
+                if not each.retry_key or not (decision := known.get(each.retry_key)):
                     decisions.append(decision := RunDecision(last := last + 1, **dict(each)))
+                    known[each.retry_key] = decision
                 made.append(decision)
             self._limits.check("option_values", sum(len(each.together or each.apart or ()) for each in decisions))
             return replace(old, decisions=tuple(decisions), last_decision=last)

@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, func, select
 from likewise.errors import Conflict, NotFound
 from likewise.limits.caps import Limits
 from likewise.runs.options import GroupSetup, MatchSetup
+from likewise.state.database import Sql
 from likewise.state.schema import indexes, run_parts, runs
 from likewise.state.store import Store, insert_in_parts
 from likewise.tables.frame import Frame
@@ -59,7 +60,8 @@ class RunStore:
     def __init__(self, store: Store, limits: Limits) -> None:
         self._store, self._limits = store, limits
 
-    def add(self, run: Run, rows: Frame) -> None:
+    def add(self, run: Run, rows: Frame, also: Callable[[Sql], None]) -> None:
+        """`also` writes in the same transaction."""
         data, most = encode_frame(rows), self._limits.stored_runs
         # Indexes are deleted on this topic, so none goes between the check and the commit.
         with self._store.transaction("jobs") as connection:
@@ -73,6 +75,7 @@ class RunStore:
                 )
             connection.execute(runs.insert(), _values(run))
             insert_in_parts(connection, run_parts.insert().values(run=run.id, identity=run.identity), data)
+            also(connection)
 
     def get(self, id: str) -> Run:
         for row in self._store.ask(runs.select().where(runs.c.id == id, self._kept())):
