@@ -3,8 +3,6 @@
 import math
 from enum import IntEnum, auto
 
-import numpy as np
-
 from likewise_engine.runtime.arrays import Floats, Hashes, Ints
 from likewise_engine.runtime.jit import inner
 from likewise_engine.similarity.pair_features import Cell
@@ -83,26 +81,37 @@ def _ahead(value: float, best: float) -> float:
 
 
 @inner
+def _are_one(entities: Hashes, rival: int, other: int) -> bool:
+    return bool(
+        rival == other or (other >= 0 and len(entities) and entities[rival] and entities[rival] == entities[other])
+    )
+
+
+@inner
 def fill_standing(offsets: Ints, scored: Ints, evidence: Floats, shares: Floats, entities: Hashes, out: Floats) -> None:
     """This also fills in each cell's lead."""
     for query in range(len(scored)):
         first, stop = offsets[query], offsets[query] + scored[query]
         for rival in range(first, stop):
             _summarise(evidence[rival], shares, out[rival])
-        for rival in range(first, stop):
-            entity = entities[rival] if len(entities) else np.uint64(0)
-            for measure in range(LEADS + len(shares)):
-                best, column = _LEAST_OTHER, measure - LEADS
-                for other in range(first, stop):
-                    if other != rival and not (entity and entities[other] == entity):
-                        if column < 0:
-                            best = max(best, out[other, measure])
-                        elif out[other, Standing.SIMILARITY.value] > _LEAST_OTHER:
-                            best = max(best, evidence[other, column, Cell.SIMILARITY.value])
+        for measure in range(LEADS + len(shares)):
+            # The best of all, and the best that is not of the same entity as that.
+            best = second = _LEAST_OTHER
+            leader, column = -1, measure - LEADS
+            for rival in range(first, stop):
+                value = out[rival, measure] if column < 0 else evidence[rival, column, Cell.SIMILARITY.value]
+                if value <= second or (column >= 0 and out[rival, Standing.SIMILARITY.value] <= _LEAST_OTHER):
+                    continue
+                if not _are_one(entities, rival, leader):
+                    second = min(best, value)
+                if value > best:
+                    best, leader = value, rival
+            for rival in range(first, stop):
+                other = second if _are_one(entities, rival, leader) else best
                 if column < 0:
-                    out[rival, LEADS + measure] = _ahead(out[rival, measure], best)
+                    out[rival, LEADS + measure] = _ahead(out[rival, measure], other)
                 else:
                     cell = evidence[rival, column]
-                    cell[Cell.LEAD.value] = _ahead(cell[Cell.SIMILARITY.value], best) * cell[Cell.COMPARED.value]
+                    cell[Cell.LEAD.value] = _ahead(cell[Cell.SIMILARITY.value], other) * cell[Cell.COMPARED.value]
                 if measure == Standing.SIMILARITY.value:
-                    out[rival, Standing.BEST_OTHER.value] = best
+                    out[rival, Standing.BEST_OTHER.value] = other

@@ -79,6 +79,7 @@ _QUICK = Effort(
     loose_votes=0.65,
     covered_rivals=0,
 )
+_WIDE = _QUICK._replace(corrected_rivals=4, least_reach=0.8, least_votes=0.73, word_budget=900, far_corrections=6)
 _EVERY_PAIR = _QUICK._replace(varied_rows=20_000, anchors=20, least_reach=0.0)
 _THOROUGH = _EVERY_PAIR._replace(
     thorough=True,
@@ -118,7 +119,7 @@ def effort_for(forms: int, columns: int, textbook: bool) -> Records:
         return _EVERY_TIER._replace(least_worth=0.0, loose_worth=0.0, loose_rivals=12).record()
     # With few columns, pairs of words find less, and a row that is still in doubt needs the whole loose tier.
     large = (
-        _QUICK if columns >= _MANY_COLUMNS else _EVERY_PAIR._replace(loose_rivals=8, loose_votes=0.45, covered_rivals=4)
+        _WIDE if columns >= _MANY_COLUMNS else _EVERY_PAIR._replace(loose_rivals=8, loose_votes=0.45, covered_rivals=4)
     )
     small = _THOROUGH if columns < _MANY_COLUMNS else _THOROUGH._replace(thorough=False, covered_rivals=4)
     return _between(small, large, forms).record()
