@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -191,3 +191,39 @@ def test_two_garbled_copies_both_join_the_row_that_is_well_written():
     rows = with_duplicates(600)
     groups = grouped(rows + [{"id": -1 - at, "name": name} | home for at, name in enumerate(names)])
     assert groups[-1][0] == groups[-2][0] == groups[-3][0]
+
+
+@pytest.mark.parametrize("columns", [("name", "vendor"), ("name", "vendor", "mail"), ("invoice", "vendor", "day")])
+def test_a_vendor_does_not_make_its_articles_or_invoices_one(columns):
+    rng, rows = random.Random(4), []
+    for _ in range(120):
+        vendor, sort, number = word(rng), rng.choice(["Wing nut", "Hose clip", "Door hinge"]), rng.randrange(10**5)
+        sizes = rng.sample(list(product(["zinc", "copper", "grey"], [3, 5, 9, 14], [25, 35, 60])), 5)
+        rows += [
+            {
+                "name": f"{sort} {stuff} {width} x {length} mm",
+                "vendor": f"{vendor} Supplies Ltd",
+                "mail": f"orders@{vendor.lower()}.example",
+                "invoice": f"RE-{100_000 + number + at}",
+                "day": f"2026-0{at + 1}-15",
+            }
+            for at, (stuff, width, length) in enumerate(sizes)
+        ]
+    assert wrongly_merged(with_copies(rng, rows, 60), columns) <= 6
+
+
+def test_relatives_stay_apart_when_each_has_many_copies():
+    rng, rows = random.Random(5), []
+    for home in people(rng, 25):
+        family = rng.choice(["Bakker", "Visser", "Mulder", "Dekker", "Jansen"])
+        for given in rng.sample(["Joost", "Femke", "Anouk", "Wouter", "Maarten", "Sanne", "Ruben", "Eline"], 3):
+            row = home | {"name": f"{given} {family}", "truth": len(rows)}
+            rows += [row, *(row | {name: slip(rng, row[name])} for name in rng.choices(["street", "city"], k=15))]
+    assert not wrongly_merged([row | {"id": at} for at, row in enumerate(rows)], ("name", "street", "city"))
+
+
+@pytest.mark.parametrize("names", [("Lily", "Emily"), ("Ella", "Stella")])
+def test_usual_first_names_two_slips_apart_are_two_people(names):
+    home = {"street": "14 Alder Grove Road", "city": "Leeds"}
+    rows = [{"id": at, "name": f"{name} Whitfield"} | home for at, name in enumerate(names)]
+    assert grouped(rows) == {0: (0, 1), 1: (1, 1)}

@@ -13,7 +13,7 @@ from likewise_engine.grouping.self_join import Batch
 from likewise_engine.knowledge.traits import NUMERIC
 from likewise_engine.runtime.arrays import Doubles, Ints, ranges
 from likewise_engine.segments.forms import LOW_BITS, WORD_SHIFT
-from likewise_engine.text.kinds import AMOUNT
+from likewise_engine.text.kinds import AMOUNT, PERSON
 from likewise_engine.text.tokenise import AFTER_BREAK
 
 _LARGE = 7
@@ -23,6 +23,8 @@ _LEAST_CHANCE, _LEAST_SHARE = 0.003, 0.2
 _MOST_LACKED, _SURE = 0.6, 0.85
 """Clusters stay apart if, in any column, each lacks so much of the other's core, unless their pairs are this sure.
 Hundreds of misspelt copies of a row fall into clusters by which word is misspelt."""
+_MOST_LACKED_OF_NAME, _UNVETOED = 0.15, 0.2
+"""The same for a person's name, in which a common first name weighs little and still makes another person."""
 _BASE, _SHARED, _OWNED, _LACKED_BY_SMALL, _LACKED_BY_LARGE, _LACKED_BY_BOTH = -3.5, 4.3, 10.0, 3.6, 8.0, 4.0
 """What these add to or take from the log odds of the clusters' pairs, as fitted on labelled sets."""
 _LOW = (1 << 32) - 1
@@ -82,10 +84,13 @@ def _chances(batch: Batch, labels: Ints, small: Ints, large: Ints, means: Double
     terms = _terms_of(batch, labels, np.flatnonzero(np.isin(labels, np.concatenate([small, large]))))
     shared, owned, by_small, columns = _compare(terms, large, small)
     _, _, by_large, other_columns = _compare(terms, small, large)
-    means, by_both = means.clip(0.002, 0.998), np.minimum(columns, other_columns).max(axis=1)
+    means, lacks = means.clip(0.002, 0.998), np.minimum(columns, other_columns)
+    by_both = lacks.max(axis=1)
     odds = np.log(means / (1 - means)) + _BASE + _SHARED * shared / (shared + 1) + _OWNED * np.sqrt(owned)
     odds -= _LACKED_BY_SMALL * by_small + _LACKED_BY_LARGE * by_large + _LACKED_BY_BOTH * by_both
-    return np.where((by_both < _MOST_LACKED) | (means >= _SURE), 1 / (1 + np.exp(-odds)), 0)
+    relatives = lacks[:, batch.learnt.columns["kind"] == PERSON].max(axis=1, initial=0) >= _MOST_LACKED_OF_NAME
+    apart = ((by_both >= _MOST_LACKED) & (means < _SURE)) | (relatives & (means < _UNVETOED))
+    return np.where(~apart, 1 / (1 + np.exp(-odds)), 0)
 
 
 def _terms_of(batch: Batch, labels: Ints, chosen: Ints) -> _Terms:

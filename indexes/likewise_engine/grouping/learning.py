@@ -4,11 +4,10 @@ among things and not among rows. Rows that have no duplicate change none of it.
 
 import numpy as np
 
-from likewise_engine.grouping.cluster import Graph, clusters, link
+from likewise_engine.grouping.cluster import DEFAULT_ACCEPT, Graph, clusters, link
 from likewise_engine.model.table_profile import SAMPLE, Profile, Trait
-from likewise_engine.model.vetoes import ALL_CONFLICTS, has_conflict
+from likewise_engine.model.vetoes import ALL_CONFLICTS, Rates, has_conflict
 from likewise_engine.runtime.arrays import (
-    Doubles,
     Doubles2D,
     Floats,
     Floats3D,
@@ -36,7 +35,8 @@ _PRIOR_PAIRS, _PRIOR_ROWS = 10, 3
 _LEAST_ROWS = 3
 _LIKELY = 0.2
 _DESIGNATIONS, _MOST_DESIGNATED = 1 << 18, 60_000
-_COMPARED, _EQUAL, _VARIED, _UNLIKE, _OTHERS_AGREE, _ALONE_UNLIKE, _SURE, _SURE_CONFLICTS = range(8)
+_COMPARED, _EQUAL, _VARIED, _UNLIKE, _OTHERS_AGREE, _ALONE_UNLIKE, _TAKEN, _SURE, _CONFLICTS = range(9)
+_SURE_CONFLICTS = _CONFLICTS + ALL_CONFLICTS
 _SURE_CHANCE = 0.95
 _LEAST_SAMPLE = 100
 _DIFFERENT = Cell.RELATION.value + DIFFERENT - 1
@@ -46,7 +46,7 @@ def count_agreement(evidence: Floats, chances: Floats) -> Ints:
     """For each column, by the pairs' chances: how many were compared there, were equal, varied, and were unlike.
 
     Then, whatever their chances: how many agree in the other columns, and how many of those are unlike in this one.
-    Last, how many sure pairs were compared there, and how many of those have each conflict.
+    Last, how many likely pairs and how many sure ones were compared there, and how many of them have each conflict.
     """
     counts = np.zeros((evidence.shape[1], _SURE_CONFLICTS + ALL_CONFLICTS), np.int64)
     _count_agreement(evidence, chances, counts)
@@ -72,19 +72,24 @@ def _count_agreement(evidence: Floats3D, chances: Floats, counts: Ints2D) -> Non
                 own = _is_unlike(cell)
                 counts[column, _COMPARED] += share
                 counts[column, _EQUAL if cell[Cell.EQUAL.value] else _UNLIKE if own else _VARIED] += share
-                if chances[at] >= _SURE_CHANCE:
-                    counts[column, _SURE] += _PARTS
-                    for conflict in range(ALL_CONFLICTS):
-                        counts[column, _SURE_CONFLICTS + conflict] += _PARTS * has_conflict(cell, conflict)
+                sure = _PARTS * (chances[at] >= _SURE_CHANCE)
+                counts[column, _SURE] += sure
+                for conflict in range(ALL_CONFLICTS if chances[at] >= DEFAULT_ACCEPT else 0):
+                    counts[column, _CONFLICTS + conflict] += share * has_conflict(cell, conflict)
+                    counts[column, _SURE_CONFLICTS + conflict] += sure * has_conflict(cell, conflict)
+                counts[column, _TAKEN] += share * (chances[at] >= DEFAULT_ACCEPT)
                 if compared > 1 and unlike == own:
                     counts[column, _OTHERS_AGREE] += _PARTS
                     counts[column, _ALONE_UNLIKE] += _PARTS * own
 
 
-def conflict_rates(agreement: Ints) -> Doubles:
-    """For each column, how often sure duplicates have each conflict there. A few cannot show that one is rare."""
+def conflict_rates(agreement: Ints) -> Rates:
+    """A few pairs cannot show that a conflict is rare, nor that it is common."""
     pairs = agreement / _PARTS
-    return (pairs[:, _SURE_CONFLICTS:] + 1) / (pairs[:, _SURE, None] + _PRIOR_PAIRS)
+    return Rates(
+        (pairs[:, _SURE_CONFLICTS:] + 1) / (pairs[:, _SURE, None] + _PRIOR_PAIRS),
+        pairs[:, _CONFLICTS:_SURE_CONFLICTS] / (pairs[:, _TAKEN, None] + _PRIOR_PAIRS),
+    )
 
 
 def find_things(forms: Forms, graph: Graph, care: Floats) -> tuple[Ints, Ints]:

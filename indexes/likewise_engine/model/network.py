@@ -16,7 +16,7 @@ from likewise_engine.errors import InvalidInput
 from likewise_engine.model.candidate_features import STANDING, fill_standing, mean_share
 from likewise_engine.model.simd_layer import WIDTH, layer
 from likewise_engine.model.table_profile import CROWDING, Profile, Trait
-from likewise_engine.model.vetoes import Vetoes, apply_vetoes
+from likewise_engine.model.vetoes import Rates, Vetoes, apply_vetoes
 from likewise_engine.retrieval.search import Rivals
 from likewise_engine.runtime.arrays import Doubles, Floats, Floats2D, Floats3D, Hashes, Ints, Record, Records
 from likewise_engine.runtime.jit import fixed_kernel, inner, vectorised
@@ -101,15 +101,12 @@ class Judge(NamedTuple):
 
     @classmethod
     def of(
-        cls, weights: Records, profile: Profile, columns: Records, competing: bool, conflicts: Doubles | None = None
+        cls, weights: Records, profile: Profile, columns: Records, competing: bool, rates: Rates | None = None
     ) -> "Judge":
-        """`conflicts` are as `Vetoes.of` takes them."""
         settings = settings_of(profile, columns)
         biases = (settings[:, :, None] * weights["setting"][:, None]).sum(axis=2) + weights["first_bias"][:, None]
         shares = columns["weight"].astype(np.float32)
-        return cls(
-            weights, biases, shares, profile.crowding, competing, Vetoes.of(profile, columns, competing, conflicts)
-        )
+        return cls(weights, biases, shares, profile.crowding, competing, Vetoes.of(profile, columns, competing, rates))
 
     def log_odds(self, rivals: Rivals, entities: Hashes) -> Doubles:
         """For each rival that has evidence. `entities` has each one's entity or 0, or is empty."""

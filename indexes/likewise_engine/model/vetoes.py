@@ -26,8 +26,8 @@ _ENOUGH_COLUMNS = 4
 """In such a batch, so many agreeing columns of any kind outweigh a conflict. A shared home alone often fills three."""
 _SHARED_CODE = 0.5
 """A column of codes that are repeated more often than this, as postcodes are, names no single thing."""
-_SHORT = 8 / 12
-"""As `Trait.WORDS`, eight words."""
+_LABEL, _SHORT = 3 / 7, 8 / 12
+"""As `Trait.WORDS`, three words and eight."""
 _NEVER = 2.0
 _RARE_TEXT, _LONG_CODE = 0.6 / 1.6, 0.4
 """As `Cell.AGREED`, more than one word that no other row has; and as `Cell.CHARACTERS`, seven or more."""
@@ -39,6 +39,15 @@ _LEAST = (*[0.0] * CONFLICTS, 0.0, 0.3)
 ALL_CONFLICTS = len(_PLACES)
 _SELDOM = 0.04
 """Those two count in a column where a batch's sure duplicates have them less often than this."""
+_TOO_OFTEN = 0.4
+"""No value is mistyped so often. Likely pairs that conflict more are one vendor's articles or one firm's staff."""
+
+
+class Rates(NamedTuple):
+    """For each column of a batch and each conflict, how often its sure pairs have it there, and its likely ones."""
+
+    sure: Doubles
+    likely: Doubles
 
 
 class Vetoes(NamedTuple):
@@ -46,41 +55,49 @@ class Vetoes(NamedTuple):
     """For each column, the conflicts that count there."""
     needed: Floats3D
     """For a column in conflict and one that agrees, the AGREED and the CHARACTERS from which the second outweighs."""
+    absolute: Flags
+    """The columns whose conflicts nothing outweighs."""
     wording: Flags
     """The columns that count among those that agree. Two numbers are often close by chance."""
     most: float
     careless: bool
 
     @classmethod
-    def of(
-        cls, profile: Profile, columns: Records, competing: bool, among_duplicates: Doubles | None = None
-    ) -> "Vetoes":
-        """`among_duplicates` says for each column how often a batch's sure duplicates have each conflict there."""
+    def of(cls, profile: Profile, columns: Records, competing: bool, rates: Rates | None = None) -> "Vetoes":
         kinds, traits = columns["kind"], profile.traits
         person, organisation, repeated = kinds == PERSON, kinds == ORGANISATION, traits[:, Trait.REPEATED]
         counted = np.ones((len(kinds), ALL_CONFLICTS), np.bool_)
         counted[:, Conflict.UNLIKE], counted[:, OWN_WORDS:] = organisation, False
-        if not competing:
-            # A short text that tells the rows apart as well as any name is one, as a plant's is beside its owner's.
-            naming = repeated <= repeated[(kinds <= ORGANISATION) & ~columns["exact"]].min(initial=1) + 0.05
-            counted[:, Conflict.UNLIKE] |= (kinds == PLAIN) & naming & (traits[:, Trait.WORDS] <= _SHORT)
-        if among_duplicates is not None:
+        # Many surnames are first names too, and a surname may change.
+        counted[:, Conflict.FIRST_NAME] = traits[:, Trait.GIVEN_NAMES] >= traits[:, Trait.SURNAMES] / 2
+        # A short text that tells the rows apart as well as any name is one, as a plant's is beside its owner's.
+        naming = (kinds <= ORGANISATION) & ~columns["exact"]
+        naming &= (repeated <= repeated[naming].min(initial=1) + 0.05) & (traits[:, Trait.WORDS] <= _SHORT)
+        counted[:, Conflict.UNLIKE] |= (kinds == PLAIN) & naming & (not competing)
+        absolute = np.zeros(len(kinds), np.bool_)
+        if rates is not None:
             # Nothing says whether a text names the thing or describes it, but its duplicates do. Another surname is
             # left to the network where a date of birth can speak for it.
             counted[:, OWN_WORDS] = (kinds == PLAIN) | organisation | (person & (DATE not in kinds))
             counted[:, OWN_CODES] = kinds == PLAIN
-            counted[:, OWN_WORDS:] &= among_duplicates[:, OWN_WORDS:] < _SELDOM
-        # Many surnames are first names too, and a surname may change.
-        counted[:, Conflict.FIRST_NAME] = traits[:, Trait.GIVEN_NAMES] >= traits[:, Trait.SURNAMES] / 2
+            counted[:, OWN_WORDS:] &= rates.sure[:, OWN_WORDS:] < _SELDOM
+            # Where a label such as a cuisine often differs, only the pairs that share it look sure.
+            named = naming | person | ((traits[:, Trait.WORDS] >= _LABEL) & (traits[:, Trait.WORDS] <= _SHORT))
+            often = rates.likely[:, OWN_WORDS] > _TOO_OFTEN
+            counted[:, OWN_WORDS] &= named | (rates.likely[:, OWN_WORDS] < 3 * _SELDOM)
+            counted[:, OWN_WORDS] |= named & often & (kinds <= ORGANISATION)
+            absolute = (rates.likely * counted).max(axis=1) > _TOO_OFTEN
         # A brand that many rows have does not outweigh a model, but any name outweighs an address or a number.
         telling = (repeated <= np.maximum(repeated + 0.1, 0.3)[:, None]) | (kinds > ORGANISATION)[:, None]
         impersonal, needed = ~person[:, None], np.zeros((len(kinds), len(kinds), 2), np.float32)
-        names = (kinds == EMAIL) | ((kinds == CODE) & (repeated <= _SHARED_CODE)) | (organisation & telling)
+        names = ((kinds == EMAIL) | organisation) & telling | ((kinds == CODE) & (repeated <= _SHARED_CODE))
         names |= impersonal & np.isin(kinds, (PLAIN, PERSON, URL, PHONE)) & telling
         needed[:, :, 0] = np.where(names & ~columns["exact"], _RARE_TEXT * (kinds == PLAIN), _NEVER)
         needed[:, kinds == CODE, 1] = _LONG_CODE
         careless = bool(traits[:, Trait.LEAST_DIFFERING].max(initial=0) >= _CARELESS)
-        return cls(counted, needed, kinds != AMOUNT, _MOST_FOR_LOOKUPS if competing else _MOST_FOR_GROUPS, careless)
+        return cls(
+            counted, needed, absolute, kinds != AMOUNT, _MOST_FOR_LOOKUPS if competing else _MOST_FOR_GROUPS, careless
+        )
 
 
 @inner
@@ -111,7 +128,7 @@ def find_veto(vetoes: Vetoes, evidence: Floats2D) -> tuple[int, int]:
             if cell[Cell.SIMILARITY.value] >= _AGREES and _first_conflict(vetoes.counted[other], cell) < 0:
                 outweighed |= cell[Cell.AGREED.value] >= needed[0] and cell[Cell.CHARACTERS.value] >= needed[1]
                 agreeing += vetoes.wording[other]
-        if not outweighed and not (vetoes.careless and agreeing >= _ENOUGH_COLUMNS):
+        if vetoes.absolute[column] or not (outweighed or (vetoes.careless and agreeing >= _ENOUGH_COLUMNS)):
             return column, conflict
     return -1, -1
 

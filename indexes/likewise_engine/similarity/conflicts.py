@@ -161,11 +161,12 @@ def _are_two_words(query: Record, partner: int, row: Record, word: int, person: 
 
 @inner
 def _are_two_names(query: Record, partner: int, row: Record, word: int) -> bool:
-    """Daniel and Daniela are, and so are Tim and Tom. Mel is short for Melissa, and Lida is a slip for Linda."""
+    """Daniel and Daniela are, and so are Tim and Tom, or Lily and Emily. Mel is Melissa, and Lida a slip for Linda."""
     size, other_size, link = length(row, word), length(query, partner), row.link[word]
     if (row.traits[word] | query.traits[partner]) & _SEXES == _SEXES:
         return not (link == NICKNAME and min(size, other_size) <= min(max(size, other_size) - 2, 5))
-    return bool(link == TYPO and size == other_size and row.letters[word] != query.letters[partner])
+    far = row.score[word] - 1e-4 <= likeness(2, max(size, other_size)) and row.sound[word] < 0.9
+    return bool(link == TYPO and (far or (size == other_size and row.letters[word] != query.letters[partner])))
 
 
 @inner

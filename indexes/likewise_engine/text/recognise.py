@@ -24,6 +24,7 @@ _SAMPLE = 200
 _MOST = 0.7
 """The share of a column's values that must have its kind's format. The rest may be notes and mistakes."""
 _LONGEST = 200
+_FEWEST_NAMES = 12
 _TRIED: tuple[Kind, ...] = ("address", "organisation", "date", "phone", "email", "url", "number")
 _PROBES = Comparison(columns=tuple(Column(name=kind) for kind in _TRIED))
 _COUNTED = (NUMERIC, STREET, LEGAL | GENERIC, GIVEN_NAME, GIVEN_NAME | SURNAME | TITLE, PLACE)
@@ -143,7 +144,7 @@ def _kind(texts: list[str], seen: Records) -> Kind:
         and words <= 4
         and named + (given > 0).mean() / 2 >= 0.65
         # A few towns or sexes may be names too, but no table has so few people.
-        and len(set(texts)) > 0.2 * len(texts)
+        and len(set(texts)) > min(0.2 * len(texts), _FEWEST_NAMES if named >= 0.9 else _SAMPLE)
     ):
         return "person"
     return "text"
