@@ -28,7 +28,7 @@ def for_build(rows: "Table", columns: Sequence[Column]) -> int:
     offsets, width = rows.cells.offsets, len(rows.names)
     compared = rows.positions([column.name for column in columns])
     text = sum(int((offsets[at + 1 :: width] - offsets[at:-1:width]).sum()) for at in compared[compared >= 0])
-    return 100 * len(rows) + 10 * text
+    return 100 * len(rows) + 12 * text
 
 
 def for_candidate(columns: int, explained: bool) -> int:

@@ -39,8 +39,9 @@ _LEAST = (*[0.0] * CONFLICTS, 0.0, 0.3)
 ALL_CONFLICTS = len(_PLACES)
 _SELDOM = 0.04
 """Those two count in a column where a batch's sure duplicates have them less often than this."""
-_TOO_OFTEN = 0.4
-"""No value is mistyped so often. Likely pairs that conflict more are one vendor's articles or one firm's staff."""
+_TOO_OFTEN, _MOSTLY = 0.4, 0.65
+"""No name is mistyped so often, and no number, in which every slip is a conflict. Likely pairs that conflict more are
+one vendor's articles or one firm's staff."""
 
 
 class Rates(NamedTuple):
@@ -86,7 +87,7 @@ class Vetoes(NamedTuple):
             often = rates.likely[:, OWN_WORDS] > _TOO_OFTEN
             counted[:, OWN_WORDS] &= named | (rates.likely[:, OWN_WORDS] < 3 * _SELDOM)
             counted[:, OWN_WORDS] |= named & often & (kinds <= ORGANISATION)
-            absolute = (rates.likely * counted).max(axis=1) > _TOO_OFTEN
+            absolute = (rates.likely * counted).max(axis=1) > np.where(kinds <= ORGANISATION, _TOO_OFTEN, _MOSTLY)
         # A brand that many rows have does not outweigh a model, but any name outweighs an address or a number.
         telling = (repeated <= np.maximum(repeated + 0.1, 0.3)[:, None]) | (kinds > ORGANISATION)[:, None]
         impersonal, needed = ~person[:, None], np.zeros((len(kinds), len(kinds), 2), np.float32)
