@@ -39,7 +39,7 @@ _LEAST = (*[0.0] * CONFLICTS, 0.0, 0.3)
 ALL_CONFLICTS = len(_PLACES)
 _SELDOM = 0.04
 """Those two count in a column where a batch's sure duplicates have them less often than this."""
-_TOO_OFTEN, _MOSTLY = 0.4, 0.65
+_TOO_OFTEN, _MOSTLY = 0.4, 0.5
 """No name is mistyped so often, and no number, in which every slip is a conflict. Likely pairs that conflict more are
 one vendor's articles or one firm's staff."""
 
