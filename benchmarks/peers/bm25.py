@@ -71,7 +71,7 @@ def _search(folder: Path, limit: int, queries: Sequence[Query]) -> list[Hit]:
     best: list[Hit] = []
     for text, block in queries:
         # Bare words in lower case, so that nothing is read as an operator.
-        query = index.parse_query(" ".join(re.findall(r"\w+", text.lower())), ["text"])
+        query = index.parse_query(" ".join(re.findall(r"[^\W_]+", text.lower())), ["text"])
         if block:
             equal = tantivy.Query.term_query(schema, "block", block, "basic")
             query = tantivy.Query.boolean_query([(tantivy.Occur.Must, equal), (tantivy.Occur.Should, query)])
