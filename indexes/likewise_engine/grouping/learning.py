@@ -1,5 +1,5 @@
 """What a batch's likely duplicates show, with no labels: which columns and words they keep, and how rare a word is
-among things and not among rows. Rows that have no duplicate change none of it.
+among things and not among rows. Rows that have no duplicate change little of it.
 """
 
 import numpy as np

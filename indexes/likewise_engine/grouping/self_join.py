@@ -128,9 +128,9 @@ class Batch:
     def judge_again(self, pairs: Pairs, progress: Progress | None = None) -> Pairs:
         """By what was learnt. A form's pairs are judged together, since each stands against the others."""
         doubtful, chance = np.zeros(self.size, np.bool_), pairs.chance.copy()
-        doubtful[pairs.left[(chance > _CLEAR) & ((chance < 1 - _CLEAR) | self.learnt.judge.vetoes.absolute.any())]] = (
-            True
-        )
+        # A conflict that nothing outweighs may overturn the surest pair.
+        unsettled = (chance < 1 - _CLEAR) | self.learnt.judge.vetoes.absolute.any()
+        doubtful[pairs.left[(chance > _CLEAR) & unsettled]] = True
         again = doubtful[pairs.left]
         chance[again] = self._judged(0.0, (pairs.left[again], pairs.right[again]), True, progress)[0].chance
         return pairs._replace(chance=chance)

@@ -18,7 +18,7 @@ WIDTH = 32
 _CHAINS = 4
 """Separate sums, so that each multiplication need not wait for the one before."""
 _MOST_DENSE = 128
-"""More inputs than this are evidence, of which five in six are 0."""
+"""More inputs than this are evidence, of which most are 0."""
 
 
 def _add_filled(builder: Any, values: Any, rows: int, add: Any, start: Any) -> Any:

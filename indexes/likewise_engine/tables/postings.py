@@ -25,7 +25,7 @@ class Builder:
     """Room for so many entries. Kernels fill all of `entries`, item after item, through `entry` or with `UNUSED`.
 
     They are put in order by a radix sort: first into *piles* of neighbouring buckets, and then each pile within the
-    cache. numpy's sort takes several times as long, and on some processors ten times.
+    cache. numpy's sort is slow on some processors, such as Zen 4.
     """
 
     def __init__(self, room: int, items: int) -> None:
@@ -43,7 +43,7 @@ class Builder:
 
         def pile_up(start: int, stop: int) -> Ints:
             ends = np.zeros(piles + 2, np.int64)
-            _pile_up(entries[start:stop].copy(), 32 + shift, ends[1:], entries[start:stop])
+            _pile_up(entries[start:stop].copy(), 32 + shift, -1, ends[1:], entries[start:stop])
             return ends[:-1] + start
 
         bounds = np.array(in_parts(pile_up, len(entries), _RUN, _RUN))
@@ -95,9 +95,7 @@ def _deal(source: Hashes, shift: int, mask: int, ends: Ints, target: Hashes) -> 
         ends[digit] += 1
 
 
-@kernel
-def _pile_up(source: Hashes, shift: int, ends: Ints, target: Hashes) -> None:
-    _deal(source, shift, -1, ends, target)
+_pile_up = kernel(_deal)
 
 
 @kernel
