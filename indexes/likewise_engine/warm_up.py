@@ -21,7 +21,8 @@ from likewise_engine.tables.table import Table
 _LARGEST = "retrieval.search._search"
 _OCCASIONAL = (
     *("lookup.compare_pairs", "lookup.correction", "lookup.exact", "lookup.filters", "lookup.range_join"),
-    *("grouping.survivorship", "lookup.hash_inputs", "similarity.rapidfuzz_scorers", "tables.json_list"),
+    *("grouping.survivorship", "lookup.hash_inputs", "tables.json_list"),
+    *("similarity.all_pairs", "similarity.rapidfuzz_scorers"),
 )
 _LEFT_OUT: dict[Task | None, tuple[str, ...]] = {
     "lookup": ("grouping", *_OCCASIONAL),

@@ -78,6 +78,7 @@ def the_rest():
     given = [{"id": 1, "name": "Ada Byron"}, {"id": 2, "name": "Ada BÃ\xadron"}]
     rows, index = Table.from_rows(given), build(given, ["name"])
     fuzzy_lookup(index, rows, FuzzyOptions(explain=True))
+    fuzzy(build(given, [{"name": "name", "scorer": "jaro_winkler"}]), given)
     correct(index)
     sizes = [len(segment.table) for segment in index.segments]
     sieves = [Sieve(np.ones(size, np.bool_), Ranges.of(size, [(np.full(size, np.nan + 0j),) * 2])) for size in sizes]

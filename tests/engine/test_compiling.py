@@ -103,6 +103,9 @@ asked = [dirty(rng, row) | {"id": -1 - row["id"]} for row in rows[:6]]
 asked = [row | {"born": f"{at % 9 + 1}/3/{at + 40}", "item": f"0il {at / 1000} l"} for at, row in enumerate(asked)]
 columns = ["name", "street", "city", "born", "item"]
 found = [each.candidates[0][:3] for each in fuzzy(build(rows, columns), asked)]
+for scorer in ("jaro_winkler", "levenshtein"):
+    index = build([*rows, {"id": 99, "name": "Ada Byron " * 5}], [{"name": "name", "scorer": scorer}])
+    found += sorted(each[:3] for each in fuzzy(index, asked[:1], limit=29)[0].candidates)
 json.dump([found, sorted(grouped(rows[:8] + asked, columns).items())], sys.stdout)
 """
 

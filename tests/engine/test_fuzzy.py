@@ -222,6 +222,24 @@ def test_textbook_candidates_are_ordered_by_their_measure(size, scorer, measure)
                 assert found == pytest.approx(sorted(scores, reverse=True)[:30], abs=5.1e-5)
 
 
+def test_textbook_columns_are_weighed_over_short_long_blank_and_changed_rows():
+    rng = random.Random(1)
+
+    def row(key):
+        return {"id": key} | {name: " ".join(word(rng) for _ in range(rng.choice([0, 1, 3, 14]))) for name in "ab"}
+
+    rows, asked = [row(key) for key in range(400)], [row(0) | {"a": word(rng) * size} for size in range(1, 20)]
+    columns = [{"name": "a", "scorer": "jaro_winkler", "weight": 3}, {"name": "b", "scorer": "levenshtein"}]
+    index = build(rows[:390], columns).changed(Table.from_rows(rows[380:]))
+    for query, answer in zip(asked, fuzzy(index, asked, limit=12), strict=True):
+        scores = [JaroWinkler.similarity(query["a"].lower(), each["a"].lower()) for each in rows]
+        if query["b"]:
+            others = [Levenshtein.normalized_similarity(query["b"].lower(), each["b"].lower()) for each in rows]
+            scores = [(3 * score + other) / 4 for score, other in zip(scores, others, strict=True)]
+        found = [candidate.similarity for candidate in answer.candidates]
+        assert found == pytest.approx(sorted(scores, reverse=True)[:12], abs=5.1e-5)
+
+
 def test_textbook_candidates_stay_in_order_where_not_all_rows_are_measured():
     rng, index = random.Random(1), build(sample(40_000)[0], [{"name": "name", "scorer": "jaro_winkler"}])
     asked = named(*(f"{word(rng, 4)} {word(rng)}" for _ in range(40)))

@@ -8,7 +8,7 @@ from itertools import combinations
 import numba
 import numpy as np
 import pytest
-from rapidfuzz import fuzz
+from rapidfuzz import fuzz, process
 from rapidfuzz.distance import OSA, Jaro, JaroWinkler, Levenshtein
 
 from likewise_engine.definition import Comparison
@@ -16,6 +16,7 @@ from likewise_engine.errors import InvalidInput
 from likewise_engine.grouping.cluster import Graph
 from likewise_engine.lookup.compare_pairs import compare
 from likewise_engine.segments.build import index_rows
+from likewise_engine.similarity.all_pairs import LONGEST, InLanes
 from likewise_engine.similarity.workspace import workspace
 from likewise_engine.tables.keys import check_keys, file_hashes, find_rows
 from likewise_engine.tables.postings import UNUSED, Builder, find, item
@@ -57,6 +58,19 @@ def test_the_edit_distance_is_optimal_string_alignment(letters):
                 right[at : at + 2] = rng.choice([right[at : at + 2][::-1], right[at + 1 : at + 2], [letters[0]] * 3])
         arrays = (np.array([0, *map(ord, text)], np.int32) for text in (left, right))
         assert edits(*arrays, workspace()) == OSA.distance("".join(left), "".join(right))
+
+
+@pytest.mark.parametrize("letters", ["ab", "abcdefgh ", "aжあ😀\0\U0010ffff"])
+def test_texts_in_lanes_get_the_scores_of_rapidfuzz(letters):
+    rng = random.Random(1)
+    stored = ["".join(rng.choices(letters[1:] + "c", k=size)) for size in [*range(LONGEST + 1)] * 3 + [*range(12)] * 20]
+    asked = ["".join(rng.choices(letters, k=size)) for size in [*range(1, 70), 127, 128, 129, 300]]
+    asked += [text + "c" * rng.randrange(3) for text in rng.sample([*filter(None, stored)], 60)]
+    in_lanes = InLanes(stored)
+    for scorer, measure in (("jaro", Jaro), ("jaro_winkler", JaroWinkler), ("levenshtein", Levenshtein)):
+        expected = process.cdist(asked, stored, scorer=measure.normalized_similarity)
+        assert np.abs(in_lanes.scores(scorer, asked)[:, in_lanes.lanes] - expected).max() < 1e-7
+        assert not in_lanes.scores(scorer, []).size
 
 
 # The second lot has letters that share a bit, and one for the highest bit.

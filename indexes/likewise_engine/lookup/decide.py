@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from likewise_engine.lookup.matches import MATCH, NO_MATCH, REVIEW
+from likewise_engine.lookup.matches import MATCH, NO_MATCH, REVIEW, Matches
 from likewise_engine.retrieval.search import Rivals
 from likewise_engine.runtime.arrays import Bytes, Doubles, Doubles2D, Flags, Hashes, Ints, Records, Smalls, Three
 from likewise_engine.runtime.intrinsics import prefetch
@@ -21,6 +21,7 @@ RIVAL = np.dtype(
 """Working memory. A form's rows are rivals of each other, its copies, unless they are aliases of one entity."""
 
 _AHEAD = 4
+_PLACES = (1 << 32) - 1
 _NEARLY_EQUAL, _FAR = 0.9, 0.3
 _EQUAL_LEAD = 7.0
 """The log odds by which a row that is equal in every column beats "none of these" and every row that is not."""
@@ -55,6 +56,19 @@ class Answers(NamedTuple):
     column_similarity: Doubles2D
     totals: Doubles
     """For each input row, the confidence of all its listed rivals together."""
+
+    @classmethod
+    def for_inputs(cls, size: int, limit: int, columns: int) -> "Answers":
+        room = size * limit
+        scores = np.empty(room), np.empty(room), np.empty((room, columns))
+        return cls(
+            np.empty(size, np.uint8), np.zeros(size + 1, np.int64), np.empty(room, np.int64), *scores, np.empty(size)
+        )
+
+    def matches(self, columns: tuple[str, ...]) -> Matches:
+        used = self.offsets.item(-1)
+        scores = self.similarity[:used], self.confidence[:used], self.column_similarity[:used]
+        return Matches(columns, self.decisions, self.offsets, self.rows[:used], *scores)
 
 
 @inner
@@ -180,16 +194,23 @@ def _best(odds: Doubles, by_similarity: bool, rivals: Records) -> tuple[int, boo
 
 
 @inner
-def _next(by_similarity: bool, rivals: Records) -> int:
-    best, lead = -1, -1.0
+def _rank(by_similarity: bool, rivals: Records, ranks: Ints) -> None:
+    """Put both scores and the rival's place in one number, so that `_next` can compare many at a time."""
     for at in range(len(rivals)):
-        rival = rivals[at]
-        merit = (
-            rival.similarity + rival.confidence / 1e5 if by_similarity else rival.confidence + rival.similarity / 1e5
-        )
-        if rival.listed and merit > lead:
-            best, lead = at, merit
-    return best
+        ranks[at] = -1
+        if rivals[at].listed:
+            similarity, confidence = round(rivals[at].similarity * 10_000), round(rivals[at].confidence * 10_000)
+            merit = similarity << 14 | confidence if by_similarity else confidence << 14 | similarity
+            ranks[at] = merit << 32 | (_PLACES - at)
+
+
+@inner
+def _next(ranks: Ints) -> int:
+    """The rival of the highest rank, or -1."""
+    lead = -1
+    for at in range(len(ranks)):
+        lead = max(lead, ranks[at])
+    return _PLACES - (lead & _PLACES) if lead >= 0 else -1
 
 
 @inlined
@@ -216,9 +237,12 @@ def decide(
     telling: Flags,
     rules: Rules,
     room: Annotated[Records, RIVAL],
+    ranks: Ints,
     out: Answers,
+    done: int,
 ) -> None:
-    out.offsets[0] = size = 0
+    """`out` has the answers for so many inputs already."""
+    size = out.offsets[done]
     for query in range(len(found.scored)):
         first, stop = found.offsets[query], found.offsets[query + 1]
         if query + 2 * _AHEAD < len(found.scored):
@@ -233,20 +257,22 @@ def decide(
             rival.confidence = 0
         _adjust_odds(telling, similarities, unequal[first:stop], rivals, odds)
         _drop_aliases(entities, odds, rules.by_similarity, rivals)
-        out.totals[query] = chance = _share_out(odds, rivals)
+        out.totals[done + query] = chance = _share_out(odds, rivals)
         for at in range(len(rivals)):
             rivals[at].listed &= rivals[at].similarity > 0 or rivals[at].confidence > 0
         at, tied = _best(odds, rules.by_similarity, rivals)
-        out.decisions[query] = NO_MATCH
+        out.decisions[done + query] = NO_MATCH
         if at >= 0:
             best = rivals[at]
             if best.similarity >= rules.accept_similarity and best.confidence >= rules.accept_confidence:
-                out.decisions[query] = REVIEW if tied or not best.similarity else MATCH
+                out.decisions[done + query] = REVIEW if tied or not best.similarity else MATCH
             elif best.similarity >= rules.review_similarity and chance >= rules.review_confidence:
-                out.decisions[query] = REVIEW
+                out.decisions[done + query] = REVIEW
             # A measure may favour a form that only a higher limit brought up. The first must not depend on that.
             for other in range(len(odds), len(rivals) if rules.by_similarity else 0):
                 rivals[other].listed &= rivals[other].similarity <= best.similarity
+        if rules.limit > 1:
+            _rank(rules.by_similarity, rivals, ranks)
         end = size + rules.limit
         while at >= 0:
             rival, holder, form = rivals[at], holders[items[at] & LEVEL_MASK], items[at] >> LEVEL_BITS
@@ -262,6 +288,6 @@ def decide(
                             out.column_similarity[size, compared] = similarities[at, column]
                             compared += 1
                     size, rival.copies = size + 1, rival.copies - 1
-            rival.listed = False
-            at = _next(rules.by_similarity, rivals) if size < end else -1
-        out.offsets[query + 1] = size
+            ranks[at] = -1
+            at = _next(ranks[: len(rivals)]) if size < end and rules.limit > 1 else -1
+        out.offsets[done + query + 1] = size

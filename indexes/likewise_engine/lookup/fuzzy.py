@@ -18,10 +18,10 @@ from likewise_engine.model.table_profile import Trait, measure
 from likewise_engine.retrieval.budgets import effort_for
 from likewise_engine.retrieval.search import NO_POINTS, NO_SEEDS, SEEDED_RIVALS, Request, Rivals, search
 from likewise_engine.retrieval.shortlist import MOST_CHOSEN
-from likewise_engine.runtime.arrays import Doubles, Flags, Hashes, Ints
+from likewise_engine.runtime.arrays import Flags, Hashes, Ints
 from likewise_engine.runtime.parallel import Progress, in_parts, scratch
 from likewise_engine.segments.items import LEVEL_BITS, LEVEL_MASK
-from likewise_engine.similarity.rapidfuzz_scorers import best_items, rescore
+from likewise_engine.similarity.rapidfuzz_scorers import best_items, rescore_items
 from likewise_engine.tables.table import Table
 from likewise_engine.text.column_plan import Plan
 from likewise_engine.text.read_rows import MISSING, Reader
@@ -31,6 +31,7 @@ _MOST_MEASURED = 5_000
 _LEAST_FURTHER = 24
 _MOST_PREPARED = 16
 _WORTH_TELLING = 0.02
+_INT = np.dtype(np.int64)
 _NO_ENTITIES = np.empty(0, np.uint64)
 _NO_FLAGS: Flags = np.empty(0, np.bool_)
 
@@ -137,12 +138,12 @@ def fuzzy_lookup(
             prefix=options.prefix,
             points=points,
         )
-        runs = search(index.plan, forms, reader, request, start, stop)
-        parts = [_decided(index, lookup, queries, reader, rules, within, correction, *run) for run in runs]
-        matches = Matches.concat([part for part, _ in parts])
+        out = Answers.for_inputs(stop - start, limit, len(lookup.columns))
+        for first, found in search(index.plan, forms, reader, request, start, stop):
+            _decide(index, lookup, queries, reader, rules, within, correction, first, found, out, first - start)
+        matches = out.matches(lookup.columns)
         if options.explain:
-            totals = np.concatenate([totals for _, totals in parts])
-            told = explain(index, lookup.judge.vetoes, queries, reader, request, matches, start, totals)
+            told = explain(index, lookup.judge.vetoes, queries, reader, request, matches, start, out.totals)
             return replace(matches, explanations=told)
         return matches
 
@@ -167,7 +168,7 @@ def _tell_of_learning(matches: Matches, unlearnt: Matches) -> None:
                 (told.in_favour if change > 0 else told.against).append(sentence)
 
 
-def _decided(
+def _decide(
     index: Index,
     lookup: Lookup,
     queries: Table,
@@ -177,7 +178,9 @@ def _decided(
     correction: Correction | None,
     start: int,
     found: Rivals,
-) -> tuple[Matches, Doubles]:
+    out: Answers,
+    done: int,
+) -> None:
     found, items, holders = (
         within.narrow(index, found, start, rules.limit) if within else (found, found.items, lookup.holders)
     )
@@ -187,27 +190,11 @@ def _decided(
         correction.apply(found, odds, entities, lookup.forms, reader, start)
     if lookup.textbook:
         unequal = np.count_nonzero(found.similarities < 1, axis=1) > 0
-        inputs, rows = np.repeat(np.arange(size), np.diff(found.offsets)), _rows_of(index, found.items)
-        rescore(
-            index.plan,
-            queries.slice(start, start + size),
-            inputs,
-            index.take(rows, index.plan.names),
-            found.similarities,
-        )
+        asked, inputs = queries.slice(start, start + size), np.repeat(np.arange(size), np.diff(found.offsets))
+        rescore_items(index.plan, index.segments, asked, inputs, found.items, found.similarities)
     if lookup.sources is not None:
         found.similarities[:] = found.similarities[:, lookup.sources]
-    room = size * rules.limit
-    out = Answers(
-        np.empty(size, np.uint8),
-        np.empty(size + 1, np.int64),
-        np.empty(room, np.int64),
-        np.empty(room),
-        np.empty(room),
-        np.empty((room, len(lookup.columns))),
-        np.empty(size),
-    )
-    rivals = scratch("rivals", RIVAL, len(found.items))
+    rivals, ranks = scratch("rivals", RIVAL, len(found.items)), scratch("ranks", _INT, len(found.items))
     decide(
         found._replace(items=items) if within else found,
         odds,
@@ -219,11 +206,10 @@ def _decided(
         lookup.telling,
         rules,
         rivals,
+        ranks,
         out,
+        done,
     )
-    used = out.offsets.item(size)
-    scores = out.similarity[:used], out.confidence[:used], out.column_similarity[:used]
-    return Matches(lookup.columns, out.decisions, out.offsets, out.rows[:used], *scores), out.totals
 
 
 def entities_of(index: Index, items: Ints) -> Hashes:
@@ -238,12 +224,3 @@ def entities_of(index: Index, items: Ints) -> Hashes:
             own = items & LEVEL_MASK == level
             entities[own] = segment.forms.entities[forms[own]]
     return entities
-
-
-def _rows_of(index: Index, items: Ints) -> Ints:
-    """A row that reads as each item's form does."""
-    rows = np.empty(len(items), np.int64)
-    for level, segment in enumerate(index.segments):
-        own = items & LEVEL_MASK == level
-        rows[own] = index.bases[level] + segment.firsts[items[own] >> LEVEL_BITS]
-    return rows

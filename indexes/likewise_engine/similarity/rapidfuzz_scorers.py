@@ -1,8 +1,6 @@
-"""The textbook measures, which rapidfuzz computes on the normalised text."""
+"""The textbook measures of the normalised text. Every similarity in an answer is computed by rapidfuzz."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
-from operator import add
 from typing import Any
 
 import numpy as np
@@ -12,8 +10,9 @@ from rapidfuzz.distance import Jaro, JaroWinkler, Levenshtein
 from likewise_engine.definition import Scorer
 from likewise_engine.runtime.arrays import Doubles, Flags, Floats, Floats2D, Ids2D, Ints, Ints2D, Smalls
 from likewise_engine.runtime.jit import kernel
-from likewise_engine.segments.items import LEVEL_BITS
+from likewise_engine.segments.items import LEVEL_BITS, LEVEL_MASK
 from likewise_engine.segments.segment import Segment
+from likewise_engine.similarity.all_pairs import LONGEST, SCORERS, InLanes, matrix
 from likewise_engine.tables.table import Table
 from likewise_engine.text.column_plan import Plan
 from likewise_engine.text.read_rows import NOT_COMPARED, Reader, read_row
@@ -25,7 +24,7 @@ _MEASURES: dict[Scorer, tuple[Callable[..., Any], float]] = {
     "levenshtein": (Levenshtein.normalized_similarity, 1),
     "token_set": (fuzz.token_set_ratio, 100),
 }
-_CELLS = 1 << 20
+_CELLS = 1 << 19
 
 
 def pair_scores(scorer: Scorer, left: Sequence[str], right: Sequence[str]) -> Doubles:
@@ -33,14 +32,58 @@ def pair_scores(scorer: Scorer, left: Sequence[str], right: Sequence[str]) -> Do
     return np.asarray(process.cpdist(left, right, scorer=measure, dtype=np.float64) / scale)
 
 
+class _Texts:
+    """A segment's column, as a measure compares it with all forms."""
+
+    def __init__(self, plan: Plan, segment: Segment, column: int) -> None:
+        self.scorer = plan.textbook[column]
+        self.texts = np.array(plan.texts(segment.table.take(segment.firsts), column), object)
+        fits = np.array([self.scorer in SCORERS and len(text) <= LONGEST for text in self.texts], np.bool_)
+        self._short, self._long = np.flatnonzero(fits), np.flatnonzero(~fits)
+        self._in_lanes, self._others = InLanes(self.texts[self._short].tolist()), self.texts[self._long].tolist()
+
+    def add_scores(self, texts: list[str], weight: float, totals: Floats) -> None:
+        """`totals` has a row for each of these texts, and a column for each form."""
+        (measure, scale), filled = _MEASURES[self.scorer], np.flatnonzero(list(map(len, texts)))
+        texts = list(filter(None, texts))
+        if len(self._short):
+            _add(self._in_lanes.scores(self.scorer, texts), self._in_lanes.lanes, weight, totals, filled, self._short)
+        if len(self._long):
+            scores = process.cdist(texts, self._others, scorer=measure, dtype=np.float32)
+            _add(scores, np.arange(len(self._long)), weight / scale, totals, filled, self._long)
+
+
 def rescore(plan: Plan, queries: Table, inputs: Ints, rows: Table, similarities: Doubles) -> None:
     """Replace the similarities of the textbook columns. Pair `i` is of query `inputs[i]` and row `i`."""
+    _rescore(plan, queries, inputs, lambda column, pairs: plan.texts(rows.take(pairs), column), similarities)
+
+
+def rescore_items(
+    plan: Plan, segments: Sequence[Segment], queries: Table, inputs: Ints, items: Ints, similarities: Doubles
+) -> None:
+    """The same for forms, whose texts `best_items` may have kept."""
+
+    def stored(column: int, pairs: Ints) -> list[str]:
+        texts, levels, forms = np.empty(len(pairs), object), items[pairs] & LEVEL_MASK, items[pairs] >> LEVEL_BITS
+        for level in np.flatnonzero(np.bincount(levels)).tolist():
+            segment, own = segments[level], levels == level
+            if kept := segment.derived.get(("texts", column)):
+                texts[own] = kept.texts[forms[own]]
+            else:
+                texts[own] = plan.texts(segment.table.take(segment.firsts[forms[own]], plan.names), column)
+        return list(texts.tolist())
+
+    _rescore(plan, queries, inputs, stored, similarities)
+
+
+def _rescore(
+    plan: Plan, queries: Table, inputs: Ints, stored: Callable[[int, Ints], list[str]], similarities: Doubles
+) -> None:
     for column, scorer in plan.textbook.items():
         compared = np.flatnonzero(~np.isnan(similarities[:, column]))
         if len(compared):
-            asked = plan.texts(queries, column)
-            left, right = [asked[at] for at in inputs[compared].tolist()], plan.texts(rows.take(compared), column)
-            similarities[compared, column] = pair_scores(scorer, left, right)
+            asked = np.array(plan.texts(queries, column), object)[inputs[compared]].tolist()
+            similarities[compared, column] = pair_scores(scorer, asked, stored(column, compared))
 
 
 def best_items(plan: Plan, segments: Sequence[Segment], queries: Table, on: Sequence[str] | None, count: int) -> Ints:
@@ -60,18 +103,23 @@ def best_items(plan: Plan, segments: Sequence[Segment], queries: Table, on: Sequ
         step = max(_CELLS // max(len(forms.alive), 1), 1)
         for start in range(0, len(queries) if len(forms.alive) and asked else 0, step):
             part = slice(start, start + step)
-            scores = reduce(add, (_scores(plan, segment, column, texts[part]) for column, texts in asked.items()))
+            scores = matrix("textbook_totals", len(best[part]), len(forms.alive))
+            scores.fill(0)
+            for column, texts in asked.items():
+                if ("texts", column) not in segment.derived:
+                    segment.derived["texts", column] = _Texts(plan, segment, column)
+                segment.derived["texts", column].add_scores(texts[part], plan.columns["weight"].item(column), scores)
             _keep_best(scores, forms.alive, forms.blocks, level, blocks[part], used, best[part], ranks[part])
     return best
 
 
-def _scores(plan: Plan, segment: Segment, column: int, texts: list[str]) -> Floats:
-    if ("texts", column) not in segment.derived:
-        segment.derived["texts", column] = plan.texts(segment.table.take(segment.firsts), column)
-    measure, scale = _MEASURES[plan.textbook[column]]
-    alike: Floats = process.cdist(texts, segment.derived["texts", column], scorer=measure, dtype=np.float32)
-    alike *= np.array([plan.columns["weight"][column] / scale * bool(text) for text in texts], np.float32)[:, None]
-    return alike
+@kernel
+def _add(scores: Floats2D, places: Ints, weight: float, totals: Floats2D, queries: Ints, forms: Ints) -> None:
+    """Row `i` of the scores is of `queries[i]`, and column `places[i]` is of `forms[i]`."""
+    for row in range(len(queries)):
+        source, target = scores[row], totals[queries[row]]
+        for at in range(len(forms)):
+            target[forms[at]] += np.float32(source[places[at]] * np.float32(weight))
 
 
 @kernel
@@ -80,18 +128,20 @@ def _keep_best(
 ) -> None:
     """Of equal scores the earlier stays ahead, so that the first ones do not depend on how many are kept."""
     for query in range(len(scores)):
+        own, items, kept, last = scores[query], best[query], ranks[query], best.shape[1] - 1
+        least = kept[last]
         for form in range(len(alive)):
-            score, at = scores[query, form], best.shape[1] - 1
-            if score <= ranks[query, at] or not alive[form]:
+            if own[form] <= least or not alive[form]:
                 continue
-            possible = True
+            possible, at = True, last
             for column in range(len(used)):
                 possible &= not used[column] or held[form, column] == blocks[query, column]
-            while possible and at and ranks[query, at - 1] < score:
-                best[query, at], ranks[query, at] = best[query, at - 1], ranks[query, at - 1]
-                at -= 1
             if possible:
-                best[query, at], ranks[query, at] = form << LEVEL_BITS | level, score
+                while at and kept[at - 1] < own[form]:
+                    items[at], kept[at] = items[at - 1], kept[at - 1]
+                    at -= 1
+                items[at], kept[at] = form << LEVEL_BITS | level, own[form]
+                least = kept[last]
 
 
 @kernel
