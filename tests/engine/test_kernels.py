@@ -17,6 +17,7 @@ from likewise_engine.grouping.cluster import Graph
 from likewise_engine.lookup.compare_pairs import compare
 from likewise_engine.segments.build import index_rows
 from likewise_engine.similarity.all_pairs import LONGEST, InLanes
+from likewise_engine.similarity.token_sets import TokenSets
 from likewise_engine.similarity.workspace import workspace
 from likewise_engine.tables.keys import check_keys, file_hashes, find_rows
 from likewise_engine.tables.postings import UNUSED, Builder, find, item
@@ -66,11 +67,21 @@ def test_texts_in_lanes_get_the_scores_of_rapidfuzz(letters):
     stored = ["".join(rng.choices(letters[1:] + "c", k=size)) for size in [*range(LONGEST + 1)] * 3 + [*range(12)] * 20]
     asked = ["".join(rng.choices(letters, k=size)) for size in [*range(1, 70), 127, 128, 129, 300]]
     asked += [text + "c" * rng.randrange(3) for text in rng.sample([*filter(None, stored)], 60)]
-    in_lanes = InLanes(stored)
     for scorer, measure in (("jaro", Jaro), ("jaro_winkler", JaroWinkler), ("levenshtein", Levenshtein)):
         expected = process.cdist(asked, stored, scorer=measure.normalized_similarity)
-        assert np.abs(in_lanes.scores(scorer, asked)[:, in_lanes.lanes] - expected).max() < 1e-7
-        assert not in_lanes.scores(scorer, []).size
+        in_lanes = InLanes(scorer, stored)
+        assert np.abs(in_lanes.scores(asked)[:, in_lanes.places] - expected).max() < 1e-7
+        assert not in_lanes.scores([]).size
+
+
+def test_token_sets_get_the_scores_of_rapidfuzz():
+    rng = random.Random(1)
+    words = [word(rng) for _ in range(40)] + ["ж", "éa", "😀"]
+    stored, asked = ([" ".join(rng.choices(words, k=rng.randrange(least, 9))) for _ in range(150)] for least in (0, 1))
+    asked.append("unheard of")
+    expected = process.cdist(asked, stored, scorer=fuzz.token_set_ratio)
+    assert np.abs(TokenSets(stored).scores(asked) - expected).max() < 1e-5
+    assert not TokenSets(stored).scores([]).size
 
 
 # The second lot has letters that share a bit, and one for the highest bit.

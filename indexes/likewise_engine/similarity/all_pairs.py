@@ -17,7 +17,7 @@ from likewise_engine.runtime.jit import inlined, kernel
 from likewise_engine.runtime.lanes import Lanes, as_doubles, bits_in, load, store, where
 from likewise_engine.runtime.parallel import scratch
 
-SCORERS: tuple[Scorer, ...] = "jaro", "jaro_winkler", "levenshtein"
+_SCORERS: tuple[Scorer, ...] = "jaro", "jaro_winkler", "levenshtein"
 _JARO, _JARO_WINKLER, _LEVENSHTEIN = range(3)
 LONGEST, _NARROW = 63, 32
 """The characters that fit a lane, and one of half the width, which is twice as fast."""
@@ -42,15 +42,16 @@ def matrix(name: str, rows: int, columns: int) -> Floats:
 class InLanes:
     """Texts of up to `LONGEST` characters. Those that share a block have one length, as far as Jaro's window goes."""
 
-    def __init__(self, texts: Sequence[str]) -> None:
+    def __init__(self, scorer: Scorer, texts: Sequence[str]) -> None:
+        self._scorer = _SCORERS.index(scorer)
         halves = np.fromiter(map(len, texts), np.int64, len(texts)) // 2
         counts = np.bincount(halves)
         room = counts + -counts % LANES
-        self.lanes = np.empty(len(texts), np.int64)
-        """Each text's."""
-        self.lanes[np.argsort(halves)] = ranges(np.cumsum(room) - room, counts)
+        self.places = np.empty(len(texts), np.int64)
+        """Each text's lane, which is its column in the scores."""
+        self.places[np.argsort(halves)] = ranges(np.cumsum(room) - room, counts)
         self._texts = np.full(room.sum(), "", object)
-        self._texts[self.lanes] = texts
+        self._texts[self.places] = texts
         points, starts = _points(self._texts.tolist())
         used = np.zeros(points.max(initial=0) + 2, np.bool_)
         used[points] = True
@@ -58,7 +59,7 @@ class InLanes:
         self._alphabet, self._letters = np.cumsum(used, dtype=np.int32) * used, int(used.sum()) + 1
         self._spelt = Spelt(self._alphabet[points], starts)
 
-    def scores(self, scorer: Scorer, texts: Sequence[str]) -> Floats:
+    def scores(self, texts: Sequence[str]) -> Floats:
         """A row for each of these texts, of any length but 0, and a column for each lane. It lasts until the next."""
         points, starts = _points(texts)
         asked = Spelt(self._alphabet.take(points, mode="clip"), starts)
@@ -68,8 +69,8 @@ class InLanes:
         for room in rooms:
             room.fill(0)
         scores = matrix("lane_scores", len(texts), len(self._spelt.starts) - 1)
-        _score_all(SCORERS.index(scorer), self._spelt, asked, self._letters, rooms[0], rooms[1], scores.ravel())
-        if scorer == "jaro_winkler":
+        _score_all(self._scorer, self._spelt, asked, self._letters, rooms[0], rooms[1], scores.ravel())
+        if self._scorer == _JARO_WINKLER:
             rows, lanes = np.divmod(np.flatnonzero(np.isnan(scores)), scores.shape[1])
             pairs = [texts[row] for row in rows.tolist()], self._texts[lanes].tolist()
             scores[rows, lanes] = process.cpdist(*pairs, scorer=JaroWinkler.normalized_similarity).ravel()

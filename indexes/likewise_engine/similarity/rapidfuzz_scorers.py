@@ -12,7 +12,8 @@ from likewise_engine.runtime.arrays import Doubles, Flags, Floats, Floats2D, Ids
 from likewise_engine.runtime.jit import kernel
 from likewise_engine.segments.items import LEVEL_BITS, LEVEL_MASK
 from likewise_engine.segments.segment import Segment
-from likewise_engine.similarity.all_pairs import LONGEST, SCORERS, InLanes, matrix
+from likewise_engine.similarity.all_pairs import LONGEST, InLanes, matrix
+from likewise_engine.similarity.token_sets import TokenSets
 from likewise_engine.tables.table import Table
 from likewise_engine.text.column_plan import Plan
 from likewise_engine.text.read_rows import NOT_COMPARED, Reader, read_row
@@ -33,23 +34,24 @@ def pair_scores(scorer: Scorer, left: Sequence[str], right: Sequence[str]) -> Do
 
 
 class _Texts:
-    """A segment's column, as a measure compares it with all forms."""
+    """A segment's column, prepared for its measure. Long texts gain nothing by that, and are left to rapidfuzz."""
 
     def __init__(self, plan: Plan, segment: Segment, column: int) -> None:
         self.scorer = plan.textbook[column]
         self.texts = np.array(plan.texts(segment.table.take(segment.firsts), column), object)
-        fits = np.array([self.scorer in SCORERS and len(text) <= LONGEST for text in self.texts], np.bool_)
+        fits = np.array([len(text) <= LONGEST for text in self.texts], np.bool_)
         self._short, self._long = np.flatnonzero(fits), np.flatnonzero(~fits)
-        self._in_lanes, self._others = InLanes(self.texts[self._short].tolist()), self.texts[self._long].tolist()
+        short, self._long_texts = self.texts[self._short].tolist(), self.texts[self._long].tolist()
+        self._quick = TokenSets(short) if self.scorer == "token_set" else InLanes(self.scorer, short)
 
     def add_scores(self, texts: list[str], weight: float, totals: Floats) -> None:
         """`totals` has a row for each of these texts, and a column for each form."""
         (measure, scale), filled = _MEASURES[self.scorer], np.flatnonzero(list(map(len, texts)))
         texts = list(filter(None, texts))
         if len(self._short):
-            _add(self._in_lanes.scores(self.scorer, texts), self._in_lanes.lanes, weight, totals, filled, self._short)
+            _add(self._quick.scores(texts), self._quick.places, weight / scale, totals, filled, self._short)
         if len(self._long):
-            scores = process.cdist(texts, self._others, scorer=measure, dtype=np.float32)
+            scores = process.cdist(texts, self._long_texts, scorer=measure, dtype=np.float32)
             _add(scores, np.arange(len(self._long)), weight / scale, totals, filled, self._long)
 
 
