@@ -11,7 +11,7 @@ import pyarrow as pa
 from likewise_engine import index_file
 from likewise_engine.definition import ExactOptions, FuzzyOptions
 from likewise_engine.grouping.group import Groups
-from likewise_engine.grouping.survivorship import clean_values
+from likewise_engine.grouping.survivorship import surviving_rows
 from likewise_engine.lookup.compare_pairs import compare
 from likewise_engine.lookup.correction import GENERAL, Correction
 from likewise_engine.lookup.decided_lists import Answer, Decided, decided_lists
@@ -89,7 +89,7 @@ def the_rest():
     chain = [{"id": at, "name": " ".join(str(7919**n % 10**6) for n in range(at, at + 8))} for at in range(1, 60)]
     grouped(chain, ["name"]), grouped(chain, ["name"], 0.7)
     both = np.arange(len(rows))
-    clean_values(rows, {"name": "filled"}, Groups(both * 0, np.ones(len(both)), np.ones(len(both))), both)
+    dict(surviving_rows(rows, {"name": "filled"}, Groups(both * 0, np.ones(len(both)), np.ones(len(both))), both))
     data, starts = np.frombuffer(b" 1", np.uint8), np.frombuffer(np.array([0, 2], np.int64).tobytes(), np.int64)
     column_scans.trim(data, starts), column_scans.read_numbers(data, starts)
     column_scans.extend_checksums(data, starts, np.full(1, column_scans.FNV_START))

@@ -77,24 +77,30 @@ def lookup_parts(found: Found, options: Lookup, typed: bool) -> Iterator[Frame]:
 
 
 def group_parts(grouped: Grouped, options: Grouping, typed: bool) -> Iterator[Frame]:
-    given, clean = input_columns(grouped.rows, typed), input_columns(grouped.clean, typed)
+    given, clean = input_columns(grouped.rows, typed), grouped.clean
     names, groups = tuple(group_header(given.names, clean.names, options)), grouped.groups
     keys = key_column(input_columns(grouped.keys, typed).columns)
-    for span in spans(row_sizes(given)[grouped.shown] + grouped.sizes, names):
+    # A column's type depends on all of its values.
+    whole = input_columns(clean.table(), typed) if typed else None
+
+    def part(span: slice) -> Frame:
         rows = grouped.shown[span]
+        values = Frame.from_table(clean.table(span)) if whole is None else whole.slice(span.start, span.stop)
         columns = [
             *given.take(rows).columns,
             keys.take(rows),
             keys.take(groups.representative[rows]),
             score_column(groups.score[rows]),
-            *clean.slice(span.start, span.stop).columns,
+            *values.columns,
         ]
         if groups.explanations is not None:
             columns += map(Series.of, _reasons([groups.explanations[row] for row in rows.tolist()]))
         if grouped.entities is not None:
             numbers = grouped.entities[rows], np.full(len(rows), grouped.next_entity)
             columns += [Series.of_numbers(pa.array(each)) for each in numbers]
-        yield Frame(names, [*columns, score_column(groups.confidence[rows])], len(rows))
+        return Frame(names, [*columns, score_column(groups.confidence[rows])], len(rows))
+
+    return in_turn(part, spans(row_sizes(given)[grouped.shown] + grouped.sizes, names))
 
 
 def _reasons(told: Sequence[Explanation]) -> list[pa.Array]:

@@ -184,7 +184,7 @@ def group_json(grouped: Grouped) -> Iterable[bytes]:
             keys_of(grouped.keys.take(groups.representative[rows])),
             groups.score[rows].tolist(),
             groups.confidence[rows].tolist(),
-            grouped.clean.slice(span.start, span.stop).to_rows(),
+            grouped.clean.table(span).to_rows(),
             entities,
             explanations,
         )

@@ -208,8 +208,10 @@ class _Sink(io.RawIOBase):
 def write_typed(parts: Iterable[Frame], form: str) -> Iterator[bytes]:
     tables = _gathered(map(Frame.to_arrow, parts))
     first, sink = next(tables), _Sink()
+    # Finding the least and the greatest text takes a sixth of the time, and hardly ever lets a reader skip rows.
+    ranged = [field.name for field in first.schema if field.type not in (pa.string(), STRING)]
     writers = {
-        media.PARQUET: partial(pq.ParquetWriter, dictionary_pagesize_limit=_DICTIONARY_BYTES),
+        media.PARQUET: partial(pq.ParquetWriter, dictionary_pagesize_limit=_DICTIONARY_BYTES, write_statistics=ranged),
         media.ARROW_FILE: pa.ipc.new_file,
         media.ARROW_STREAM: pa.ipc.new_stream,
     }

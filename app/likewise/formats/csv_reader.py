@@ -9,6 +9,7 @@ import importlib.util
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -174,10 +175,16 @@ def _is_spaced(data: Buffer, header: Header, quote: str) -> bool:
 
 
 def _read_regular(data: Buffer, header: Header, quote: str, limits: Limits) -> pa.Table | None:
-    if _is_spaced(data, header, quote):
+    if _is_spaced(data, header, quote) or header.end == len(data):
         return None
-    if header.end == len(data) or not _quotes_are_closed(data, header.end, len(data), header.delimiter, quote):
-        return None
+    # Checking the quotes takes nearly as long as reading.
+    with ThreadPoolExecutor(1) as beside:
+        closed = beside.submit(_quotes_are_closed, data, header.end, len(data), header.delimiter, quote)
+        table = _read_with_arrow(data, header, quote, limits)
+    return table if closed.result() else None
+
+
+def _read_with_arrow(data: Buffer, header: Header, quote: str, limits: Limits) -> pa.Table | None:
     schema, is_quoted = _schema(header), bool(quote) and quote.encode() in data
     try:
         with pyarrow.csv.open_csv(

@@ -1,6 +1,7 @@
 """Grouping an upload's rows, as routes, commands and the Python API call it."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from decimal import Decimal
 from itertools import chain, islice
@@ -18,7 +19,7 @@ from likewise.matching.reference import building, check_compared, key_table
 from likewise.matching.results import Grouped
 from likewise.matching.survival import rules_for, surviving
 from likewise.options import OTHERS, Grouping, GroupOptions, ranking_columns
-from likewise.tables.column_names import as_named, find_name, locate, pick
+from likewise.tables.column_names import Inputs, Rows, as_named, find_name, locate, pick
 from likewise_engine.errors import InvalidInput
 from likewise_engine.grouping.constraints import Contradiction, Lists, check_constraints
 from likewise_engine.grouping.group import Groups, group
@@ -52,11 +53,13 @@ def group_rows(
         found = {**as_named([column for column in rows.names if column not in spelt]), **found}
         names = (spelt.get(column, column) for column in rows.names)
         rules = rules_for(options.survive, options.names, [name for name in names if name != options.previous])
-    named = pick(rows, found)
     if flat:
         group_header(rows.names, list(rules), options)
-    keys = named.select(options.key) if options.key else key_table(np.arange(1, len(rows) + 1))
-    together, apart = _constraints(keys, options)
+    with ThreadPoolExecutor(1) as beside:
+        picking = beside.submit(pick, rows, found)
+        keys = _keys(rows, found, options)
+        together, apart = _constraints(keys, options)
+    named = picking.result()
     previous = PreviousIds.read(named, options) if options.has_entities else None
     # With the key first, it settles which of several equal rows represents them.
     compared = named.select(needed)
@@ -92,6 +95,13 @@ def find_groups(
     need("build", 0)
     need("search", 0)
     return groups
+
+
+def _keys(rows: Rows, found: Inputs, options: Grouping) -> Table:
+    if not options.key:
+        return key_table(np.arange(1, len(rows) + 1))
+    # JSON rows may all lack a column.
+    return pick(rows, {name: found[name] for name in options.key if name in found}).select(options.key)
 
 
 def _shown(representative: Ints, options: Grouping) -> Ints:

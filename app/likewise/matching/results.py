@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from likewise.limits.estimates import CELL_OVERHEAD
+from likewise.matching.survival import Clean
 from likewise.tables.frame import Frame, buffers
 from likewise_engine.grouping.group import Groups
 from likewise_engine.index import Index
@@ -86,7 +87,7 @@ class Grouped:
     groups: Groups
     shown: Ints
     """The rows that the answer has, in order."""
-    clean: Table
+    clean: Clean
     """For each of those, its group's values."""
     entities: Ints | None = None
     """Each row's, if the options ask for them."""
@@ -96,7 +97,7 @@ class Grouped:
     def sizes(self) -> Ints:
         """The bytes that each shown row's result takes."""
         keys = row_sizes(self.keys)
-        return row_sizes(self.clean) + (keys + keys[self.groups.representative])[self.shown]
+        return self.clean.sizes + (keys + keys[self.groups.representative])[self.shown]
 
     @property
     def count(self) -> int:

@@ -130,7 +130,7 @@ def group_rows(
     scored = state.settle_duplicates(rows, originals, step) & (originals == rows[groups.representative])
     state.similarity[rows[scored]], state.confidence[rows[scored]] = groups.score[scored], groups.confidence[scored]
     if action.survive:
-        clean = Frame.from_table(surviving(compared, action.survive, groups, limits))
+        clean = Frame.from_table(surviving(compared, action.survive, groups, limits).table())
         for name, values in zip(clean.names, clean.columns, strict=True):
             state.set_clean(name, values, rows)
 

@@ -125,10 +125,3 @@ def surviving_rows(
         if len(members):
             best = _survivors(_texts(rows.take(members, [name]), name), rule, merit, members, groups)[leaders]
         yield name, best
-
-
-def clean_values(rows: Table, rules: Mapping[str, Survival], groups: Groups, shown: Ints) -> Table:
-    """For each row that is `shown`, its group's values in the columns that have a rule."""
-    chosen = {name: rows.take(best, [name]) for name, best in surviving_rows(rows, rules, groups, shown)}
-    plain = rows.take(groups.representative[shown], [name for name in rules if name not in chosen])
-    return plain.beside(*chosen.values()).select(list(rules))
