@@ -30,6 +30,8 @@ from likewise_engine.runtime.intrinsics import u64
 from likewise_engine.runtime.jit import for_python
 from likewise_engine.text.column_plan import plan_for
 from likewise_engine.text.lexicon import Phrase
+from likewise_engine.text.sounds import SOUND_FIELDS, sounds_alike
+from training.knowledge_names import ROMANISED_NAMES
 
 LANGUAGES = "en de fr es it pt nl pl sv da nb fi cs tr ro hu ru uk el sk sl bg lt lv id ca hr et he ar hi".split()  # noqa: SIM905
 """Where two languages give a word different meanings, the earlier one wins."""
@@ -50,7 +52,10 @@ _ENDINGS = ["plein", "gracht", "kade", "damm", "ufer", "chaussee", "torget", "pl
 """Those of compound streets that Faker lacks."""
 _LATIN = dict(zip("בופףכךחאעعاةءυっ", [*"bwffkkhaaaaaau", ""], strict=True))
 """Letters that a romanisation leaves out or writes as only one of their sounds."""
-_name_pair = for_python(facts.name_pair)
+_ONE_SOUND, _NEAR_SOUND = 0.9, 0.8
+_SHORT_LIST, _USUAL_LEVEL = 350, 6
+"""A list of up to so many first names has a country's usual ones. They get this fame, whatever wordfreq knows."""
+_name_pair, _sounds_alike = for_python(facts.name_pair), for_python(sounds_alike)
 
 
 def _locale(language: str) -> Any:
@@ -132,14 +137,54 @@ def add_fame(found: Facts) -> None:
         found.flag(levels[level], level << traits.FAME_SHIFT, unless=traits.MOST_FAME << traits.FAME_SHIFT)
 
 
+def _script(name: str) -> str:
+    return unicodedata.name(name[0]).split()[0]
+
+
+def _are_alike(name: str, other: str) -> bool:
+    """Whether two names start alike, as Tomek and Tomasz do, or sound alike."""
+    # In most languages Julia is said as Yulia.
+    left, right = (np.array([*anyascii(each).lower().replace("j", "y").encode()], np.int32) for each in (name, other))
+    work = np.zeros(1, SOUND_FIELDS)[0]
+    spoken = _sounds_alike(left, 0, len(left), right, 0, len(right), False, facts.facts(), work)
+    return np.array_equal(left[:3], right[:3]) or spoken >= (_NEAR_SOUND if left[0] == right[0] else _ONE_SOUND)
+
+
+def _link_forms(found: Facts, hashes: dict[str, int], homes: dict[int, set[int]]) -> None:
+    """`homes` has the lists that each name is in.
+
+    A family in Wikidata has whatever one name becomes in other languages, so Gary is in Harry's by way of Russian, and
+    James in Jacob's. Two members that one country gives to its children are two names, unless they are alike.
+    """
+    families: dict[tuple[str, bool], dict[int, str]] = defaultdict(dict)
+    for name, text in hashes.items():
+        for each in analyze_names(NameTypeTag.PER, [name]):
+            for symbol in each.symbols:
+                families[str(symbol), symbol.category == SymbolCategory.NICK][text] = name
+    for (_, nicknames), members in families.items():
+        for left, right in combinations(members if len(members) <= 20 else (), 2):
+            one_sex = ~(found.known[left, 0] | found.known[right, 0]) & (traits.MALE | traits.FEMALE)
+            # Some lists have each name in two scripts.
+            one_script = _script(members[left]) == _script(members[right])
+            rivals = one_script and not nicknames and homes[left] & homes[right]
+            if one_sex and (not rivals or _are_alike(members[left], members[right])):
+                found.known[_name_pair(u64(left), u64(right)), int(facts.NAME_PAIR)] = 1
+
+
 def add_people(found: Facts) -> None:
     votes: dict[str, Counter[int]] = {"male": Counter(), "female": Counter()}
-    given = []
+    given, usual = [], set()
+    homes: dict[int, set[int]] = defaultdict(set)
     for sex, counts in votes.items():
         lists = [_listed(provider, f"first_(romanized_)?names_{sex}(_[a-z]+)?") for _, provider in _faker("person")]
         lists += [topic.get("names", {}).get(sex, []) for topic in _mimesis("person")] + [_census(f"{sex}.first")]
+        lists += [region.split() for region in ROMANISED_NAMES[sex]]
         for names in {tuple(names): 0 for names in lists}:
-            counts.update(set(found.hashes(names).values()))
+            listed = set(found.hashes(names).values())
+            counts.update(listed)
+            usual |= listed if len(listed) <= _SHORT_LIST else set()
+            for text in listed:
+                homes[text].add(hash(names))
             given += [name.lower() for name in names if len(name) > 1]
     found.flag(given, traits.GIVEN_NAME)
     hashes = found.hashes(sorted(set(given)))
@@ -147,20 +192,15 @@ def add_people(found: Facts) -> None:
         # The long lists have a few of nearly every name under the other sex.
         male, female = votes["male"][text], votes["female"][text]
         found.known[text, 0] |= traits.MALE if male > 2 * female else traits.FEMALE if female > 2 * male else 0
-    families = defaultdict(set)
-    for name, text in hashes.items():
-        for each in analyze_names(NameTypeTag.PER, [name]):
-            for symbol in each.symbols:
-                families[str(symbol)].add(text)
-    for members in families.values():
-        for left, right in combinations(members if len(members) <= 20 else (), 2):
-            if ~(found.known[left, 0] | found.known[right, 0]) & (traits.MALE | traits.FEMALE):
-                found.known[_name_pair(u64(left), u64(right)), int(facts.NAME_PAIR)] = 1
+    for text in usual & set(hashes.values()):
+        level = found.known[text, 0] >> traits.FAME_SHIFT & traits.MOST_FAME
+        found.known[text, 0] += max(_USUAL_LEVEL - level, 0) << traits.FAME_SHIFT
+    _link_forms(found, hashes, homes)
     surnames = _census("all.last")[:_SURNAMES]
     surnames += [name for _, provider in _faker("person") for name in _listed(provider, r"\w*last_\w*names\w*")]
     for topic in _mimesis("person"):
-        listed = topic.get("surnames", [])
-        surnames += [name for names in listed.values() for name in names] if isinstance(listed, dict) else listed
+        last = topic.get("surnames", [])
+        surnames += [name for names in last.values() for name in names] if isinstance(last, dict) else last
     found.flag((name for name in surnames if len(name) > 1), traits.SURNAME)
     found.flag(rigour.person_name_prefixes_list(), traits.TITLE)
 

@@ -22,7 +22,10 @@ KNOWN = FILLER | MARKER | GIVEN_NAME | SURNAME | GENERIC | PLACE | MOST_FAME << 
 
 @inner
 def fame(traits: int) -> float:
-    """How often the word is written in the language that uses it most: its Zipf frequency over 7.5, or 0."""
+    """How often the word is written in the language that uses it most: its Zipf frequency over 7.5, or 0.
+
+    A country's usual first names have at least 0.4.
+    """
     return (traits >> FAME_SHIFT & MOST_FAME) / MOST_FAME
 
 

@@ -61,6 +61,19 @@ first/1st, second/2nd, third/3rd, fourth/4th, fifth/5th, sixth/6th, seventh/7th,
 """
 """Words that, like numbers, tell one thing from its neighbour: a near spelling is another word, not a typo."""
 
+NOT_NICKNAMES = """
+aaron/erin, alice/lisa, alicia/lisa, amelia/emily, amos/moses, anna/hannah, ashley/leah, benjamin/jamie, brenda/brandy,
+carol/kara, catherine/casey, cecilia/sheila, charles/carl, charlotte/sherry, clara/claire/clare/clarissa,
+courtney/curt, derrick/eric, eleanor/elaine/ellen, emily/emma, floyd/lloyd, fred/bill/billy/will/willie,
+helen/aileen/eileen/elaine/eleanor/ellen, helena/aileen/eileen/elaine/eleanor/ellen, helene/ellen,
+jane/jean/jeanne/jessie/virginia, janet/jessie, joanna/hannah, john/ian/ivan/jonathan/jonathon, joshua/joe, julia/jill,
+kendrick/kenneth/kent, leon/lionel, louise/eliza/lois, luther/luke, margaret/gretchen, margarita/megan, mary/maureen,
+michael/micah, patrick/peter, robert/bill/billy, roger/bob/bobby, roland/orlando, shirley/sherry, solomon/saul,
+susan/hannah, susannah/hannah
+"""
+"""The `nicknames` package, made for old records, links each group's first name with the others. Today they are the
+names of two people."""
+
 PLACEHOLDERS = """
 unknown, unk, n.a, none, null, nil, nan, missing, not available, not applicable, not known, not provided, not given,
 not specified, not stated, unspecified, undefined, no name, no data, no address, no phone, no email, tbd, tba, blank,

@@ -6,24 +6,24 @@ its training. So conflicts are named here, and `model.vetoes` says what alone ma
 
 from enum import IntEnum, auto
 
-from likewise_engine.knowledge.traits import (
-    FEMALE,
-    FILLER,
-    GIVEN_NAME,
-    MALE,
-    MARKER,
-    NUMERIC,
-    SIGN,
-    STREET,
-    UNIT,
-    fame,
-)
+from likewise_engine.knowledge.traits import FILLER, GIVEN_NAME, MARKER, NUMERIC, SIGN, STREET, UNIT, fame
 from likewise_engine.runtime.arrays import Floats, Record
 from likewise_engine.runtime.intrinsics import i64
 from likewise_engine.runtime.jit import inner
+from likewise_engine.similarity.first_names import are_two_names, first_name, is_other_person, may_be_first_name
 from likewise_engine.text.edit_distance import likeness
 from likewise_engine.text.kinds import ADDRESS, PERSON
-from likewise_engine.text.lexicon import ABBREVIATION, MOVED, NICKNAME, OTHER_NUMBER, OTHER_QUANTITY, SAME, SOUND, TYPO
+from likewise_engine.text.lexicon import (
+    ABBREVIATION,
+    MOVED,
+    NICKNAME,
+    OTHER_NUMBER,
+    OTHER_QUANTITY,
+    ROMANISED,
+    SAME,
+    SOUND,
+    TYPO,
+)
 from likewise_engine.text.tokenise import AFTER_BREAK, AFTER_POINT, AFTER_SPACE, AFTER_SYMBOL, length
 
 
@@ -47,12 +47,12 @@ _MOST_WORDS = 16
 _MOSTLY = 0.45
 _MOST_LEFT = 3
 """Where more words than this are unpaired, the cells are loosely worded, and one small difference proves little."""
-_USUAL, _EVERYDAY = 0.4, 0.5
-"""The fame from which a name is more often meant than mistyped, and from which a word has many endings."""
+_EVERYDAY = 0.5
+"""The fame from which a word has many endings."""
 _NUMBER, _LETTER, _SIGN, _STREET, _ADDED, _WORD, _IDEOGRAPH = (1 << bit for bit in range(7))
 _FIRST_IDEOGRAPH, _LAST_IDEOGRAPH, _LAST_LETTER = 0x3400, 0x9FFF, 0x500
 _PLUS, _MINUS = b"+-"
-_SEXES, _ZEROS = MALE | FEMALE, 1 << (ord("0") & 31)
+_ZEROS = 1 << (ord("0") & 31)
 
 
 @inner
@@ -93,19 +93,6 @@ def _left_over(row: Record, column: int) -> tuple[int, int]:
                 sorts |= _WORD if size > 2 else _IDEOGRAPH if is_ideograph(lead) else 0
                 sorts |= _LETTER if size == 1 and lead < _LAST_LETTER else 0
     return sorts, count
-
-
-@inner
-def _first_name(row: Record, column: int) -> int:
-    """The first word after any title or, as in Hale, Anna, after the first comma."""
-    first, stop = i64(row.first[column]), i64(row.first[column + 1])
-    lead = first
-    for word in range(first + 1, stop):
-        if row.gap[word] == AFTER_BREAK and lead == first and not row.traits[word] & (FILLER | MARKER):
-            lead = word
-    while lead + 1 < stop and row.traits[lead] & FILLER:
-        lead += 1
-    return lead
 
 
 @inner
@@ -160,33 +147,6 @@ def _are_two_words(query: Record, partner: int, row: Record, word: int, person: 
 
 
 @inner
-def _are_two_names(query: Record, partner: int, row: Record, word: int) -> bool:
-    """Daniel and Daniela are, and so are Tim and Tom, or Lily and Emily. Mel is Melissa, and Lida a slip for Linda."""
-    size, other_size, link = length(row, word), length(query, partner), row.link[word]
-    if (row.traits[word] | query.traits[partner]) & _SEXES == _SEXES:
-        return not (link == NICKNAME and min(size, other_size) <= min(max(size, other_size) - 2, 5))
-    far = row.score[word] - 1e-4 <= likeness(2, max(size, other_size)) and row.sound[word] < 0.9
-    return bool(link == TYPO and (far or (size == other_size and row.letters[word] != query.letters[partner])))
-
-
-@inner
-def _is_other_person(query: Record, lead: int, row: Record, other: int, column: int) -> bool:
-    """By first names that are paired with nothing, or that start alike and go on otherwise, as in Jean-Paul."""
-    words = min(query.first[column + 1] - query.first[column], row.first[column + 1] - row.first[column])
-    if not query.link[lead] and not row.link[other]:
-        return bool(query.traits[lead] & row.traits[other] & GIVEN_NAME or words > 1)
-    if lead + 1 == query.first[column + 1] or other + 1 == row.first[column + 1]:
-        return False
-    if not query.traits[lead + 1] & row.traits[other + 1] & GIVEN_NAME:
-        return False
-    if not query.link[lead + 1] and not row.link[other + 1]:
-        return bool(AFTER_SYMBOL in (query.gap[lead + 1], row.gap[other + 1]))
-    # José María is a man, and María José a woman.
-    turned = query.hash[lead] == row.hash[other + 1] and query.hash[lead + 1] == row.hash[other]
-    return bool(turned and words > 2 and (row.traits[other] | row.traits[other + 1]) & _SEXES == _SEXES)
-
-
-@inner
 def find_conflicts(
     query: Record, row: Record, column: int, kind: int, own_rows: int, unpaired: float, out: Floats
 ) -> None:
@@ -202,7 +162,7 @@ def find_conflicts(
         out[Conflict.NUMBER.value] = both & (_NUMBER | _LETTER | _SIGN | (_STREET if kind == ADDRESS else 0)) != 0
         out[Conflict.ADDED.value] = either & _ADDED != 0 and not out[Conflict.NUMBER.value]
         out[Conflict.OTHER_WORD.value] = either & _IDEOGRAPH != 0 and words <= 5
-    lead, other_lead, named = _first_name(query, column), _first_name(row, column), False
+    lead, other_lead, named = first_name(query, column, person), first_name(row, column, person), False
     for word in range(start, end):
         link, partner = row.link[word], i64(row.partner[word])
         if not 0 < link < MOVED:
@@ -212,11 +172,13 @@ def find_conflicts(
             ordered = close and not traits & FILLER and (not person or is_ideograph(row.chars[row.start[word]]))
             if ordered and _is_turned(query, row, word, end):
                 out[Conflict.ORDER.value] = 1
-        elif NICKNAME <= link <= ABBREVIATION and _is_alone(row, word, column) and _is_alone(query, partner, column):
-            if leading and traits & others & GIVEN_NAME and min(fame(traits), fame(others)) >= _USUAL:
-                named |= _are_two_names(query, partner, row, word)
-            elif link >= SOUND and close and _are_two_words(query, partner, row, word, person, own_rows):
+        elif NICKNAME <= link <= ABBREVIATION or link == ROMANISED:
+            if not (_is_alone(row, word, column) and _is_alone(query, partner, column)):
+                continue
+            if leading and may_be_first_name(traits, person) and may_be_first_name(others, person):
+                named |= are_two_names(query, partner, row, word)
+            if SOUND <= link <= ABBREVIATION and close and _are_two_words(query, partner, row, word, person, own_rows):
                 out[Conflict.OTHER_WORD.value] = 1
-    out[Conflict.FIRST_NAME.value] = named or (
-        person and (both & _WORD != 0 or not either) and _is_other_person(query, lead, row, other_lead, column)
-    )
+    if person and (both & _WORD or not either or query.traits[lead] & row.traits[other_lead] & GIVEN_NAME):
+        named |= is_other_person(query, lead, row, other_lead, column)
+    out[Conflict.FIRST_NAME.value] = named

@@ -56,6 +56,11 @@ def _near_equivalent(known: Record, word: int, row: Record, other: int, lexicon:
             # One slip leaves one end of three letters alone.
             near = letters[0] == row.chars[start] or letters[equivalent.length - 1] == row.chars[start + size - 1]
             if near and distance(letters, 0, equivalent.length, row.chars, start, start + size, work) == 1:
+                # Jade is no slip for Jane, and so no form of Jeanne. Vicki is Vicky, and so Victoria.
+                if equivalent.link == NICKNAME and row.traits[other] & GIVEN_NAME:
+                    end, facts = start + size, lexicon.facts
+                    if sounds_alike(letters, 0, equivalent.length, row.chars, start, end, False, facts, work) < 1:
+                        continue
                 return i64(equivalent.link)
     return 0
 

@@ -29,6 +29,7 @@ from likewise_engine.knowledge.wordlists import (
     ADDRESS_WORDS,
     LEGAL_FORMS,
     MARKERS,
+    NOT_NICKNAMES,
     PLACEHOLDERS,
     SMALL_WORDS,
     STREET_TYPES,
@@ -99,7 +100,9 @@ def _built_in() -> list[tuple[list[str], int, int]]:
     groups = [(group, traits, SYNONYM) for text, traits in lists for group in parse(text)]
     groups += [(group, 0, SYNONYM) for group in phrases()]
     names = [triplet for triplet in nicknames.name_triplets() if triplet.relationship == "has_nickname"]
-    return groups + [([triplet.name1, triplet.name2], GIVEN_NAME, NICKNAME) for triplet in names]
+    apart = {frozenset((name, other)) for name, *others in parse(NOT_NICKNAMES) for other in others}
+    pairs = [[triplet.name1, triplet.name2] for triplet in names]
+    return groups + [(pair, GIVEN_NAME, NICKNAME) for pair in pairs if frozenset(pair) not in apart]
 
 
 def _equivalent(phrase: Phrase, link: int) -> tuple[object, ...]:
