@@ -240,6 +240,36 @@ def test_a_row_that_is_refused_at_the_commit_is_named(loader, urls, name):
         assert sql(f"SELECT code FROM {name} ORDER BY sk") == [("a",), ("Secret",)]
 
 
+def test_a_load_leaves_no_row_that_refers_to_nothing(loader, sql, name):
+    sql(
+        f"CREATE TABLE {name}_shop (code int PRIMARY KEY)",
+        f"INSERT INTO {name}_shop VALUES (1)",
+        f"CREATE TABLE {name} (code int, FOREIGN KEY (code) REFERENCES {name}_shop (code))",
+    )
+
+    def run(table, mode, *codes):
+        outputs = [output(sql, table, "new", mode=mode)]
+        loader.call("PUT", f"/v1/pipelines/{name}", {"steps": [{"validate": {"min_rows": 1}}], "outputs": outputs})
+        return loader.post(f"/v1/pipelines/{name}/run", json={"rows": [{"code": code} for code in codes]})
+
+    assert "Row 2 cannot be written" in refusal(run(name, "append", 1, 2, 1), 422)
+    assert run(name, "append", 1).is_success
+    assert "refuses to be emptied" in refusal(run(f"{name}_shop", "replace", 2), 422)
+    assert sql(f"SELECT * FROM {name}") == sql(f"SELECT * FROM {name}_shop") == [(1,)]
+
+
+def test_sqlites_deferred_and_faulty_references_are_refused(loader, urls, name):
+    with Session(urls["sqlite"]) as sql:
+        sql(f"CREATE TABLE {name}_shop (code int PRIMARY KEY, town int)")
+        for column, cause in (("code", "at the commit"), ("town", "foreign key mismatch")):
+            table = f"{name}_{column}"
+            sql(f"CREATE TABLE {table} (code int REFERENCES {name}_shop ({column}) DEFERRABLE INITIALLY DEFERRED)")
+            load = {"steps": [{"validate": {"min_rows": 1}}], "outputs": [output(sql, table, "new")]}
+            loader.call("PUT", f"/v1/pipelines/{name}", load)
+            assert cause in refusal(loader.post(f"/v1/pipelines/{name}/run", json={"rows": [{"code": 1}]}), 422)
+            assert sql(f"SELECT * FROM {table}") == []
+
+
 def test_what_is_refused_when_it_is_defined(loader, urls, name):
     def refused(**fields):
         return refusal(loader.put(f"/v1/pipelines/{name}_other", json=sales.pipeline | fields), 422)

@@ -143,7 +143,10 @@ class Database:
     def open_file(self, waits: bool = True) -> sqlite3.Connection:
         """A misspelt path must not make an empty database."""
         patience = min(LOCK_SECONDS, self.quick_seconds) if waits else 0
-        return sqlite3.connect(f"{self.file.as_uri()}?mode=rw", patience, uri=True)
+        connection = sqlite3.connect(f"{self.file.as_uri()}?mode=rw", patience, uri=True)
+        # SQLite checks a table's references only for a connection that asks, where other databases always do.
+        connection.execute("PRAGMA foreign_keys = ON")
+        return connection
 
     def _blocking_engine(self) -> Engine:
         if self._engine is None:

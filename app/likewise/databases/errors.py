@@ -97,7 +97,8 @@ def diagnose(error: BaseException) -> tuple[str, str]:
         if str(error).startswith("Could not decode"):
             return "", "a text is not UTF-8"
         name = getattr(error, "sqlite_errorname", "SQLITE_ERROR")
-        return _SQLITE.get(name.split("_")[1], ""), str(error) if str(error).startswith("no such ") else name
+        has_only_names = str(error).startswith(("no such ", "foreign key mismatch"))
+        return _SQLITE.get(name.split("_")[1], ""), str(error) if has_only_names else name
     if state := getattr(error, "sqlstate", None):
         # These messages name only tables, columns and schemas.
         if state in ("42501", "42P01", "42703", "3F000") and hasattr(error, "message"):
