@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from decimal import Decimal
 from itertools import compress
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -15,7 +15,7 @@ import pyarrow as pa
 from sqlalchemy import bindparam, func, select
 
 from likewise.catalog.lesson import Lesson, stamp
-from likewise.catalog.review_store import close_items, digest, has_items, member_digest, reopen_items
+from likewise.catalog.review_store import close_items, has_items, input_digests, member_digest, reopen_items
 from likewise.catalog.same_rows import same_rows
 from likewise.errors import NotFound
 from likewise.matching.decided_rows import anchored, find_keys
@@ -24,13 +24,22 @@ from likewise.state import schema
 from likewise.state.database import Sql
 from likewise.state.store import Record, Store, new_id
 from likewise.tables.frame import STRING
+from likewise_engine.definition import Definition
 from likewise_engine.index import Index
+from likewise_engine.runtime.arrays import Hashes, Ints
 from likewise_engine.tables.table import Table
 
 _EDITION = 16
 """So many characters of a record's `decided` stay the same until stored decisions are rewritten."""
 _NONE = Decisions()
+_INSERT = "INSERT INTO decisions (identity, data) VALUES (?, ?)"
 Value = TypeVar("Value")
+
+
+class _Added(NamedTuple):
+    decisions: Decisions
+    hashes: Hashes
+    definition: Definition
 
 
 def as_keys(keys: Table) -> list[Key]:
@@ -51,12 +60,38 @@ class DecisionStore:
         self._lessons: dict[str, Lesson] = {}
         self._taught: dict[str, tuple[Verdicts, Lesson | None, bool]] = {}
         """What each index's verdicts have their correction from."""
+        self._adding: dict[tuple[str, str], _Added] = {}
+        """What this process is committing, by the record's `decided` before and after. It need not be read back."""
         self._lock = threading.Lock()
 
     def catch_up(self, record: Record, known_at: Record | None) -> None:
-        """An index's decisions are written under its lock, so new ones have higher ids than all before."""
         anew = known_at is None or known_at.decided[:_EDITION] != record.decided[:_EDITION]
-        table, known = schema.decisions, Decisions() if anew else self.listed(record)
+        if own := self._adding.get((known_at.decided, record.decided)) if known_at else None:
+            known, added, lesson = self.listed(record), own.decisions, self._lessons.get(record.identity, Lesson())
+        else:
+            known, added, lesson = self._read(record, Decisions() if anew else self.listed(record))
+        constraints = _among(self.constraints(record), known) | added.having("together", "apart")
+        retry_keys = _among(self._retry_keys.get(record.identity, {}), known)
+        retry_keys |= {number: each.retry_key for number, each in added.having("retry_key").items()}
+        with self._lock:
+            if anew:
+                self._verdicts.pop(record.identity, None)
+            decisions, verdicts = known.then(added), self._verdicts.get(record.identity)
+            if own:
+                verdicts = verdicts if verdicts and verdicts.definition == own.definition else Verdicts(own.definition)
+                verdicts.hold(decisions, own.hashes)
+                self._verdicts[record.identity] = verdicts
+            elif verdicts:
+                verdicts.hold(decisions)
+            self._decisions[record.identity], self._lessons[record.identity] = decisions, lesson
+            self._constraints[record.identity], self._retry_keys[record.identity] = constraints, retry_keys
+
+    def _read(self, record: Record, known: Decisions) -> tuple[Decisions, Decisions, Lesson]:
+        """Those that are left of the known ones, and the new ones.
+
+        An index's decisions are written under its lock, so new ones have higher ids than all before.
+        """
+        table = schema.decisions
         own, ids, parts = table.c.identity == record.identity, array("q"), []
         with self._store.reading() as connection:
             later = select(table.c.id, table.c.data).where(own, table.c.id > known.last).order_by(table.c.id)
@@ -69,19 +104,7 @@ class DecisionStore:
                     np.isin(known.ids, connection.execute(select(table.c.id).where(own)).scalars().all())
                 )
             lesson = connection.execute(select(schema.lessons.c.data).filter_by(identity=record.identity)).scalar()
-        added = Decisions(ids, parts)
-        constraints = _among(self.constraints(record), known) | added.having("together", "apart")
-        retry_keys = _among(self._retry_keys.get(record.identity, {}), known)
-        retry_keys |= {number: each.retry_key for number, each in added.having("retry_key").items()}
-        with self._lock:
-            if anew:
-                self._verdicts.pop(record.identity, None)
-            decisions = known.then(added)
-            if verdicts := self._verdicts.get(record.identity):
-                verdicts.hold(decisions)
-            self._decisions[record.identity] = decisions
-            self._lessons[record.identity] = msgspec.json.decode(lesson or "{}", type=Lesson)
-            self._constraints[record.identity], self._retry_keys[record.identity] = constraints, retry_keys
+        return known, Decisions(ids, parts), msgspec.json.decode(lesson or "{}", type=Lesson)
 
     def listed(self, record: Record) -> Decisions:
         return self._decisions.get(record.identity, _NONE)
@@ -126,19 +149,24 @@ class DecisionStore:
             connection.execute(schema.lessons.delete().filter_by(identity=record.identity))
             connection.execute(schema.lessons.insert(), {"identity": record.identity, "data": encode(lesson).decode()})
 
-    def add(self, record: Record, parts: Sequence[pa.Array]) -> Decisions:
+    def add(self, record: Record, index: Index, parts: Sequence[pa.Array], hashes: Hashes) -> Ints:
+        """Gives their ids. `hashes` are those of their inputs, by the index's definition."""
         if not (parts := list(filter(len, parts))):
-            return _NONE
-        table, identity, size = schema.decisions, record.identity, sum(map(len, parts))
+            return _NONE.ids
+        table, identity, news = schema.decisions, record.identity, _with_news(record)
         # With RETURNING in order, SQLite would get one statement for each row.
-        latest = select(table.c.id).filter_by(identity=identity).order_by(table.c.id.desc()).limit(size)
-        with self._deciding(_with_news(record)) as connection:
-            for texts in parts:
-                connection.execute(table.insert(), [{"identity": identity, "data": text} for text in texts.to_pylist()])
-            added = Decisions(np.fromiter(connection.execute(latest).scalars(), np.int64)[::-1].copy(), parts)
-            for part in added.in_parts() if has_items(connection, record) else ():
-                close_items(connection, record, _firsts(record, part))
-        return added
+        latest = select(table.c.id).filter_by(identity=identity).order_by(table.c.id.desc()).limit(len(hashes))
+        try:
+            with self._deciding(news) as connection:
+                for texts in parts:
+                    connection.exec_driver_sql(_INSERT, [(identity, text) for text in texts.to_pylist()])
+                added = Decisions(connection.execute(latest).scalars().all()[::-1], parts)
+                for part in added.in_parts() if has_items(connection, record) else ():
+                    close_items(connection, record, _firsts(index, part))
+                self._adding[record.decided, news.decided] = _Added(added, hashes, index.definition)
+        finally:
+            self._adding.pop((record.decided, news.decided), None)
+        return added.ids
 
     def remove(self, record: Record, index: Index, number: int) -> None:
         verdicts, decision = self.verdicts(record, index), self.listed(record).get(number)
@@ -197,12 +225,12 @@ def _among(values: dict[int, Value], decisions: Decisions) -> dict[int, Value]:
     return dict(compress(values.items(), decisions.has(list(values)).tolist()))
 
 
-def _firsts(record: Record, decisions: dict[int, Decision]) -> dict[str, int]:
+def _firsts(index: Index, decisions: dict[int, Decision]) -> dict[str, int]:
     """For each review item that these decide, the first that does."""
-    inputs = Verdicts(record.definition.for_engine()).inputs([each.row for each in decisions.values()])
+    inputs = input_digests(index.definition, Table.from_rows([each.row for each in decisions.values()]))
     firsts: dict[str, int] = {}
     for (number, each), given in zip(decisions.items(), inputs, strict=True):
-        for item in [digest(given)] if each.row else map(member_digest, each.keys):
+        for item in [given] if each.row else map(member_digest, each.keys):
             firsts.setdefault(item, number)
     return firsts
 

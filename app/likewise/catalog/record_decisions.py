@@ -1,6 +1,6 @@
 """Checking what people have decided, and remembering it."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from datetime import UTC, datetime
 from itertools import islice, pairwise
 from typing import Annotated, Any, ClassVar, NamedTuple, Self, cast
@@ -26,6 +26,7 @@ from likewise.tables.column_names import Inputs, known_name, locate, pick
 from likewise_engine.definition import ExactOptions, Name
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
+from likewise_engine.runtime.arrays import Hashes, Ints
 from likewise_engine.tables.table import Table
 
 _DRIFT = 0.1
@@ -83,8 +84,13 @@ class Decide(WithMap):
     )
 
 
-def remember(catalog: Catalog, name: str, options: Decide, limits: Limits) -> tuple[Decisions, Decisions]:
-    """All or nothing. Gives those that were stored before, by their `retry_key`, and the new ones."""
+def remember(
+    catalog: Catalog, name: str, options: Decide, limits: Limits, show: Callable[[Index, list[Decision]], None]
+) -> tuple[Decisions, Ints]:
+    """All or nothing. Gives those that were stored before, by their `retry_key`, and the ids of the new ones.
+
+    `show` gets the new ones a part at a time and before any is stored, while they are objects.
+    """
     given = cast(Sequence[Raw] | str, options.decisions)
     if isinstance(given, str) or len(given) > _MOST_DECISIONS:
         raise InvalidInput(f"The option 'decisions' must be a list in the body, of at most {_MOST_DECISIONS:,} items.")
@@ -94,9 +100,20 @@ def remember(catalog: Catalog, name: str, options: Decide, limits: Limits) -> tu
         on = tuple(dict.fromkeys(known_name(column, index.names) for column in options.on or index.definition.names))
         limits.check("compared_columns", len(on))
         checker = _Checker(entry, on, options.map, catalog.decisions.retry_keys(entry.record))
-        starts = range(0, len(given), DECISIONS_AT_ONCE)
-        parts = [stored_part(checker.numbered(given[at : at + DECISIONS_AT_ONCE], at + 1)) for at in starts]
-        return catalog.decisions.retried(entry.record, checker.retried), catalog.decisions.add(entry.record, parts)
+        parts, hashes = [], [np.empty(0, np.uint64)]
+        for at in range(0, len(given), DECISIONS_AT_ONCE):
+            for checked in checker.numbered(given[at : at + DECISIONS_AT_ONCE], at + 1):
+                show(index, checked.decisions)
+                parts.append(stored_part(checked.decisions))
+                hashes.append(checked.hashes)
+        retried = catalog.decisions.retried(entry.record, checker.retried)
+        return retried, catalog.decisions.add(entry.record, index, parts, np.concatenate(hashes))
+
+
+class _Checked(NamedTuple):
+    decisions: list[Decision]
+    hashes: Hashes
+    """Of their inputs; 0 for one that has none."""
 
 
 class _Rejection(NamedTuple):
@@ -122,13 +139,13 @@ class _Checker:
         self._located: dict[tuple[object, ...], Inputs | None] = {}
         """None where a row is kept as it is."""
 
-    def numbered(self, given: Sequence[Raw], first: int) -> list[Decision]:
+    def numbered(self, given: Sequence[Raw], first: int) -> list[_Checked]:
         """An error names the first faulty decision, which is found by halving."""
         if not (half := len(given) // 2):
             with about(f"Decision {first}"):
-                return self._checked(self._new(given, first))
+                return [self._checked(self._new(given, first))]
         try:
-            return self._checked(self._new(given, first))
+            return [self._checked(self._new(given, first))]
         except (InvalidInput, ServiceError):
             return self.numbered(given[:half], first) + self.numbered(given[half:], first + half)
 
@@ -145,9 +162,11 @@ class _Checker:
             or (new.retry_key not in self.retried and self._numbers.setdefault(new.retry_key, number) == number)
         ]
 
-    def _checked(self, given: Sequence[NewDecision]) -> list[Decision]:
-        of_inputs = iter(self._of_inputs([new for new in given if new.row is not None]))
-        return [self._constraint(new) if new.row is None else next(of_inputs) for new in given]
+    def _checked(self, given: Sequence[NewDecision]) -> _Checked:
+        places, hashes = [at for at, new in enumerate(given) if new.row is not None], np.zeros(len(given), np.uint64)
+        decisions, hashes[places] = self._of_inputs([given[at] for at in places])
+        of_inputs = iter(decisions)
+        return _Checked([self._constraint(new) if new.row is None else next(of_inputs) for new in given], hashes)
 
     def _constraint(self, new: NewDecision) -> Decision:
         self._entry.resolving()
@@ -163,10 +182,10 @@ class _Checker:
         located = self._located[shape]
         return given if located is None else {name: _value(given, inputs) for name, inputs in located.items()}
 
-    def _of_inputs(self, given: Sequence[NewDecision]) -> list[Decision]:
+    def _of_inputs(self, given: Sequence[NewDecision]) -> _Checked:
         index, on, rows = self._index, self._on, [self._row(new.row or {}) for new in given]
         table = Table.from_rows(rows, on)
-        if not self._normaliser.hashes(table, on).all():
+        if not (hashes := self._normaliser.hashes(table, on)).all():
             self._normaliser.check_lengths(table)
             raise InvalidInput(
                 f"The row is blank in {', '.join(map(repr, on))}. Give a value, or name other columns in `on`."
@@ -192,7 +211,7 @@ class _Checker:
                 seen += [seen_of[each] for each in rejection.rows] + [seen_of[-1]] * len(rejection.absent)
             made = new.by, self._now, on, defined, seen
             decisions.append(Decision(row, key, rejected, floor, *made, spread=self._spread, retry_key=new.retry_key))
-        return decisions
+        return _Checked(decisions, hashes)
 
     def _rejections(self, given: Sequence[NewDecision], rows: Sequence[dict[str, Any]]) -> list[_Rejection]:
         index, is_not = self._index, [[_key(self._index, value) for value in new.is_not] for new in given]

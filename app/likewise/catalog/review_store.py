@@ -12,11 +12,13 @@ from typing import Any, Literal, NamedTuple, get_args
 from sqlalchemy import ColumnElement, bindparam, case, func, select
 
 from likewise.errors import Conflict, NotFound
-from likewise.matching.decision_inputs import Input
+from likewise.matching.decision_inputs import Normaliser
 from likewise.matching.decisions import Key
 from likewise.state.database import Sql
 from likewise.state.schema import indexes, reviews
 from likewise.state.store import Record, Store
+from likewise_engine.definition import Definition
+from likewise_engine.tables.table import Table
 
 State = Literal["waiting", "decided", "settled"]
 """A person has `decided` an item. It is `settled` while a lookup has no doubt about it, although nobody has."""
@@ -27,6 +29,15 @@ MEMBER = "member"
 _AT_ONCE = 5000
 """Values in one statement. Both databases take about 32,000."""
 _ORDER = reviews.c.rank, reviews.c.id
+_QUEUE = """
+INSERT INTO reviews (input, data, options, seen, rank, identity, queued, basis, checked, state)
+VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 'waiting')
+ON CONFLICT (identity, input) DO UPDATE SET
+    data = excluded.data, options = excluded.options, basis = excluded.basis, checked = excluded.checked,
+    seen = reviews.seen + excluded.seen, rank = excluded.rank / excluded.seen * (reviews.seen + excluded.seen),
+    state = 'waiting', decision = NULL
+WHERE ? OR reviews.state <> 'decided'
+"""
 
 
 class NewItem(NamedTuple):
@@ -52,12 +63,21 @@ class Count(NamedTuple):
     claimed: int = 0
 
 
-def digest(given: Input) -> str:
-    return hashlib.blake2b(ascii(sorted(given)).encode(), digest_size=16).hexdigest()
+def _digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
+
+
+def input_digests(definition: Definition, inputs: Table) -> list[str]:
+    """The same for inputs that are equal once normalised, whichever blank columns they have."""
+    normaliser, columns = Normaliser(definition), [[""] * len(inputs)]
+    for name in sorted(inputs.names):
+        label = ascii(name)
+        columns.append([text and label + ascii(text) for text in normaliser.texts(inputs, name)])
+    return list(map(_digest, map("".join, zip(*columns, strict=True))))
 
 
 def member_digest(key: Key) -> str:
-    return digest(frozenset((f"\0{name}", str(value)) for name, value in key.items()))
+    return _digest(ascii(sorted((name, str(value)) for name, value in key.items())))
 
 
 def _own(record: Record) -> ColumnElement[bool]:
@@ -65,7 +85,7 @@ def _own(record: Record) -> ColumnElement[bool]:
 
 
 def _by_input(connection: Sql, record: Record, inputs: Sequence[str]) -> dict[str, Any]:
-    query = select(reviews.c.input, reviews.c.id, reviews.c.state, reviews.c.seen).where(_own(record))
+    query = select(reviews.c.input, reviews.c.id, reviews.c.state).where(_own(record))
     parts = (query.where(reviews.c.input.in_(inputs[at : at + _AT_ONCE])) for at in range(0, len(inputs), _AT_ONCE))
     return {item.input: item for part in parts for item in connection.execute(part)}
 
@@ -151,21 +171,11 @@ class ReviewStore:
         """The items of lookups in the index as the record has it. Gives how many wait anew, and how many in all."""
         now = time.time()
         with self._changing(record, within) as (connection, is_current):
-            known, new, again = _by_input(connection, record, [item.input for item in items]), [], []
             # A decision that the lookup did not know of may be about one of its rows.
-            same = {"state": "waiting", "basis": basis if is_current else UNCHECKED, "checked": now * is_current}
+            same = record.identity, now, basis if is_current else UNCHECKED, now * is_current, is_current
             before = _counts(connection, record)
-            for item in items:
-                old = known.get(item.input)
-                seen = item.seen + (old.seen if old else 0)
-                values = {"data": item.data, "options": item.options, "seen": seen, "rank": -item.worth * seen, **same}
-                if not old:
-                    new.append({"identity": record.identity, "input": item.input, "queued": now, **values})
-                elif is_current or old.state != "decided":
-                    again.append({"number": old.id, "decision": None, **values})
-            if new:
-                connection.execute(reviews.insert(), new)
-            _update(connection, again)
+            rows = [(key, data, options, seen, -worth * seen, *same) for key, data, options, seen, worth in items]
+            connection.exec_driver_sql(_QUEUE, rows)
             after = _counts(connection, record)
             if (surplus := after["waiting"].items + after["settled"].items - most) > 0:
                 oldest = select(reviews.c.id).where(_own(record), reviews.c.state == "settled").order_by(reviews.c.id)

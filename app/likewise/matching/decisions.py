@@ -1,6 +1,6 @@
 """Decisions, and which of them are about an input."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
 from enum import Enum, auto
@@ -65,13 +65,14 @@ class _Subject(Struct, gc=False):
     defined: tuple[str, ...] = ()
 
 
-encode = msgspec.json.Encoder(decimal_format="number").encode
+_ENCODER = msgspec.json.Encoder(decimal_format="number")
+encode, encode_lines = _ENCODER.encode, _ENCODER.encode_lines
 _decode = msgspec.json.Decoder(Decision, float_hook=Decimal).decode
 _decode_subject = msgspec.json.Decoder(_Subject, float_hook=Decimal).decode
 
 
-def stored_part(decisions: Iterable[Decision]) -> pa.Array:
-    return pa.array(list(map(encode, decisions)), pa.large_binary()).view(STRING)
+def stored_part(decisions: Sequence[Decision]) -> pa.Array:
+    return pa.array(encode_lines(decisions).splitlines(), pa.large_binary()).view(STRING)
 
 
 class Decisions:
@@ -145,8 +146,8 @@ class Fit(Enum):
 class _Redefinition(NamedTuple):
     """What has happened to the index's columns since some decisions were made."""
 
-    added: frozenset[str]
-    removed: frozenset[str]
+    added: frozenset[str] = frozenset()
+    removed: frozenset[str] = frozenset()
 
 
 @lru_cache(256)
@@ -158,6 +159,7 @@ def _redefinition(names: tuple[str, ...], defined: tuple[str, ...], on: tuple[st
 _Place = tuple[_Redefinition, bool]
 """Decisions are filed under their whole input, and with True, under what is still compared of it."""
 _NO_INPUT: Input = frozenset()
+_NO_HASHES: Hashes = np.empty(0, np.uint64)
 
 
 def _only(given: Input, names: frozenset[str]) -> Input:
@@ -167,7 +169,7 @@ def _only(given: Input, names: frozenset[str]) -> Input:
 class _Filed(NamedTuple):
     """Decisions' ids in the order of their inputs' hashes. A hash only says which inputs are worth comparing."""
 
-    hashes: Hashes = np.empty(0, np.uint64)
+    hashes: Hashes = _NO_HASHES
     ids: Ints = np.empty(0, np.int64)
 
     def with_more(self, parts: Sequence["_Filed"]) -> "_Filed":
@@ -213,15 +215,19 @@ class Verdicts:
         table = Table.from_rows(rows)
         return self._normaliser.inputs(table, table.names) if table.names else [frozenset()] * len(rows)
 
-    def hold(self, decisions: Decisions) -> None:
-        """These in place of the earlier ones, of which some may be gone. New ones have higher ids."""
+    def hold(self, decisions: Decisions, hashes: Hashes = _NO_HASHES) -> None:
+        """These in place of the earlier ones, of which some may be gone. New ones have higher ids.
+
+        If the last ones have just been made under this definition, the `hashes` of their inputs spare reading them.
+        """
         old, filed = self._held
         kept = int(decisions.ids.searchsorted(old.last, "right")) if old else 0
         if kept < len(old):
             filed = {place: each.among(decisions) for place, each in filed.items()}
-        new: dict[_Place, list[_Filed]] = {}
-        for at in range(kept, len(decisions), DECISIONS_AT_ONCE):
-            subjects = list(map(_decode_subject, decisions.stored.slice(at, DECISIONS_AT_ONCE).to_pylist()))
+        unread = decisions.stored[: len(decisions) - len(hashes)]
+        new = {(_Redefinition(), False): [_Filed(hashes, decisions.ids[len(unread) :])]}
+        for at in range(kept, len(unread), DECISIONS_AT_ONCE):
+            subjects = list(map(_decode_subject, unread.slice(at, DECISIONS_AT_ONCE).to_pylist()))
             for place, each in self._filed(decisions.ids[at:], subjects):
                 new.setdefault(place, []).append(each)
         filed = filed | {place: filed.get(place, _Filed()).with_more(parts) for place, parts in new.items()}

@@ -7,21 +7,23 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import repeat
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from likewise.catalog.entry import Entry
-from likewise.catalog.review_store import Check, NewItem, digest
+from likewise.catalog.review_store import Check, NewItem, input_digests
+from likewise.formats.json_lines import object_parts
 from likewise.limits.caps import Limits
 from likewise.limits.claims import need
-from likewise.matching.decision_inputs import Normaliser
 from likewise.matching.decisions import Verdicts, encode
 from likewise.matching.filters import between_of, check_filters, check_points, point_name
 from likewise.matching.operations import find_matches
 from likewise.matching.search import as_map, spread_in
 from likewise.options import FilteredFuzzy, FuzzyLookup
+from likewise.tables.frame import Frame, joined
 from likewise_engine.definition import FuzzyOptions
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
@@ -49,15 +51,15 @@ class Doubtful:
         rows, index = np.flatnonzero(matches.decisions == REVIEW), entry.index
         compared = queries.take(rows, matches.columns)
         need("work", _ITEM_BYTES * len(rows) + _TEXT_COPIES * len(compared.cells.data), more=True)
-        inputs = _inputs(index, compared)
+        inputs = input_digests(index.definition, compared)
         seen, firsts = Counter(inputs), dict(zip(reversed(inputs), rows[::-1].tolist(), strict=True))
         rows = np.array([firsts[each] for each in seen], np.int64)
         kept = options.model_dump(mode="json", include=_KEPT, exclude_defaults=True)
         kept |= {"on": matches.columns, "spread": spread_in(index, options)}
         asked = encode(kept).decode()
-        values = queries.take(rows, [*matches.columns, *map(point_name, between_of(options))]).to_rows()
-        shown = zip(seen.items(), values, worth_of(matches, rows).tolist(), strict=True)
-        return cls(entry, [NewItem(key, encode(row).decode(), asked, n, worth) for (key, n), row, worth in shown])
+        values = Frame.from_table(queries.take(rows, [*matches.columns, *map(point_name, between_of(options))]))
+        data, worths = joined(*object_parts(values)).to_pylist(), worth_of(matches, rows).tolist()
+        return cls(entry, list(map(NewItem, seen, data, repeat(asked), seen.values(), worths)))
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class Asked:
         return [None] * len(self.items)
 
     def checks(self) -> Iterator[Check]:
-        inputs = _inputs(self.index, self.queries)
+        inputs = input_digests(self.index.definition, self.queries)
         worths = worth_of(self.matches, np.arange(len(self.items))).tolist()
         for item, key, decision, worth in zip(self.items, inputs, self.matches.decisions.tolist(), worths, strict=True):
             yield Check(item, key, "waiting" if decision == REVIEW else "settled", worth)
@@ -102,10 +104,6 @@ def _options(index: Index, stored: dict[str, Any]) -> FuzzyLookup:
     on = [name for name in index.plan.names if name in stored["on"]] or index.plan.names
     spread = [[name for name in names if name in fuzzy] for names in stored.pop("spread")]
     return FuzzyLookup.model_validate(stored | {"on": on, "map": as_map(spread)})
-
-
-def _inputs(index: Index, queries: Table) -> list[str]:
-    return list(map(digest, Normaliser(index.definition).inputs(queries, queries.names)))
 
 
 def worth_of(matches: Matches, inputs: Ints) -> Doubles:

@@ -61,7 +61,7 @@ class Reviews:
                 queues.append(Queued(record.name, len(each.items), *counts))
 
         yield put
-        self.additions.update(each.entry.record.name for each in _by_index(lookups))
+        self.additions.update(each.entry.record.name for each in lookups if each.items)
         self._notices.send(queues, pipeline)
 
     def add_late(self, unqueued: bytes, pipeline: str | None) -> None:

@@ -16,6 +16,9 @@ class DatabaseDown(Unavailable):
 class Sql(Protocol):
     def execute(self, statement: Executable, parameters: Any = None) -> CursorResult[Any]: ...
 
+    def exec_driver_sql(self, statement: str, parameters: Sequence[tuple[Any, ...]]) -> object:
+        """For many rows, where preparing each would take as long as storing it. `?` stands for each value."""
+
 
 class ProcessLocks(Protocol):
     """Locks between processes, which a process loses when it dies. They do not tell its threads apart."""

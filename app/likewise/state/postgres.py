@@ -195,6 +195,10 @@ class _Waiting:
     def execute(self, statement: Executable, parameters: Any = None) -> CursorResult[Any]:
         return self.run(self.connection.execute(statement, parameters))
 
+    def exec_driver_sql(self, statement: str, parameters: Sequence[tuple[Any, ...]]) -> object:
+        numbered = statement.replace("?", "${}").format(*range(1, statement.count("?") + 1))
+        return self.run(self.connection.exec_driver_sql(numbered, parameters))
+
 
 class _Session:
     """The connection that holds all this process's advisory locks."""

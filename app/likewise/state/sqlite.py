@@ -18,7 +18,8 @@ from likewise.state.database import DatabaseDown, ProcessLocks
 _BUSY_SECONDS = 10
 _BUSY_SECONDS_AMONG_WORKERS = 60
 """Alone, only a backup is ever in the way. Among workers, so is a queue of other writes."""
-_PRAGMAS = ("synchronous = FULL", "secure_delete = ON", "journal_size_limit = 16777216")
+_PRAGMAS = ("synchronous = FULL", "secure_delete = ON", "journal_size_limit = 16777216", "cache_spill = 8000")
+"""Until it has changed so many pages, a write keeps them in memory. Those of an index are changed again and again."""
 
 
 class Sqlite:

@@ -17,7 +17,7 @@ from likewise.http.routes.lookups import QUERY_EXAMPLE
 from likewise.jobs.answer_store import Answer
 from likewise.limits.claims import still_wanted
 from likewise.matching.decided_rows import find_keys, named_rows
-from likewise.matching.decisions import Decision, Decisions, Key, encode
+from likewise.matching.decisions import Decision, Decisions, Key, encode, encode_lines
 from likewise.options import NoOptions
 from likewise.service.service import Service
 from likewise_engine.definition import Model
@@ -82,11 +82,11 @@ def _holding(index: Index, decisions: Decisions, words: Sequence[str]) -> Iterat
                 yield number
 
 
-def _listing(parts: Iterable[list[RememberedDecision]], total: int) -> Iterator[bytes]:
-    """Only a part is objects at a time."""
+def _listing(parts: Iterable[bytes], total: int) -> Iterator[bytes]:
+    """Each part is some decisions with commas between. Only a part is objects at a time."""
     yield b'{"decisions":['
-    for at, part in enumerate(parts):
-        yield b"," * bool(at) + encode(part)[1:-1]
+    for at, part in enumerate(filter(None, parts)):
+        yield b"," * bool(at) + part
     yield b'],"total":%d}' % total
 
 
@@ -117,6 +117,11 @@ def _shown(
     return listed
 
 
+def _numbered(lines: bytes, ids: Iterator[int]) -> bytes:
+    """With the ids that they have got since they were shown. That is their first field."""
+    return b",".join([b'{"id":%d,%b' % (next(ids), line.partition(b",")[2]) for line in lines.splitlines()])
+
+
 async def add_decisions(call: Call[Decide], service: Service) -> Answer:
     """Remember what inputs are, or are not
 
@@ -128,9 +133,14 @@ async def add_decisions(call: Call[Decide], service: Service) -> Answer:
     reply = call.reply
 
     def work() -> Answer:
-        (retried, added), entry = remember(catalog, name, call.options, service.limits), catalog.get(name)
-        earlier = (_shown(entry.index, part) for part in retried.in_parts())
-        new = (_shown(entry.index, part, just_made=True) for part in added.in_parts())
+        shown: list[bytes] = []
+
+        def show(index: Index, decisions: list[Decision]) -> None:
+            shown.append(encode_lines(_shown(index, dict(enumerate(decisions)), just_made=True)))
+
+        (retried, ids), entry = remember(catalog, name, call.options, service.limits, show), catalog.get(name)
+        earlier, numbers = (encode(_shown(entry.index, part))[1:-1] for part in retried.in_parts()), iter(ids.tolist())
+        new = (_numbered(lines, numbers) for lines in shown)
         return reply.of(_listing(chain(earlier, new), len(catalog.decisions.listed(entry.record))))
 
     return await call.write(work)
@@ -146,7 +156,8 @@ async def list_decisions(call: Call[Page], service: Service) -> Answer:
         numbers = np.fromiter(_holding(entry.index, decisions, words), np.int64) if words else decisions.ids
         ordered = numbers[::-1] if page.order == "newest" else numbers
         parts = decisions.in_parts(ordered[page.offset :][: page.limit])
-        return call.reply.of(_listing((_shown(entry.index, part, page.named) for part in parts), len(numbers)))
+        shown = (encode(_shown(entry.index, part, page.named))[1:-1] for part in parts)
+        return call.reply.of(_listing(shown, len(numbers)))
 
     return await call.read(work)
 
