@@ -1,13 +1,15 @@
 """Labelled sets, run through the engine's own search and turned into lists of candidates to learn from."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from likewise_engine.definition import Comparison, Definition
-from likewise_engine.grouping.self_join import Batch, Partners
+from likewise_engine.grouping.find_pairs import find_pairs
+from likewise_engine.grouping.self_join import Batch
 from likewise_engine.index import Index
 from likewise_engine.model.candidate_features import LEADS, STANDING, Standing, fill_standing
 from likewise_engine.model.network import settings_of
@@ -101,21 +103,24 @@ def group_examples(labelled: Clusters, weights: Records | None, rng: np.random.G
     own = (entities[batch.firsts] >= 0) & (np.cumsum(entities[batch.firsts] >= 0) <= _MOST_FORMS)
     repeated = np.flatnonzero(own & (batch.forms.alive > 1))
     if weights is None:
-        yield _pair_examples(batch, entities, own, [None, (repeated, repeated)], False, rng)
+        searched = batch.rivals((np.flatnonzero(own), np.full(np.count_nonzero(own), -1)), searched=True)
+        yield _pair_examples(batch, entities, own, chain(searched, batch.rivals((repeated, repeated))), False, rng)
         return
-    pairs = batch.learn(0.0)
+    pairs, agreement = find_pairs(batch, 0.0)
+    batch.learn(pairs, agreement)
     partners = pairs.left[own[pairs.left]], pairs.right[own[pairs.left]]
     for learnt in (False, True):
-        yield _pair_examples(batch, entities, own, [partners, (repeated, repeated)], learnt, rng)
+        runs = chain(batch.rivals(partners, learnt=learnt), batch.rivals((repeated, repeated), learnt=learnt))
+        yield _pair_examples(batch, entities, own, runs, learnt, rng)
 
 
 def _pair_examples(
-    batch: Batch, entities: Ints, own: Flags, partners: list[Partners | None], learnt: bool, rng: np.random.Generator
+    batch: Batch, entities: Ints, own: Flags, runs: Iterator[tuple[Ints, Rivals]], learnt: bool, rng: np.random.Generator,
 ) -> Examples:
     """Each pair is a list of its own. Its target is the share of its rows' pairs that are one entity."""
-    copies, stop, parts = batch.forms.alive, int(np.flatnonzero(own)[-1]) + 1, []
-    for start, found in (run for each in partners for run in batch.rivals(0, stop, each, learnt)):
-        left, right = start + np.repeat(np.arange(len(found.scored)), found.scored), found.items >> LEVEL_BITS
+    copies, parts = batch.forms.alive, []
+    for forms, found in runs:
+        left, right = np.repeat(forms, found.scored), found.items >> LEVEL_BITS
         standing, targets = _standing(found), np.zeros(len(left))
         for _ in range(8):
             mine = rng.integers(copies[left])
@@ -125,7 +130,7 @@ def _pair_examples(
         # Most pairs are plainly unlike. Thinning them by their looks, and not by their label, keeps the odds true.
         alike = np.maximum(standing[:, Standing.SIMILARITY], standing[:, Standing.COSINE])
         share = np.clip(2 * alike, 0.3, 1) ** 3 * min(_MOST_PAIRS / (6 * np.count_nonzero(own)), 1)
-        kept = own[left] & (rng.random(len(left)) < share)
+        kept = rng.random(len(left)) < share
         ones = np.ones(np.count_nonzero(kept), np.int64)
         parts.append(_part(ones, found.evidence[kept], standing[kept], ones, targets[kept]))
     view = batch.learnt if learnt else batch.plain

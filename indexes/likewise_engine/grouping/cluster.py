@@ -14,6 +14,8 @@ _CAUTION, _SMALL, _LARGE = 0.25, 3, 20
 """Between these sizes the odds of a join fall as this power: a search has picked the best of the clusters' pairs."""
 _FEW_LINKS = 5
 """With more, a node is in a large cluster, where the search has seen pairs enough."""
+_MOST_UNJOINED = 32
+"""For one node. A well-written row may be the neighbour of thousands, and a search takes few partners at a time."""
 DEFAULT_ACCEPT, _LEAST_LINKED = 0.5, 0.02
 
 
@@ -69,19 +71,20 @@ def clusters(size: int, links: Links, least: float) -> Ints:
     return labels
 
 
-def unjoined_neighbours(graph: Graph) -> Ints:
-    """The pairs with no edge that are both likely one with a third node, as the lower node above the higher."""
+def unjoined_neighbours(graph: Graph) -> tuple[Ints, Ints]:
+    """The pairs with no edge that are both likely one with a third node: the lower nodes, and the higher ones."""
     likely = graph.strengths >= DEFAULT_ACCEPT
     sources, targets = graph.sources[likely], graph.targets[likely].astype(np.int64)
     counts = np.bincount(sources, minlength=len(graph.starts))
     sizes = np.where(counts <= _FEW_LINKS, counts, 0)[sources]
     left, right = np.repeat(targets, sizes), targets[ranges((np.cumsum(counts) - counts)[sources], sizes)]
-    pairs = np.unique((left << 32 | right)[left < right])
-    sizes = np.diff(graph.starts)[pairs >> 32]
-    owners = np.repeat(np.arange(len(pairs)), sizes)
-    return np.delete(
-        pairs, owners[graph.targets[ranges(graph.starts[pairs >> 32], sizes)] == pairs[owners] & 0xFFFFFFFF]
-    )
+    left, right = np.divmod(np.unique((left << 32 | right)[left < right]), 1 << 32)
+    sizes = np.diff(graph.starts)[left]
+    owners = np.repeat(np.arange(len(left)), sizes)
+    joined = owners[graph.targets[ranges(graph.starts[left], sizes)] == right[owners]]
+    left, right = np.delete(left, joined), np.delete(right, joined)
+    few = np.arange(len(left)) - np.searchsorted(left, left) < _MOST_UNJOINED
+    return left[few], right[few]
 
 
 def stars(graph: Graph, order: Ints) -> Ints:

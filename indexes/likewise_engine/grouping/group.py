@@ -8,6 +8,7 @@ from likewise_engine.definition import Comparison
 from likewise_engine.grouping.cluster import DEFAULT_ACCEPT, Graph, Links, clusters, link
 from likewise_engine.grouping.constraints import Lists, check_constraints, constrained
 from likewise_engine.grouping.cores import join_by_cores
+from likewise_engine.grouping.find_pairs import between, find_pairs
 from likewise_engine.grouping.membership import memberships
 from likewise_engine.grouping.reasons import explain_groups
 from likewise_engine.grouping.representatives import best_of_each, close_enough, lead
@@ -55,8 +56,9 @@ def group(
     accept = (DEFAULT_ACCEPT if min_similarity is None else 0.0) if accept is None else accept
     # Explaining takes about as long as the search.
     searched = 0.5 if explain else 1.0
-    pairs = batch.learn(least, _between(progress, 0, searched, batch.size))
-    pairs = batch.judge_again(pairs, _between(progress, searched, searched, batch.size))
+    pairs, agreement = find_pairs(batch, least, between(progress, 0, searched, batch.size))
+    batch.learn(pairs, agreement)
+    pairs = batch.judge_again(pairs, between(progress, searched, searched, batch.size))
     selves, telling = _copies(batch, min_similarity is not None)
     numerals = batch.outline.numerals
     pairs = pairs.only((numerals[pairs.left] == numerals[pairs.right]) & telling[pairs.left] & telling[pairs.right])
@@ -82,14 +84,9 @@ def group(
     confidence = np.where(np.bincount(representative)[representative] > 1, np.floor(confidence * 10_000) / 10_000, 1)
     if not explain:
         return Groups(representative, score, confidence)
-    progress = _between(progress, searched, 1, batch.size)
+    progress = between(progress, searched, 1, batch.size)
     told = explain_groups(batch, graph, pairs.only(~pairs.held), forms, representative, together, apart, progress)
     return Groups(representative, score, confidence, told)
-
-
-def _between(progress: Progress | None, start: float, stop: float, forms: int) -> Progress | None:
-    """For a step that takes the whole from one share to another. The caller is always told of forms."""
-    return progress and (lambda done, total: progress(round((start + (stop - start) * done / total) * forms), forms))
 
 
 def _likely(graph: Graph, links: Links, accept: float) -> Ints:

@@ -42,15 +42,8 @@ _LEAST_SAMPLE = 100
 _DIFFERENT = Cell.RELATION.value + DIFFERENT - 1
 
 
-def count_agreement(evidence: Floats, chances: Floats) -> Ints:
-    """For each column, by the pairs' chances: how many were compared there, were equal, varied, and were unlike.
-
-    Then, whatever their chances: how many agree in the other columns, and how many of those are unlike in this one.
-    Last, how many likely pairs and how many sure ones were compared there, and how many of them have each conflict.
-    """
-    counts = np.zeros((evidence.shape[1], _SURE_CONFLICTS + ALL_CONFLICTS), np.int64)
-    _count_agreement(evidence, chances, counts)
-    return counts
+def no_agreement(columns: int) -> Ints:
+    return np.zeros((columns, _SURE_CONFLICTS + ALL_CONFLICTS), np.int64)
 
 
 @inner
@@ -60,7 +53,12 @@ def _is_unlike(cell: Floats) -> bool:
 
 
 @kernel
-def _count_agreement(evidence: Floats3D, chances: Floats, counts: Ints2D) -> None:
+def count_agreement(evidence: Floats3D, chances: Floats, counts: Ints2D) -> None:
+    """Add for each column, by the pairs' chances: how many were compared there, were equal, varied, and were unlike.
+
+    Then, whatever their chances: how many agree in the other columns, and how many of those are unlike in this one.
+    Last, how many likely pairs and how many sure ones were compared there, and how many of them have each conflict.
+    """
     for at in range(len(chances)):
         share, compared, unlike = int(chances[at] * _PARTS), 0, 0
         for cell in evidence[at]:

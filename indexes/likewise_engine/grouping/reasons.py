@@ -80,7 +80,7 @@ def _neighbours(graph: Graph, form: int) -> list[tuple[float, int]]:
 
 
 def _compared(batch: Batch, form: int, other: int, row: int, mate: int) -> Explanation:
-    _, found = next(batch.rivals(form, form + 1, (np.array([form]), np.array([other]))))
+    _, found = next(batch.rivals((np.array([form]), np.array([other]))))
     if not len(found.items):
         return Explanation([], [], [])
     values = batch.rows.slice(row, row + 1), batch.rows.slice(mate, mate + 1)

@@ -1,20 +1,22 @@
-"""A batch of rows looked up in itself: the pairs that grouping decides on."""
+"""A batch of rows looked up in itself: judging the pairs that grouping decides on."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from likewise_engine.definition import Comparison
-from likewise_engine.grouping.cluster import Graph, unjoined_neighbours
+from likewise_engine.grouping.cluster import Graph
 from likewise_engine.grouping.form_summary import outline
-from likewise_engine.grouping.learning import conflict_rates, count_agreement, find_things, learn_from_duplicates
-from likewise_engine.lookup.decide import pass_all
+from likewise_engine.grouping.learning import conflict_rates, count_agreement, find_things, learn_from_duplicates, no_agreement
+from likewise_engine.lookup.decide import passes
 from likewise_engine.model.network import Judge, load_weights
 from likewise_engine.model.table_profile import Profile, measure_words, word_traits
-from likewise_engine.retrieval.budgets import grouping_effort, is_easy_batch
-from likewise_engine.retrieval.search import NO_SEEDS, Request, Rivals, search_own
+from likewise_engine.retrieval.budgets import grouping_effort
+from likewise_engine.retrieval.search import Request, Rivals, search_own
 from likewise_engine.runtime.arrays import Doubles, Flags, Floats, Ints, Records, Smalls
+from likewise_engine.runtime.jit import fixed_kernel
 from likewise_engine.runtime.parallel import Progress, in_parts
 from likewise_engine.segments.build import index_rows
 from likewise_engine.segments.forms import Forms
@@ -24,6 +26,7 @@ from likewise_engine.similarity.rapidfuzz_scorers import rescore
 from likewise_engine.tables.table import Table
 from likewise_engine.text.column_plan import plan_for
 from likewise_engine.text.kinds import FORMATTED, KINDS
+from likewise_engine.text.read_rows import Columns
 from likewise_engine.text.recognise import recognise
 
 _NO_ENTITIES = np.empty(0, np.uint64)
@@ -51,8 +54,9 @@ class Pairs(NamedTuple):
         return Pairs._make(array[chosen] for array in self)
 
 
+_KINDS = np.int32, np.int32, np.float32, np.float64, np.bool_, np.float32
 Partners = tuple[Smalls | Ints, Smalls | Ints]
-"""The left forms of some pairs, in order, and their right ones."""
+"""The left forms of some pairs, with equal ones together, and their right ones or -1."""
 
 
 class View(NamedTuple):
@@ -78,36 +82,59 @@ class Batch:
         self.plain = self.learnt = View(self.forms, profile, self.plan.columns, judge)
         """The second is replaced by `learn`. Similarities never use it, so that they mean what they do in a lookup."""
         self.outline = outline(self.forms, self.plan.columns)
-        fuzzy = int(np.count_nonzero(~self.plan.columns["exact"]))
-        self._effort, self._familiar = grouping_effort(self.size, fuzzy), np.empty(0, np.uint8)
-        if is_easy_batch(self.size, fuzzy):
-            self._familiar = self.outline.familiar.clip(0, 255).astype(np.uint8)
+        self._effort = grouping_effort(self.size, int(np.count_nonzero(~self.plan.columns["exact"])))
 
-    def rivals(
-        self, start: int, stop: int, partners: Partners | None = None, learnt: bool = False
-    ) -> Iterator[tuple[int, Rivals]]:
-        """Search for some forms' neighbours, or compare them only with their partners."""
-        seeds = NO_SEEDS
-        if partners is not None:
-            some = slice(*np.searchsorted(partners[0], np.array([start, stop], partners[0].dtype)))
-            left, right = partners[0][some], partners[1][some]
-            places = np.arange(len(left)) - np.searchsorted(left, left)
-            seeds = np.full((stop - start, places.max(initial=0) + 1), -1, np.int64)
-            seeds[left - start, places] = right.astype(np.int64) << LEVEL_BITS
+    def rivals(self, partners: Partners, searched: bool = False, learnt: bool = False) -> Iterator[tuple[Ints, Rivals]]:
+        """Runs of the left forms, each compared with its partners and, if `searched`, with what a search finds."""
+        left, right = partners
+        new = np.diff(left, prepend=-1) != 0
+        firsts, inputs = np.flatnonzero(new), np.cumsum(new) - 1
+        places = np.arange(len(left)) - firsts[inputs]
+        seeds = np.full((len(firsts), places.max(initial=0) + 1), -1, np.int64)
+        seeds[inputs, places] = right.astype(np.int64) << LEVEL_BITS
         forms, profile, columns, _ = self.learnt if learnt else self.plain
-        request = Request(
-            self._effort, profile.learnt, seeds=seeds, only_seeds=partners is not None, familiar=self._familiar
-        )
-        return search_own(self.plan, forms, request, start, stop, columns)
+        request = Request(self._effort, profile.learnt, seeds=seeds, only_seeds=not searched)
+        return search_own(self.plan, forms, request, left[firsts].astype(np.int64), columns)
+
+    def judge(
+        self,
+        least: float,
+        partners: Partners,
+        progress: Progress | None = None,
+        *,
+        searched: bool = False,
+        learnt: bool = False,
+        counted: bool = False,
+    ) -> tuple[Pairs, Ints]:
+        """With `least` as the threshold for the pairs' similarity. If `counted`, also with their agreement."""
+        judge, (left, right) = (self.learnt if learnt else self.plain).judge, partners
+        bounds, shares = np.flatnonzero(np.diff(left, prepend=-1, append=-2)), judge.shares / judge.shares.sum()
+
+        def part(start: int, stop: int) -> tuple[Pairs, Ints]:
+            some, runs, agreement = slice(bounds[start], bounds[stop]), [], no_agreement(len(shares))
+            for forms, found in self.rivals((left[some], right[some]), searched, learnt):
+                odds = judge.log_odds(found, _NO_ENTITIES)
+                if self.plan.textbook and not learnt:
+                    self._rescore(forms, found)
+                runs.append(Pairs._make(np.empty(len(odds), kind) for kind in _KINDS))
+                _fill_pairs(forms, found, odds, self.plan.columns, shares, least, runs[-1])
+                if counted:
+                    count_agreement(found.evidence, runs[-1].chance, agreement)
+            return Pairs.concat(runs), agreement
+
+        parts = in_parts(part, len(bounds) - 1, 100, 2_000 if searched else 5_000, progress)
+        return Pairs.concat(pairs for pairs, _ in parts), np.sum([counts for _, counts in parts], axis=0)
+
+    def _rescore(self, forms: Ints, found: Rivals) -> None:
+        sides = forms, found.items >> LEVEL_BITS
+        queries, others = (self.rows.take(self.firsts[side], self.plan.names) for side in sides)
+        rescore(self.plan, queries, np.repeat(np.arange(len(forms)), found.scored), others, found.similarities)
 
     def compare(self, least: float, partners: Partners) -> Pairs:
-        """With `least` as the threshold for their similarity."""
-        return self._judged(least, partners, False, None)[0]
+        return self.judge(least, partners)[0]
 
-    def learn(self, least: float, progress: Progress | None = None) -> Pairs:
-        """Find all pairs, and learn from the likely ones what tells this batch's things apart."""
-        pairs, agreement = self._judged(least, None, False, progress)
-        pairs = self._completed(pairs, least)
+    def learn(self, pairs: Pairs, agreement: Ints) -> None:
+        """Learn from the likely pairs what tells this batch's things apart."""
         graph = Graph.of(self.size, pairs.left, pairs.right, pairs.chance)
         things, sample = find_things(self.forms, graph, self.outline.care)
         columns = self._kinds_among(sample)
@@ -115,7 +142,6 @@ class Batch:
         forms, profile = learn_from_duplicates(self.forms, profile, graph, things, agreement)
         judge = Judge.of(self._weights, profile, columns, False, conflict_rates(agreement))
         self.learnt = View(forms, profile, columns, judge)
-        return pairs
 
     def _kinds_among(self, sample: Ints) -> Records:
         """Rows of another sort may outnumber those that have duplicates. Values with a format stay as they are."""
@@ -132,46 +158,18 @@ class Batch:
         unsettled = (chance < 1 - _CLEAR) | self.learnt.judge.vetoes.absolute.any()
         doubtful[pairs.left[(chance > _CLEAR) & unsettled]] = True
         again = doubtful[pairs.left]
-        chance[again] = self._judged(0.0, (pairs.left[again], pairs.right[again]), True, progress)[0].chance
+        chance[again] = self.judge(0.0, (pairs.left[again], pairs.right[again]), progress, learnt=True)[0].chance
         return pairs._replace(chance=chance)
 
-    def _completed(self, pairs: Pairs, least: float) -> Pairs:
-        """Two dirty copies of a row may not find each other, and clustering would hold that against them."""
-        missed = unjoined_neighbours(Graph.of(self.size, pairs.left, pairs.right, pairs.chance))
-        again = np.zeros(self.size, np.bool_)
-        again[missed >> 32] = True
-        known = pairs.only(again[pairs.left])
-        wanted = np.sort(np.concatenate([missed, known.left.astype(np.int64) << 32 | known.right]))
-        both = Pairs.concat([pairs.only(~again[pairs.left]), self.compare(least, (wanted >> 32, wanted & 0xFFFFFFFF))])
-        return both.only(np.argsort(both.left, kind="stable"))
 
-    def _judged(
-        self, least: float, partners: Partners | None, learnt: bool, progress: Progress | None
-    ) -> tuple[Pairs, Ints]:
-        judge = (self.learnt if learnt else self.plain).judge
-
-        def judged(start: int, found: Rivals) -> tuple[Pairs, Ints]:
-            inputs, right = np.repeat(np.arange(len(found.scored)), found.scored), found.items >> LEVEL_BITS
-            chance = (1 / (1 + np.exp(-np.clip(judge.log_odds(found, _NO_ENTITIES), -30, 30)))).astype(np.float32)
-            agreement = count_agreement(found.evidence, chance)
-            if self.plan.textbook and not learnt:
-                queries, others = (
-                    self.rows.take(self.firsts[forms], self.plan.names)
-                    for forms in (slice(start, start + len(found.scored)), right)
-                )
-                rescore(self.plan, queries, inputs, others, found.similarities)
-            similarity, held = np.empty(len(right)), np.empty(len(right), np.bool_)
-            pass_all(self.plan.columns, found.similarities, least, similarity, held)
-            compared = found.evidence[:, :, Cell.COMPARED] @ (judge.shares / judge.shares.sum())
-            left = (start + inputs).astype(np.int32)
-            return Pairs(left, right.astype(np.int32), chance, similarity, held, compared), agreement
-
-        def part(start: int, stop: int) -> list[tuple[Pairs, Ints]]:
-            return [judged(*run) for run in self.rivals(start, stop, partners, learnt)]
-
-        parts = [
-            each
-            for runs in in_parts(part, self.size, 100, 2_000 if partners is None else 10_000, progress)
-            for each in runs
-        ]
-        return Pairs.concat(pairs for pairs, _ in parts), np.sum([counts for _, counts in parts], axis=0)
+@fixed_kernel
+def _fill_pairs(
+    forms: Ints, found: Rivals, odds: Doubles, settings: Columns, shares: Floats, least: float, out: Pairs
+) -> None:
+    for query in range(len(forms)):
+        for at in range(found.offsets[query], found.offsets[query + 1]):
+            out.left[at], out.right[at] = forms[query], found.items[at] >> LEVEL_BITS
+            out.chance[at], out.compared[at] = 1 / (1 + math.exp(-min(max(odds[at], -30.0), 30.0))), 0
+            out.similarity[at], out.held[at] = passes(settings, found.similarities[at], least)
+            for column in range(len(shares)):
+                out.compared[at] += shares[column] * found.evidence[at, column, Cell.COMPARED.value]

@@ -195,8 +195,8 @@ def _neighbours(
     """Look each sampled row up with itself left out. Gives each pair's input and its columns' similarities."""
     request = Request(PROFILING, Learnt(gram_weights, NO_STEADINESS), points=points)
     inputs, similarities = [np.empty(0, np.int32)], [np.empty((0, len(plan.names)))]
-    for start, found in search_own(plan, forms, request, 0, size, columns):
-        asked = np.repeat(np.arange(start, start + len(found.scored), dtype=np.int32), found.scored)
+    for own, found in search_own(plan, forms, request, np.arange(size), columns):
+        asked = np.repeat(own.astype(np.int32), found.scored)
         rivals = np.ones(len(asked), np.bool_)
         if len(forms.entities):
             mine = forms.entities[asked]

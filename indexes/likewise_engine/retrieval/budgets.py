@@ -125,11 +125,6 @@ def effort_for(forms: int, columns: int, textbook: bool) -> Records:
     return _between(small, large, forms).record()
 
 
-def is_easy_batch(forms: int, columns: int) -> bool:
-    """Whether a batch is large, and its rows have columns enough for each pair to be found from one side."""
-    return forms > _LARGE // 3 and columns >= _MANY_COLUMNS
-
-
 def grouping_effort(forms: int, columns: int) -> Records:
     """A row may have many duplicates, so finding one is no reason to stop."""
     wide = columns >= _MANY_COLUMNS

@@ -25,11 +25,9 @@ from likewise_engine.retrieval.tiers import (
     choose_by_votes,
     choose_of_all,
     choose_siblings,
-    leave_to_others,
     pairs_suffice,
 )
 from likewise_engine.runtime.arrays import (
-    Bytes,
     Doubles2D,
     Floats3D,
     Ints,
@@ -43,7 +41,7 @@ from likewise_engine.runtime.arrays import (
 from likewise_engine.runtime.intrinsics import ZERO, i64, prefetch
 from likewise_engine.runtime.jit import fixed_kernel, inlined, inner
 from likewise_engine.runtime.parallel import scratch
-from likewise_engine.segments.forms import Forms, entity_of, load_compared, load_form, load_in_turn, load_joined
+from likewise_engine.segments.forms import Forms, ask_ahead, entity_of, load_compared, load_form
 from likewise_engine.segments.items import LEVEL_BITS, LEVEL_MASK
 from likewise_engine.segments.terms import top_weight
 from likewise_engine.similarity.align import align_rows, row_similarity
@@ -81,12 +79,10 @@ class Request(NamedTuple):
     """How many forms to list after the rivals."""
     seeds: Ints2D = NO_SEEDS
     """For each input row from the first one searched, items to compare in any case, or -1."""
-    own: bool = False
-    """Input `i` is the main segment's form `i`, which the tiers leave out."""
+    own: Ints = np.empty(0, np.int64)
+    """If the inputs are forms of the main segment, these. The tiers leave an input's own form out."""
     only_seeds: bool = False
     prefix: bool = False
-    familiar: Bytes = np.empty(0, np.uint8)
-    """With `own`, how many words of each form others have too. If given, most pairs are compared from one side only."""
     points: Smalls3D = NO_POINTS
     """Those of a filter, if there is one. The forms must then have its blocks."""
 
@@ -136,12 +132,13 @@ def search(
 
 
 def search_own(
-    plan: Plan, forms: Forms, request: Request, start: int, stop: int, columns: Records | None = None
-) -> Iterator[tuple[int, Rivals]]:
-    """Search a segment for its own forms."""
+    plan: Plan, forms: Forms, request: Request, own: Ints, columns: Records | None = None
+) -> Iterator[tuple[Ints, Rivals]]:
+    """Search a segment for some of its own forms, giving each run's forms and their rivals."""
     empty, reader = forms._replace(alive=forms.alive[:0]), plan.reader(Table.from_rows([]))
     reader = reader if columns is None else reader._replace(columns=columns)
-    return search(plan, (forms, empty, empty), reader, request._replace(own=True), start, stop)
+    for start, found in search(plan, (forms, empty, empty), reader, request._replace(own=own), 0, len(own)):
+        yield own[start : start + len(found.scored)], found
 
 
 @inner
@@ -247,20 +244,17 @@ def _search_row(
         size += len(forms.alive)
     shortlist.varied, shortlist.best_similarity, shortlist.sure, shortlist.unread = TYPED, 0.0, False, 0
     scanning = not request.only_seeds and (request.exhaustive or size <= _ALL_COMPARED)
-    equal_tier = TIED if len(request.familiar) else TYPED
     for tier in range(FURTHER + (request.further > 0)):
         shortlist.chosen = 0
         if request.only_seeds and GIVEN < tier < FURTHER:
             continue
         if tier in (GIVEN, FURTHER):
             for seed in range(request.seeds.shape[1]):
-                if request.seeds[at, seed] >= 0 and (seed < SEEDED_RIVALS or request.own) == (tier == GIVEN):
+                if request.seeds[at, seed] >= 0 and (seed < SEEDED_RIVALS or shortlist.own_rows > 0) == (tier == GIVEN):
                     choose(shortlist, request.seeds[at, seed], np.inf, MOST_CHOSEN)
-        elif tier == equal_tier:
-            # In a large batch the pairs have found the equal rows, unless some of their lists were left out.
-            if tier == TYPED or (shortlist.unread and shortlist.best_similarity < 1):
-                choose_alike(segments, query, query, settings, _MOST_EQUAL, ZERO, shortlist)
-        elif tier == TIED and not request.own:
+        elif tier == TYPED:
+            choose_alike(segments, query, query, settings, _MOST_EQUAL, ZERO, shortlist)
+        elif tier == TIED and not shortlist.own_rows:
             _choose_twins(segments, settings, rows, shortlist, found, at)
         elif tier in (CORRECTED, LOOSE) and not request.prefix and not shortlist.sure:
             shortlist.sure = pairs_suffice(tier, query, columns, segments[0], effort, shortlist)
@@ -272,10 +266,19 @@ def _search_row(
             if tier > TYPED:
                 _list_once(query, columns, lexicon, work, shortlist)
             choose_by_votes(tier, segments, query, columns, lexicon, effort, request.further, work, shortlists)
-            if tier == TYPED and len(request.familiar):
-                leave_to_others(request.familiar, shortlist)
         if shortlist.chosen:
             _compare_chosen(segments, settings, lexicon, request, tier < FURTHER, rows, work, shortlist, found, at)
+
+
+@inlined
+def _ask_for_next(main: Forms, request: Request, start: int, at: int, columns: int) -> None:
+    """Of own forms, the next inputs and their seeds are known."""
+    for turns in range(1, min(5, len(request.own) - start - at)):
+        ask_ahead(main, request.own[start + at + turns], columns, turns)
+        for seed in range(request.seeds.shape[1]):
+            if request.seeds[at + turns, seed] < 0:
+                break
+            ask_ahead(main, request.seeds[at + turns, seed] >> LEVEL_BITS, columns, turns)
 
 
 @fixed_kernel
@@ -292,7 +295,7 @@ def _search(
 ) -> tuple[int, int]:
     """Search until the rows or the room end. Gives how many are done, and the next one's column if it is too long."""
     query, work, shortlist, columns = rows[0], works[0], shortlists[0], len(reader.columns)
-    main, shortlist.own_rows, work.prefix = segments[0], request.own, request.prefix
+    main, shortlist.own_rows, work.prefix = segments[0], len(request.own) > 0, request.prefix
     shortlist.joining, shortlist.filtered, shortlist.ranges = False, len(request.points) > 0, request.points.shape[2]
     for column in range(columns):
         shortlist.joining |= reader.columns[column].joined
@@ -300,12 +303,9 @@ def _search(
         found.offsets[at + 1] = found.offsets[at]
         if found.offsets[at] + _MOST_RIVALS + min(2 * request.further, MOST_CHOSEN) > len(found.items):
             return at, -1
-        if request.only_seeds and request.seeds[at, 0] < 0:
-            continue
-        if request.own and shortlist.joining:
-            load_joined(main.starts, main.tokens, main.words, main.chars, start + at, reader.columns, query)
-        elif request.own:
-            load_in_turn(main, start + at, columns, query)
+        if shortlist.own_rows:
+            _ask_for_next(main, request, start, at, columns)
+            load_compared(main, request.own[start + at], reader.columns, shortlist.joining, query)
         else:
             column = read_row(reader, start + at, query)
             if column >= 0:
@@ -317,11 +317,11 @@ def _search(
         for level in range(request.points.shape[1]):
             for which in range(shortlist.ranges):
                 shortlist.point[level, which] = request.points[start + at, level, which]
-        if request.own and not request.only_seeds:
-            shortlist.taken[place(shortlist, (start + at) << LEVEL_BITS, MOST_VOTED)] = True
+        if shortlist.own_rows and not request.only_seeds:
+            shortlist.taken[place(shortlist, request.own[start + at] << LEVEL_BITS, MOST_VOTED)] = True
         if not request.only_seeds:
             pick_terms(query, columns, segments, shortlist)
-        shortlist.listed, shortlist.own = False, start + at
+        shortlist.listed = False
         _search_row(segments, reader.columns, lexicon, request, rows, work, shortlists, found, at)
         if shortlist.listed:
             clear_grams(query, columns, 0, work)

@@ -23,7 +23,6 @@ _SLOTS = 4 * MOST_VOTED
 _SHORTLIST = np.dtype(
     [
         ("own_rows", "i8"),  # 1 when the input is itself among the indexed rows
-        ("own", "i8"),  # its form, if so
         ("joining", "?"),  # whether the input has one value for several columns
         ("varied", "i8"),  # the latest tier whose terms have been added
         ("best_similarity", "f8"),

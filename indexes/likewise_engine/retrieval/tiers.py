@@ -5,9 +5,9 @@ from likewise_engine.retrieval.corrections import add_variants
 from likewise_engine.retrieval.coverage import choose_covered
 from likewise_engine.retrieval.prefixes import choose_completed, gather_completions
 from likewise_engine.retrieval.read_postings import add_key, in_block, pair_keys, vote_all, vote_any
-from likewise_engine.retrieval.shortlist import MOST_CHOSEN, MOST_VOTED, choose_alias, is_taken, mask_of, place
+from likewise_engine.retrieval.shortlist import MOST_CHOSEN, choose_alias, is_taken, mask_of
 from likewise_engine.retrieval.spoken import holds_foreign, spoken_keys
-from likewise_engine.runtime.arrays import Bytes, Doubles, Hash, Hashes, Ids, Record, Records
+from likewise_engine.runtime.arrays import Doubles, Hash, Hashes, Ids, Record, Records
 from likewise_engine.runtime.intrinsics import ONE, ZERO, i64, join, lowest_bit, prefetch, u64
 from likewise_engine.runtime.jit import inlined, inner
 from likewise_engine.segments.forms import Forms, entity_of, load_compared
@@ -26,7 +26,6 @@ _MOST_COMMON = 24
 _MOST_ALIASES = 3
 _MOST_COMPLETED = 8
 _SHORT = 8
-_FEW_NEIGHBOURS = 5
 _LEAST_SHARE = 0.12
 
 
@@ -224,23 +223,6 @@ def pairs_suffice(tier: int, query: Record, columns: int, forms: Forms, effort: 
             weight, words = weight + min(shortlist.worth[bit], 0.6 * top), words + 1
     short = max(query.first[columns], len(forms.tokens) / max(len(forms.alive), 1)) <= KEY_WORDS + 3
     return bool(short and columns >= 3 and words >= 4 and weight >= enough * top)
-
-
-@inner
-def leave_to_others(familiar: Bytes, shortlist: Record) -> None:
-    """Of two forms of a batch, the one with fewer familiar words finds the other, and so compares the pair.
-
-    That is not certain among many neighbours, where each side's shortlist may be full.
-    """
-    chosen = shortlist.chosen
-    if chosen <= _FEW_NEIGHBOURS:
-        shortlist.chosen = 0
-        for item in shortlist.choice[:chosen]:
-            form = item >> LEVEL_BITS
-            if (familiar[form], form) < (familiar[shortlist.own], shortlist.own):
-                shortlist.taken[place(shortlist, item, MOST_VOTED)] = True
-            else:
-                shortlist.choice[shortlist.chosen], shortlist.chosen = item, shortlist.chosen + 1
 
 
 @inlined

@@ -70,15 +70,31 @@ def entity_of(entities: Hashes, form: int) -> Hash:
 
 
 @inlined
+def ask_ahead(forms: Forms, form: int, columns: int, turns: int) -> None:
+    """Start loading a form that is needed in one to four turns. Each turn's address comes from the one before."""
+    if turns == 4:
+        prefetch(forms.starts, form * columns)
+        prefetch(forms.starts, (form + 1) * columns)
+        return
+    start, stop = i64(forms.starts[form * columns]), i64(forms.starts[(form + 1) * columns])
+    if turns == 3:
+        prefetch(forms.tokens, start)
+        prefetch(forms.tokens, stop)
+        return
+    for at in range(start, stop):
+        if turns == 2:
+            prefetch(forms.words, forms.tokens[at] >> WORD_SHIFT)
+        else:
+            prefetch(forms.chars, forms.words[forms.tokens[at] >> WORD_SHIFT].start)
+
+
+@inlined
 def load_in_turn(forms: Forms, form: int, columns: int, row: Record) -> None:
     """`load_form` for one form after another: the words of the next ones are asked for ahead."""
-    starts, tokens, words = forms.starts, forms.tokens, forms.words
     if form + 2 < len(forms.alive):
-        for token in tokens[starts[(form + 2) * columns] : starts[(form + 3) * columns]]:
-            prefetch(words, token >> WORD_SHIFT)
-        for token in tokens[starts[(form + 1) * columns] : starts[(form + 2) * columns]]:
-            prefetch(forms.chars, words[token >> WORD_SHIFT].start)
-    load_form(starts, tokens, words, forms.chars, form, columns, row)
+        ask_ahead(forms, form + 2, columns, 2)
+        ask_ahead(forms, form + 1, columns, 1)
+    load_form(forms.starts, forms.tokens, forms.words, forms.chars, form, columns, row)
 
 
 @inlined
