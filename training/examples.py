@@ -115,7 +115,12 @@ def group_examples(labelled: Clusters, weights: Records | None, rng: np.random.G
 
 
 def _pair_examples(
-    batch: Batch, entities: Ints, own: Flags, runs: Iterator[tuple[Ints, Rivals]], learnt: bool, rng: np.random.Generator,
+    batch: Batch,
+    entities: Ints,
+    own: Flags,
+    runs: Iterator[tuple[Ints, Rivals]],
+    learnt: bool,
+    rng: np.random.Generator,
 ) -> Examples:
     """Each pair is a list of its own. Its target is the share of its rows' pairs that are one entity."""
     copies, parts = batch.forms.alive, []

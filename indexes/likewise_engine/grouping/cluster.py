@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from likewise_engine.runtime.arrays import Doubles, Floats, Ints, Ints2D, Smalls, ranges
-from likewise_engine.runtime.jit import inner, kernel
+from likewise_engine.runtime.intrinsics import prefetch
+from likewise_engine.runtime.jit import inlined, inner, kernel
 
 _EXPECTED_LINKS = 1.35
 """A search keeps few neighbours, so in a large cluster most pairs are never seen. So many for each row should be."""
@@ -55,13 +56,15 @@ def link(graph: Graph, care: Floats, least: float) -> Links:
     """
     size = len(graph.starts) - 1
     edges = np.flatnonzero((graph.sources < graph.targets) & (graph.strengths >= min(least, DEFAULT_ACCEPT)))
-    edges = edges[np.argsort(-graph.strengths[edges], kind="stable")]
+    # The bits of a positive number sort as it does.
+    edges = np.sort(-graph.strengths[edges].view(np.int32).astype(np.int64) << 32 | edges) & 0xFFFFFFFF
+    links = Links(graph.sources[edges], graph.targets[edges], graph.strengths[edges])
     confidence = np.zeros(len(edges), np.float32)
     labels, following, sizes = np.arange(size), np.arange(size), np.ones(size, np.int64)
     for bar in (DEFAULT_ACCEPT, _LEAST_LINKED)[: 1 + (least < DEFAULT_ACCEPT)]:
-        _link(graph, care, edges, bar, labels, following, sizes, np.full((size, 2), -1, np.int64), confidence)
-    used = edges[confidence > 0]
-    return Links(graph.sources[used], graph.targets[used], confidence[confidence > 0])
+        _link(graph, care, links, bar, labels, following, sizes, np.full((size, 2), -1, np.int64), confidence)
+    used = np.flatnonzero(confidence)
+    return Links(links.left[used], links.right[used], confidence[used])
 
 
 def clusters(size: int, links: Links, least: float) -> Ints:
@@ -136,11 +139,24 @@ def _support(graph: Graph, care: Floats, small: int, large: int, labels: Ints, f
     return float(mean / (mean + (1 - mean) * caution))
 
 
+@inlined
+def _ask_ahead(
+    graph: Graph, care: Floats, nodes: Smalls, at: int, labels: Ints, following: Ints, sizes: Ints, refused: Ints2D
+) -> None:
+    later, sooner = nodes[min(at + 8, len(nodes) - 1)], nodes[min(at + 4, len(nodes) - 1)]
+    for each in (graph.starts, labels, following, sizes):
+        prefetch(each, later)
+    prefetch(care, later)
+    prefetch(refused, 2 * labels[sooner])
+    prefetch(graph.targets, graph.starts[sooner])
+    prefetch(graph.strengths, graph.starts[sooner])
+
+
 @kernel
 def _link(
     graph: Graph,
     care: Floats,
-    edges: Ints,
+    edges: Links,
     least: float,
     labels: Ints,
     following: Ints,
@@ -149,18 +165,16 @@ def _link(
     confidence: Floats,
 ) -> None:
     """`following` holds each cluster as a ring; `refused` the last cluster that one failed to join, and their size."""
-    for at, edge in enumerate(edges):
-        small, large = labels[graph.sources[edge]], labels[graph.targets[edge]]
+    for at in range(len(confidence)):
+        for nodes in (edges.left, edges.right):
+            _ask_ahead(graph, care, nodes, at, labels, following, sizes, refused)
+        small, large, strength = labels[edges.left[at]], labels[edges.right[at]], edges.confidence[at]
         if sizes[small] > sizes[large] or (sizes[small] == sizes[large] and small > large):
             small, large = large, small
         together = sizes[small] + sizes[large]
-        if (
-            small == large
-            or graph.strengths[edge] < least
-            or (refused[small, 0] == large and refused[small, 1] == together)
-        ):
+        if small == large or strength < least or (refused[small, 0] == large and refused[small, 1] == together):
             continue
-        support = min(_support(graph, care, small, large, labels, following, sizes), graph.strengths[edge])
+        support = min(_support(graph, care, small, large, labels, following, sizes), strength)
         if support < least:
             refused[small, 0], refused[small, 1] = large, together
             continue

@@ -20,7 +20,9 @@ _TOLERATED = 0.01
 
 def between(progress: Progress | None, start: float, stop: float, forms: int) -> Progress | None:
     """For a step that takes the whole from one share to another. The caller is always told of forms."""
-    return progress and (lambda done, total: progress(round((start + (stop - start) * done / max(total, 1)) * forms), forms))
+    return progress and (
+        lambda done, total: progress(round((start + (stop - start) * done / max(total, 1)) * forms), forms)
+    )
 
 
 def find_pairs(batch: Batch, least: float, progress: Progress | None = None) -> tuple[Pairs, Ints]:
@@ -43,7 +45,8 @@ def _search_on(batch: Batch, pairs: Pairs, least: float, progress: Progress | No
     """Search for the garbled forms first, since they share few lists with their duplicates."""
     size, step = batch.size, -(-batch.size // _ROUNDS)
     labels = clusters(size, Links(pairs.left, pairs.right, pairs.chance), DEFAULT_ACCEPT)
-    alone, order = np.bincount(labels)[labels] == 1, np.argsort(batch.outline.care, kind="stable")
+    alone = np.bincount(labels)[labels] == 1
+    order = np.argsort((batch.outline.care * 65_535).astype(np.uint16), kind="stable")
     links, rounds = np.count_nonzero(labels != np.arange(size)), []
     for queue in (order[alone[order]], order[~alone[order]]):
         for start in range(0, len(queue), step):

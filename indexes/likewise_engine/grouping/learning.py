@@ -18,8 +18,9 @@ from likewise_engine.runtime.arrays import (
 )
 from likewise_engine.runtime.intrinsics import slot_of
 from likewise_engine.runtime.jit import inner, kernel
+from likewise_engine.runtime.parallel import in_parts
 from likewise_engine.segments.build import weigh_vocabulary
-from likewise_engine.segments.forms import WORD_SHIFT, Forms, load_form
+from likewise_engine.segments.forms import WORD_SHIFT, Forms, ask_ahead, load_form
 from likewise_engine.similarity.pair_features import Cell
 from likewise_engine.similarity.steadiness import designation, file_steadiness, has_designation
 from likewise_engine.similarity.values import DIFFERENT
@@ -110,15 +111,23 @@ def learn_from_duplicates(
     telling = (traits[:, Trait.REPEATED] < 0.97) | (traits[:, Trait.RAREST_WORD] > 0.4)
     traits[:, Trait.LEAST_DIFFERING] = traits[telling, Trait.SIBLINGS].min() if telling.any() else 0
     # The vocabulary has the commonest words first, and one that a single row has can show nothing.
-    counts = np.zeros((np.count_nonzero(forms.words["rows"] > 1), 3))
-    _count_words(forms, graph, labels, np.bincount(labels), np.full((len(counts), 2), -1, np.int32), counts)
+    repeated, sizes = np.count_nonzero(forms.words["rows"] > 1), np.bincount(labels)
+
+    def count(start: int, stop: int) -> Doubles2D:
+        counts = np.zeros((repeated, 3))
+        _count_words(forms, graph, labels, sizes, start, stop, np.full((repeated, 2), -1, np.int32), counts)
+        return counts
+
+    # The parts must not depend on the number of cores, or the sums would.
+    step = max(-(-len(labels) // 4), _MOST_DESIGNATED)
+    counts = np.sum(in_parts(count, len(labels), step, step), axis=0)
     repeats, offered, kept = counts.T
     words = forms.words.copy()
     words["rows"][: len(counts)] = np.maximum(np.round(words["rows"][: len(counts)] - repeats), 1)
     forms = forms._replace(words=words)
     weigh_vocabulary(words, forms, False)
     keys, more = np.zeros(_DESIGNATIONS, np.uint64), np.zeros((_DESIGNATIONS, 3))
-    _count_designations(forms, graph, labels, np.bincount(labels), two_rows(), keys, more)
+    _count_designations(forms, graph, labels, sizes, two_rows(), keys, more)
     # A designation has no weight of its own, so its rarity goes into its steadiness.
     rarity = 1 - np.log(np.maximum(more[:, 0], 1)) / np.log(len(np.unique(labels[:_MOST_DESIGNATED])) + 8)
     keys, offered = np.concatenate([words["hash"][: len(counts)], keys]), np.concatenate([offered, more[:, 1]])
@@ -180,10 +189,16 @@ def _likely_strength(graph: Graph, form: int) -> float:
 
 
 @kernel
-def _count_words(forms: Forms, graph: Graph, labels: Ints, sizes: Ints, seen: Smalls2D, counts: Doubles2D) -> None:
+def _count_words(
+    forms: Forms, graph: Graph, labels: Ints, sizes: Ints, start: int, stop: int, seen: Smalls2D, counts: Doubles2D
+) -> None:
     """For each word: how many more rows than things have it, how many offer it to a duplicate, and how many keep it."""
     columns, tokens, starts = (len(forms.starts) - 1) // len(labels), forms.tokens, forms.starts
-    for form in range(len(labels)):
+    for form in range(start, stop):
+        for turns in (3, 4):
+            later = min(form + 4 * (turns - 2), stop - 1)
+            for edge in range(graph.starts[later], graph.starts[later + 1]):
+                ask_ahead(forms, graph.targets[edge], columns, turns)
         total = _likely_strength(graph, form)
         if not total:
             continue

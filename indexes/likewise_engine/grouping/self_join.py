@@ -7,9 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from likewise_engine.definition import Comparison
-from likewise_engine.grouping.cluster import Graph
+from likewise_engine.grouping.cluster import DEFAULT_ACCEPT, Graph
 from likewise_engine.grouping.form_summary import outline
-from likewise_engine.grouping.learning import conflict_rates, count_agreement, find_things, learn_from_duplicates, no_agreement
+from likewise_engine.grouping.learning import (
+    conflict_rates,
+    count_agreement,
+    find_things,
+    learn_from_duplicates,
+    no_agreement,
+)
 from likewise_engine.lookup.decide import passes
 from likewise_engine.model.network import Judge, load_weights
 from likewise_engine.model.table_profile import Profile, measure_words, word_traits
@@ -30,8 +36,10 @@ from likewise_engine.text.read_rows import Columns
 from likewise_engine.text.recognise import recognise
 
 _NO_ENTITIES = np.empty(0, np.uint64)
-_CLEAR = 0.03
-"""A form is not judged again when the chance of each of its pairs is as near as this to 0 or 1."""
+_CLEAR = 0.2, 0.1, 0.05, 0.03
+"""A form is judged again when the chance of one of its pairs is further than this from 0 and 1, in so many turns."""
+_TELLING_PAIRS, _FEW_OVERTURNED = 20_000, 0.01
+"""The clearer pairs are left as they are once a turn of so many has overturned less than this share."""
 
 
 class Pairs(NamedTuple):
@@ -153,12 +161,17 @@ class Batch:
 
     def judge_again(self, pairs: Pairs, progress: Progress | None = None) -> Pairs:
         """By what was learnt. A form's pairs are judged together, since each stands against the others."""
-        doubtful, chance = np.zeros(self.size, np.bool_), pairs.chance.copy()
+        chance, waiting = pairs.chance.copy(), np.ones(self.size, np.bool_)
         # A conflict that nothing outweighs may overturn the surest pair.
-        unsettled = (chance < 1 - _CLEAR) | self.learnt.judge.vetoes.absolute.any()
-        doubtful[pairs.left[(chance > _CLEAR) & unsettled]] = True
-        again = doubtful[pairs.left]
-        chance[again] = self.judge(0.0, (pairs.left[again], pairs.right[again]), progress, learnt=True)[0].chance
+        absolute = self.learnt.judge.vetoes.absolute.any()
+        for clear in _CLEAR[-1 if absolute else 0 :]:
+            doubtful = np.zeros(self.size, np.bool_)
+            doubtful[pairs.left[(pairs.chance > clear) & ((pairs.chance < 1 - clear) | absolute)]] = True
+            again, waiting = np.flatnonzero((doubtful & waiting)[pairs.left]), waiting & ~doubtful
+            chance[again] = self.judge(0.0, (pairs.left[again], pairs.right[again]), progress, learnt=True)[0].chance
+            overturned = np.count_nonzero((chance[again] >= DEFAULT_ACCEPT) != (pairs.chance[again] >= DEFAULT_ACCEPT))
+            if len(again) >= _TELLING_PAIRS and overturned < _FEW_OVERTURNED * len(again):
+                break
         return pairs._replace(chance=chance)
 
 

@@ -55,6 +55,8 @@ def add_corrections(
             place(near, item(by_spelling, at), MOST_VOTED)
             prefetch(words, item(by_spelling, at))
     for at in range(near.voted):
+        prefetch(chars, words[near.item[at]].start)
+    for at in range(near.voted):
         known = words[near.item[at]]
         best_case = math.log(known.rows + 1) - 5
         if known.hash != query.hash[word] and (near.chosen < most or best_case > near.rank[most - 1]):

@@ -2,7 +2,7 @@
 
 from likewise_engine.knowledge.traits import WHOLE
 from likewise_engine.retrieval.read_postings import add_key, in_block, vote_any
-from likewise_engine.retrieval.shortlist import MOST_KEYS, add_term, add_votes, choose_alias, mask_of, vote
+from likewise_engine.retrieval.shortlist import MOST_KEYS, add_term, add_votes, choose_alias, mask_of, vote, worth_of
 from likewise_engine.runtime.arrays import Hash, Record, Smalls
 from likewise_engine.runtime.intrinsics import ZERO, extend, i64
 from likewise_engine.runtime.jit import inner
@@ -54,7 +54,7 @@ def _sample(
             if i64(forms.tokens[token] >> WORD_SHIFT) == number:
                 own += 1
                 if mask and in_block(forms.blocks, level, form, shortlist):
-                    vote(shortlist, form << LEVEL_BITS | level, mask, 0.9)
+                    vote(shortlist, form << LEVEL_BITS | level, mask, worth_of(shortlist, mask), 0.9)
                 break
     return read, own
 
@@ -107,7 +107,8 @@ def choose_completed(forms: Forms, level: int, query: Record, columns: int, most
             word, cell = _last_word(query, column), form * columns + column
             for token in range(i64(forms.starts[cell]), i64(forms.starts[cell + 1]) if word >= 0 else 0):
                 if _starts_with(forms.chars, forms.words[forms.tokens[token] >> WORD_SHIFT], query, word):
-                    add_votes(shortlist, at, mask_of(query, shortlist, word, word + 1), 0.9)
+                    mask = mask_of(query, shortlist, word, word + 1)
+                    add_votes(shortlist, at, mask, worth_of(shortlist, mask), 0.9)
                     completed += 1
                     break
         if completed and shortlist.chosen <= most:

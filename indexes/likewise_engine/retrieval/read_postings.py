@@ -5,7 +5,7 @@ import numpy as np
 from likewise_engine.retrieval.shortlist import MOST_CHOSEN, MOST_KEYS, choose_alias, is_taken, vote, worth_of
 from likewise_engine.runtime.arrays import Hash, Ids, Record
 from likewise_engine.runtime.intrinsics import ZERO, i64
-from likewise_engine.runtime.jit import inner
+from likewise_engine.runtime.jit import inlined, inner
 from likewise_engine.segments.forms import Forms, entity_of
 from likewise_engine.segments.items import LEVEL_BITS
 from likewise_engine.segments.terms import pair_key
@@ -39,7 +39,7 @@ def pair_keys(shortlist: Record, done: int, terms: int, anchors: int) -> int:
     return count
 
 
-@inner
+@inlined
 def in_block(blocks: Ids, level: int, form: int, shortlist: Record) -> bool:
     """Whether a form has the input's values in the exact columns and, under a filter, a row that passes it.
 
@@ -98,10 +98,12 @@ def vote_any(
                 mask |= shortlist.key_mask[shortlist.lists[later, 2]]
             if worth_of(shortlist, mask) < least * shortlist.lead:
                 return count - at
+        mask, trust = shortlist.key_mask[key], shortlist.key_trust[key]
+        worth = worth_of(shortlist, mask)
         for posting in range(start, min(stop, start + budget)):
             form = item(by_key, posting)
             if in_block(blocks, level, form, shortlist):
-                vote(shortlist, form << LEVEL_BITS | level, shortlist.key_mask[key], shortlist.key_trust[key])
+                vote(shortlist, form << LEVEL_BITS | level, mask, worth, trust)
         budget -= stop - start
         if budget < 0:
             return count - at
@@ -159,7 +161,8 @@ def vote_all(
         if is_taken(shortlist, voted) or (entity and entity == other_than):
             continue
         for key in range(keys):
-            vote(shortlist, voted, shortlist.key_mask[key], shortlist.key_trust[key])
+            mask = shortlist.key_mask[key]
+            vote(shortlist, voted, mask, worth_of(shortlist, mask), shortlist.key_trust[key])
         if straight:
             choose_alias(shortlist, voted, np.inf, MOST_CHOSEN, entity, 1)
         most -= not straight or shortlist.chosen > chosen

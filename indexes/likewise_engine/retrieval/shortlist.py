@@ -7,7 +7,7 @@ import numpy as np
 from likewise_engine.definition import MOST_COMPARED_COLUMNS
 from likewise_engine.runtime.arrays import Hash, Record, Records
 from likewise_engine.runtime.intrinsics import ONE, ZERO, lowest_bit, u64
-from likewise_engine.runtime.jit import inner
+from likewise_engine.runtime.jit import inlined, inner
 from likewise_engine.runtime.parallel import scratch
 from likewise_engine.segments.items import LEVEL_BITS
 
@@ -18,7 +18,7 @@ MOST_KEYS = 1024
 MOST_VOTED = 1 << 14
 MOST_CHOSEN = 1 << 12
 MOST_RANGES = 8
-_SLOTS = 4 * MOST_VOTED
+_SLOTS, _FIRST_SLOTS = 4 * MOST_VOTED, 1 << 12
 
 _SHORTLIST = np.dtype(
     [
@@ -83,15 +83,15 @@ def clear(shortlist: Record) -> None:
     shortlist.lead = 0
 
 
-@inner
+@inlined
 def place(shortlist: Record, item: int, room: int) -> int:
     """Where an item's votes are kept; -1 for a new one when `room` items have some."""
-    # Forms are in no order anyway, and so the items of a small index fill few lines of the cache.
-    slot = ((item >> 2) + (item << 14)) & (_SLOTS - 1)
+    # Forms are in no order anyway. Most inputs vote for few, which then stay within a few lines of the cache.
+    slot, step = (item >> 2) & (_FIRST_SLOTS - 1), item * 40_503 >> 4 | 1
     while shortlist.slots[slot]:
         if shortlist.item[shortlist.slots[slot] - 1] == item:
             return int(shortlist.slots[slot] - 1)
-        slot = (slot + 1) & (_SLOTS - 1)
+        slot = (slot + step) & (_SLOTS - 1)
     at = int(shortlist.voted)
     if at >= room:
         return -1
@@ -121,19 +121,19 @@ def worth_of(shortlist: Record, mask: Hash) -> float:
     return worth
 
 
-@inner
-def add_votes(shortlist: Record, at: int, mask: Hash, trust: float) -> None:
-    shortlist.votes[at] += worth_of(shortlist, mask & ~shortlist.mask[at]) * trust
-    shortlist.mask[at] |= mask
-    shortlist.lead = max(shortlist.lead, shortlist.votes[at])
+@inlined
+def add_votes(shortlist: Record, at: int, mask: Hash, worth: float, trust: float) -> None:
+    """Each picked word votes once for an item. `worth` is that of the whole mask."""
+    before = shortlist.mask[at]
+    shortlist.votes[at] += (worth_of(shortlist, mask & ~before) if mask & before else worth) * trust
+    shortlist.mask[at], shortlist.lead = before | mask, max(shortlist.lead, shortlist.votes[at])
 
 
-@inner
-def vote(shortlist: Record, item: int, mask: Hash, trust: float) -> None:
-    """Each picked word votes once for an item."""
+@inlined
+def vote(shortlist: Record, item: int, mask: Hash, worth: float, trust: float) -> None:
     at = place(shortlist, item, MOST_VOTED - MOST_CHOSEN)
     if at >= 0:
-        add_votes(shortlist, at, mask, trust)
+        add_votes(shortlist, at, mask, worth, trust)
 
 
 @inner

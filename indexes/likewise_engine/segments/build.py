@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 from likewise_engine.errors import InvalidInput
 from likewise_engine.knowledge.facts import facts
 from likewise_engine.knowledge.traits import FOREIGN, NUMERIC, WHOLE, sense
-from likewise_engine.runtime.arrays import Bytes, Floats, Hashes, Ids, Record, Records, Smalls, Smalls2D
-from likewise_engine.runtime.intrinsics import LANES, ZERO, extend, i64, mix, prefetch, u64
-from likewise_engine.runtime.jit import inlined, kernel
-from likewise_engine.runtime.parallel import in_parts, untouched
-from likewise_engine.segments.forms import WORD, WORD_SHIFT, Forms, Words, find_word, load_in_turn
+from likewise_engine.runtime.arrays import Bytes, Floats, Hashes, Ids, Records, Smalls
+from likewise_engine.runtime.intrinsics import ZERO, extend, prefetch
+from likewise_engine.runtime.jit import kernel
+from likewise_engine.runtime.parallel import in_parts
+from likewise_engine.segments.forms import Forms, Words, find_word, load_in_turn
 from likewise_engine.segments.terms import (
     ANY_FOREIGN,
     KEY_WORDS,
@@ -35,15 +35,15 @@ from likewise_engine.segments.terms import (
     word_weight,
     worth_pairing,
 )
+from likewise_engine.segments.vocabulary import LEAST_PART, MOST_PART, collect_words, read_tokens
 from likewise_engine.tables.postings import TOO_MANY_WORDS, UNUSED, Builder, entry
 from likewise_engine.tables.table import Table
 from likewise_engine.text.column_plan import Plan
-from likewise_engine.text.lexicon import Lexicon, add_traits, mark_placeholders
-from likewise_engine.text.read_rows import Columns, Reader, read_row
+from likewise_engine.text.read_rows import Columns
 from likewise_engine.text.sounds import MOST_SOUNDS, skeleton, spell_sounds
 from likewise_engine.text.tokenise import Rows, initials, two_rows
 
-_LEAST, _MOST = 2_000, 50_000
+_WORDS_AT_ONCE = 20_000
 _ACRONYM_WORDS = 3, 8
 
 
@@ -62,21 +62,17 @@ def index_rows(
 
     With `main`, words take their rarity from there, so that scores do not drift between rebuilds.
     """
-    reader, width = plan.reader(table), len(plan.names)
-    contents, sizes = np.empty(len(table), np.uint64), np.empty((len(table), width), np.int32)
-    for row, column in in_parts(
-        lambda a, b: _survey(reader, a, b, two_rows(), contents, sizes), len(table), _LEAST, _MOST
-    ):
-        if row >= 0:
-            raise plan.too_long(row, column)
-    members, bounds = collapse(contents if entities is None else contents ^ entities, table, order)
+    reader = plan.reader(table)
+    survey, read = read_tokens(plan, reader, len(table))
+    members, bounds = collapse(survey.contents if entities is None else survey.contents ^ entities, table, order)
     firsts = members[bounds[:-1]]
-    sizes = sizes.take(firsts, axis=0)
+    sizes = survey.sizes.take(firsts, axis=0)
     if sizes.sum(dtype=np.int64) >= 1 << 29:
         raise InvalidInput(TOO_MANY_WORDS)
     starts = np.zeros(sizes.size + 1, np.uint32)
     np.cumsum(sizes, out=starts[1:], dtype=np.uint32)
-    tokens, words, chars = _read_words(plan, reader, firsts, starts)
+    tokens, words, chars = collect_words(plan, reader, survey, read, firsts, starts)
+    del survey, read
     forms = Forms(
         starts,
         tokens,
@@ -110,45 +106,18 @@ def collapse(contents: Hashes, table: Table, order: Sequence[str]) -> tuple[Smal
     return members, np.flatnonzero(new).astype(np.int32)
 
 
-def _read_words(plan: Plan, reader: Reader, firsts: Smalls, starts: Ids) -> tuple[Ids, Records, Smalls]:
-    """Each part numbers its words by itself, which keeps its table in the cache, and these numbers are then mapped."""
-    tokens, lexicon, width = np.empty(starts[-1], np.uint32), plan.lexicon, len(plan.names)
-
-    def number(start: int, stop: int) -> tuple[Ids, pa.Array, int]:
-        own = tokens[starts[start * width] : starts[stop * width]]
-        hashes = np.empty(len(own), np.uint64)
-        size = _hash_words(reader, lexicon, firsts[start:stop], two_rows(), hashes, own)
-        encoded = pa.array(hashes).dictionary_encode()
-        own |= encoded.indices.to_numpy().view(np.uint32) << WORD_SHIFT
-        return own, encoded.dictionary, size
-
-    parts, dictionaries, sizes = zip(*in_parts(number, len(firsts), _LEAST, _MOST), strict=True)
-    merged = pa.concat_arrays(dictionaries).dictionary_encode()
-    numbers = np.split(merged.indices.to_numpy().astype(np.uint32), np.cumsum(list(map(len, dictionaries))))
-    in_parts(lambda a, b: list(map(_renumber, parts[a:b], numbers[a:b])), len(parts), 1, len(parts))
-    words, chars = np.zeros(len(merged.dictionary), WORD), untouched(np.dtype(np.int32), sum(sizes) + LANES)
-    counts = np.zeros((len(words), 2), np.int32)
-    used = _collect_words(reader, lexicon, firsts, two_rows(), starts, tokens, counts, words, chars)
-    if used >= 1 << 32 or len(words) >= 1 << 32 - WORD_SHIFT:
-        raise InvalidInput(TOO_MANY_WORDS)
-    words["rows"] = counts[:, 0]
-    commonest = np.argsort(-words["rows"], kind="stable")
-    ranks = np.empty(len(words), np.uint32)
-    ranks[commonest] = np.arange(len(words), dtype=np.uint32)
-    in_parts(lambda a, b: _renumber(tokens[a:b], ranks), len(tokens), 1 << 18, 1 << 22)
-    return tokens, words.take(commonest), chars[: used + LANES].copy()
-
-
 def _file_spellings(words: Records, chars: Smalls, only_new: bool) -> Ids:
     """With `only_new`, the words that the main segment has are not filed under their misspellings a second time."""
-    room = (
-        (5 + LONGEST_PREFIX) * len(words)
-        + np.minimum(words["size"], LONGEST_CORRECTED).sum()
-        + np.minimum(words["size"], MOST_GRAMS).sum()
-    )
-    builder = Builder(int(room), len(words))
-    keys, sounds = np.empty(MOST_GRAMS, np.uint64), np.zeros(MOST_SOUNDS + 8, np.uint8)
-    _spelling_entries(words, chars, only_new, facts(), keys, sounds, builder.head, builder.entries)
+    places, sizes = np.zeros(len(words) + 1, np.int64), words["size"]
+    np.cumsum(5 + LONGEST_PREFIX + np.minimum(sizes, LONGEST_CORRECTED) + np.minimum(sizes, MOST_GRAMS), out=places[1:])
+    builder = Builder(int(places[-1]), len(words))
+
+    def file(start: int, stop: int) -> None:
+        keys, sounds = np.empty(MOST_GRAMS, np.uint64), np.zeros(MOST_SOUNDS + 8, np.uint8)
+        entries = builder.entries[places[start] : places[stop]]
+        _spelling_entries(words, chars, start, stop, only_new, facts(), keys, sounds, builder.head, entries)
+
+    in_parts(file, len(words), _WORDS_AT_ONCE, _WORDS_AT_ONCE)
     return builder.finish()
 
 
@@ -167,98 +136,8 @@ def _file_forms(forms: Forms, columns: Records, sizes: Smalls) -> Ids:
         sounds = np.zeros(MOST_SOUNDS + 8, np.uint8)
         _form_entries(forms, columns, facts(), start, stop, two_rows(), picked, worths, sounds, builder.head, entries)
 
-    in_parts(file, len(sizes), _LEAST, _MOST)
+    in_parts(file, len(sizes), LEAST_PART, MOST_PART)
     return builder.finish()
-
-
-@kernel
-def _survey(reader: Reader, start: int, stop: int, rows: Rows, contents: Hashes, sizes: Smalls2D) -> tuple[int, int]:
-    """Hash each row and count its words. Gives the row and column of a cell that is too long, or -1."""
-    row = rows[0]
-    for number in range(start, stop):
-        column = read_row(reader, number, row)
-        if column >= 0:
-            return number, column
-        content = ZERO
-        for column in range(len(reader.columns)):
-            sizes[number, column] = row.first[column + 1] - row.first[column]
-            content = mix(content + u64(column + 1 + (i64(row.state[column]) << 8)))
-            for word in range(row.first[column], row.first[column + 1]):
-                content = mix(content + row.hash[word]) + u64(row.gap[word])
-        contents[number] = content
-    return -1, -1
-
-
-@inlined
-def _read_form(reader: Reader, firsts: Smalls, form: int, row: Record) -> None:
-    """Forms are in another order than rows, so the following ones are asked for ahead."""
-    data, offsets, kinds, width = reader.cells
-    cell = firsts[min(form + 8, len(firsts) - 1)] * width
-    prefetch(offsets, cell)
-    prefetch(offsets, cell + width)
-    prefetch(kinds, cell)
-    cell = firsts[min(form + 4, len(firsts) - 1)] * width
-    prefetch(data, offsets[cell])
-    prefetch(data, offsets[cell + width] - 1)
-    read_row(reader, firsts[form], row)
-
-
-@kernel
-def _hash_words(reader: Reader, lexicon: Lexicon, firsts: Smalls, rows: Rows, hashes: Hashes, tokens: Ids) -> int:
-    """Write each word's hash and the low bits of its token. Gives the number of characters."""
-    row, columns, size, at = rows[0], len(reader.columns), 0, 0
-    for form in range(len(firsts)):
-        _read_form(reader, firsts, form, row)
-        mark_placeholders(lexicon.entries, row, columns)
-        for column in range(columns):
-            for word in range(row.first[column], row.first[column + 1]):
-                hashes[at] = row.hash[word]
-                tokens[at] = row.gap[word] if word > row.first[column] else row.state[column]
-                at += 1
-        size += row.start[row.first[columns]]
-    return size
-
-
-@kernel
-def _renumber(tokens: Ids, numbers: Ids) -> None:
-    for at in range(len(tokens)):
-        tokens[at] = numbers[tokens[at] >> WORD_SHIFT] << WORD_SHIFT | tokens[at] & ((1 << WORD_SHIFT) - 1)
-
-
-@kernel
-def _collect_words(
-    reader: Reader,
-    lexicon: Lexicon,
-    firsts: Smalls,
-    rows: Rows,
-    starts: Ids,
-    tokens: Ids,
-    counts: Smalls2D,
-    words: Words,
-    chars: Smalls,
-) -> int:
-    """Spell each word from the first form that has it. Gives the number of characters.
-
-    `counts` gets for each word how many forms have it, and the one after the last of them.
-    """
-    row, columns, size, read = rows[0], len(reader.columns), 0, -1
-    for form in range(len(firsts)):
-        base = i64(starts[form * columns])
-        for at in range(i64(starts[(form + 1) * columns]) - base):
-            number = tokens[base + at] >> WORD_SHIFT
-            if not counts[number, 0]:
-                if read != form:
-                    _read_form(reader, firsts, form, row)
-                word, read = words[number], form
-                add_traits(lexicon, row, at)
-                word.hash, word.traits, word.letters = row.hash[at], row.traits[at], row.letters[at]
-                word.start, word.size = size, row.start[at + 1] - row.start[at]
-                for letter in range(row.start[at], row.start[at + 1]):
-                    chars[size] = row.chars[letter]
-                    size += 1
-            counts[number, 0] += counts[number, 1] <= form
-            counts[number, 1] = form + 1
-    return size
 
 
 @kernel
@@ -276,6 +155,8 @@ def weigh_vocabulary(words: Words, main: Forms, borrowed: bool) -> None:
 def _spelling_entries(
     words: Words,
     chars: Smalls,
+    start: int,
+    stop: int,
     only_new: bool,
     facts: Hashes,
     keys: Hashes,
@@ -284,7 +165,8 @@ def _spelling_entries(
     entries: Hashes,
 ) -> None:
     size, any_foreign = 0, False
-    for number in range(len(words)):
+    for number in range(start, stop):
+        prefetch(chars, words[min(number + 8, stop - 1)].start)
         word = words[number]
         entries[size] = entry(head, word.hash, number)
         size += 1

@@ -17,7 +17,7 @@ LONGEST_PREFIX = 5
 _NEAR, _GRAM, _PREFIX = u64(0x51ED270B7A5C9E13), u64(0x2545F4914F6CDD1D), u64(0x6A09E667F3BCC909)
 _SOUND, _SENSE = u64(0x3C6EF372FE94F82B), u64(0xA54FF53A5F1D36F1)
 ANY_FOREIGN = u64(0x510E527FADE682D1)
-"""Under this key stands one of the words in other scripts than Latin, if there are any."""
+"""Under this key stand a few of the words in other scripts than Latin, if there are any."""
 
 
 @inner

@@ -16,7 +16,7 @@ from likewise_engine.runtime.parallel import in_parts
 UNUSED = u64(2**64 - 1)
 TOO_MANY_WORDS = "The table has too many words for one index. Compare fewer or shorter columns."
 _HEAD = 2
-_DIGIT = 11
+_DIGIT, _WIDEST_DIGIT = 11, 12
 """Bits."""
 _RUN = 1 << 17
 
@@ -53,7 +53,7 @@ class Builder:
         postings[:_HEAD], starts = self.head, postings[_HEAD : _HEAD + buckets + 1]
 
         def pack(start: int, stop: int) -> tuple[int, int, int]:
-            room, counts = np.empty((2, sizes[start:stop].max()), np.uint64), np.empty(1 << _DIGIT, np.int64)
+            room, counts = np.empty((2, sizes[start:stop].max()), np.uint64), np.empty(1 << _WIDEST_DIGIT, np.int64)
             return start, stop, _pack(entries, bounds, start, stop, shift, room, counts, places[start], postings)
 
         size = places[0]
@@ -111,13 +111,15 @@ def _pack(
     postings: Ids,
 ) -> int:
     """Write some piles from `size` on, and give their end. Each line of `bounds` has a part of every pile."""
+    bits = 32 + shift - i64(postings[1])
+    digit = -(-bits // -(-bits // _WIDEST_DIGIT))
     for pile in range(start, stop):
         count = side = at = 0
         for run in range(len(bounds)):
             for value in entries[bounds[run, pile] : bounds[run, pile + 1]]:
                 room[0, count], count = value, count + 1
-        for bit in range(postings[1], 32 + shift, _DIGIT):
-            _deal(room[side, :count], bit, len(ends) - 1, ends, room[1 - side])
+        for bit in range(postings[1], 32 + shift, digit):
+            _deal(room[side, :count], bit, (1 << digit) - 1, ends[: 1 << digit], room[1 - side])
             side = 1 - side
         previous = UNUSED
         for bucket in range(pile << shift, min(pile + 1 << shift, postings[0])):

@@ -11,6 +11,7 @@ from likewise_engine.definition import Column, Comparison, Kind
 from likewise_engine.knowledge.traits import GENERIC, GIVEN_NAME, LEGAL, NUMERIC, PLACE, STREET, SURNAME, TITLE
 from likewise_engine.runtime.arrays import Hashes, Ints, Records
 from likewise_engine.runtime.jit import kernel
+from likewise_engine.runtime.parallel import in_parts
 from likewise_engine.tables.equality import hash_bytes
 from likewise_engine.tables.table import Cells, Table
 from likewise_engine.text.amounts import amount
@@ -50,8 +51,8 @@ _DECIMAL_MARK = re.compile(r"([.,])(?!\d{3}(?!\d))\d+\D*$")
 
 
 def recognise(comparison: Comparison, table: Table) -> Readings:
-    hashes = np.zeros(len(table), np.uint64)
-    _hash_rows(table.cells, table.positions(comparison.names), hashes)
+    hashes, positions = np.zeros(len(table), np.uint64), table.positions(comparison.names)
+    in_parts(lambda start, stop: _hash_rows(table.cells, positions, start, stop, hashes), len(table), 50_000, 500_000)
     return tuple(_reading(column, comparison.delimiters, table, hashes) for column in comparison.columns)
 
 
@@ -92,8 +93,8 @@ def _sample(table: Table, name: str, hashes: Hashes) -> list[str]:
 
 
 @kernel
-def _hash_rows(cells: Cells, columns: Ints, hashes: Hashes) -> None:
-    for row in range(len(hashes)):
+def _hash_rows(cells: Cells, columns: Ints, first: int, stop: int, hashes: Hashes) -> None:
+    for row in range(first, stop):
         for column in columns:
             if column >= 0:
                 start, end = cells.offsets[row * cells.width + column], cells.offsets[row * cells.width + column + 1]
