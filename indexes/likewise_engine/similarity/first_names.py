@@ -12,6 +12,7 @@ _USUAL = 0.4
 """The fame from which a name is more often meant than mistyped."""
 _COMPARABLE = 0.21
 """A rarer name is meant too, unless the other has this much more fame: it is then over 30 times as common."""
+_OUTNUMBERED = 40
 _ONE_SOUND, _ONE_VOWEL, _ONE_GLIDE = 0.9, 0.85, 0.8
 """The least `sound_likeness` of two spellings of one name; of two where one has a letter more, which is then no
 consonant; and of two where one has a y for the other's i or e, as Ayesha has for Aisha."""
@@ -65,6 +66,11 @@ def are_two_names(query: Record, partner: int, row: Record, word: int) -> bool:
     comparable = abs(fame(traits) - fame(others)) < _COMPARABLE
     # A slip often makes an everyday word of some language, so a word that no list has must be rare.
     meant = (least >= _USUAL or comparable) if listed else (least <= _USUAL and comparable)
+    # The table knows its country: beside a thousand Lindas, five Linas make that a slip.
+    rows, other_rows = row.rows[word], query.rows[partner]
+    outnumbered = max(rows, other_rows) > _OUTNUMBERED * (min(rows, other_rows) + 1)
+    if outnumbered and link != ROMANISED and not (listed and least >= _USUAL):
+        return False
     if meant and (traits | others) & _SEXES == _SEXES:
         return not (link == NICKNAME and min(size, other_size) <= min(longer - 2, 5))
     if link == ROMANISED:
@@ -78,7 +84,7 @@ def are_two_names(query: Record, partner: int, row: Record, word: int) -> bool:
     if row.score[word] + 1e-4 < likeness(1, longer):
         return bool(row.sound[word] < (_ONE_GLIDE if one_start and letters & ~_I_AND_E == _Y else _ONE_SOUND))
     if size != other_size:
-        return bool(letters and meant and listed and row.sound[word] < _ONE_VOWEL)
+        return bool(letters and meant and listed and not outnumbered and row.sound[word] < _ONE_VOWEL)
     # A slip seldom hits the first letter.
     return bool(letters and (meant or (listed and not one_start)))
 
