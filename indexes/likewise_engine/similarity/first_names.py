@@ -47,6 +47,12 @@ def may_be_first_name(traits: int, person: bool) -> bool:
 
 
 @inner
+def outnumbers(row: Record, word: int, other_row: Record, other: int) -> bool:
+    """The table knows its country: beside a thousand Lindas, five Linas are slips."""
+    return bool(row.rows[word] > _OUTNUMBERED * (other_row.rows[other] + 1))
+
+
+@inner
 def _is_short_form(query: Record, partner: int, row: Record, word: int) -> bool:
     """Mel is one of Melissa, and Katie of Katherine. Chloe only happens to be within Charlotte."""
     shorter, shared = min(length(row, word), length(query, partner)), 0
@@ -66,9 +72,7 @@ def are_two_names(query: Record, partner: int, row: Record, word: int) -> bool:
     comparable = abs(fame(traits) - fame(others)) < _COMPARABLE
     # A slip often makes an everyday word of some language, so a word that no list has must be rare.
     meant = (least >= _USUAL or comparable) if listed else (least <= _USUAL and comparable)
-    # The table knows its country: beside a thousand Lindas, five Linas make that a slip.
-    rows, other_rows = row.rows[word], query.rows[partner]
-    outnumbered = max(rows, other_rows) > _OUTNUMBERED * (min(rows, other_rows) + 1)
+    outnumbered = outnumbers(row, word, query, partner) or outnumbers(query, partner, row, word)
     if outnumbered and link != ROMANISED and not (listed and least >= _USUAL):
         return False
     if meant and (traits | others) & _SEXES == _SEXES:

@@ -17,6 +17,7 @@ from likewise_engine.knowledge.traits import (
 from likewise_engine.runtime.arrays import Hashes, Record, Smalls
 from likewise_engine.runtime.intrinsics import i64
 from likewise_engine.runtime.jit import inner
+from likewise_engine.similarity.first_names import outnumbers
 from likewise_engine.similarity.word_runs import LONGEST_RUN
 from likewise_engine.similarity.workspace import MOST_OFFERS, pair, unpaired
 from likewise_engine.text.edit_distance import abbreviates, distance, least_edits, likeness
@@ -57,7 +58,11 @@ def _near_equivalent(known: Record, word: int, row: Record, other: int, lexicon:
             near = letters[0] == row.chars[start] or letters[equivalent.length - 1] == row.chars[start + size - 1]
             if near and distance(letters, 0, equivalent.length, row.chars, start, start + size, work) == 1:
                 # Jade is no slip for Jane, and so no form of Jeanne. Vicki is Vicky, and so Victoria.
-                if equivalent.link == NICKNAME and row.traits[other] & GIVEN_NAME:
+                if (
+                    equivalent.link == NICKNAME
+                    and row.traits[other] & GIVEN_NAME
+                    and not outnumbers(known, word, row, other)
+                ):
                     end, facts = start + size, lexicon.facts
                     if sounds_alike(letters, 0, equivalent.length, row.chars, start, end, False, facts, work) < 1:
                         continue
