@@ -11,7 +11,7 @@ import numpy as np
 
 from likewise_engine.definition import Definition, Kind
 from likewise_engine.model.table_profile import Profile, measure
-from likewise_engine.runtime.arrays import Flags, Ints, Records
+from likewise_engine.runtime.arrays import Flags, Ints, Records, distinct
 from likewise_engine.segments.crosswalk import Crosswalk
 from likewise_engine.segments.segment import Segment
 from likewise_engine.tables.keys import check_keys, find_rows
@@ -111,7 +111,7 @@ class Index:
         """The index without the keys in `deletes`, and then with `upserts` in place of the rows with their keys."""
         upserts = Table.from_rows([]) if upserts is None else upserts
         self._check(upserts)
-        gone = np.unique(np.concatenate([self.find(keys) for keys in (upserts, deletes) if keys is not None]))
+        gone = distinct(np.concatenate([self.find(keys) for keys in (upserts, deletes) if keys is not None]))
         main, middle, recent = (
             segment.without(gone[(gone >= start) & (gone < stop)] - start)
             for segment, start, stop in zip(self.segments, self.bases, self.bases[1:], strict=False)

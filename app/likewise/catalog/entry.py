@@ -10,6 +10,7 @@ from likewise.errors import Conflict
 from likewise.options import Resolve
 from likewise.state.store import Change, Log, Record
 from likewise_engine.index import Index
+from likewise_engine.runtime.arrays import distinct
 from likewise_engine.tables.keys import file_hashes, find_rows, hash_rows
 from likewise_engine.tables.table import Table
 
@@ -68,7 +69,7 @@ class Entry:
             return Change()
         keys = Table.concat(later)
         rows = self.index.find(keys)
-        return Change(self.index.take(np.unique(rows[rows >= 0])), keys.take(np.flatnonzero(rows < 0)))
+        return Change(self.index.take(distinct(rows[rows >= 0])), keys.take(np.flatnonzero(rows < 0)))
 
     @property
     def is_outbuilt(self) -> bool:

@@ -26,7 +26,7 @@ from likewise.tables.column_names import Inputs, known_name, locate, pick
 from likewise_engine.definition import ExactOptions, Name
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
-from likewise_engine.runtime.arrays import Hashes, Ints
+from likewise_engine.runtime.arrays import Hashes, Ints, distinct
 from likewise_engine.tables.table import Table
 
 _DRIFT = 0.1
@@ -236,7 +236,7 @@ def _constraint(index: Index, new: NewDecision, now: datetime) -> Decision:
         raise InvalidInput(
             f"The index has no row with key number {rows.argmin() + 1} in `{field}`. Use a member's `key`."
         )
-    if len(np.unique(rows)) < len(rows):
+    if len(distinct(rows)) < len(rows):
         raise InvalidInput(f"`{field}` names a row twice. List each once.")
     keys = as_keys(index.take(rows, index.definition.key))
     together, apart = (keys, []) if new.together else ([], keys)

@@ -19,7 +19,7 @@ from likewise_engine.lookup.compare_pairs import compare
 from likewise_engine.lookup.correction import Correction
 from likewise_engine.lookup.filters import Filter
 from likewise_engine.lookup.matches import MATCH, NO_MATCH, REVIEW, Explanation, Matches
-from likewise_engine.runtime.arrays import Doubles, Ints
+from likewise_engine.runtime.arrays import Doubles, Ints, distinct
 from likewise_engine.tables.table import Table
 
 Options = ExactOptions | FuzzyOptions
@@ -141,7 +141,7 @@ def offer(index: Index, offered: Sequence[int], options: Options, is_sure: bool,
     same = np.flatnonzero(found.rows == rows[inputs])
     similarity, by_column = np.empty(size), np.empty((size, len(found.columns)))
     similarity[inputs[same]], by_column[inputs[same]] = found.similarity[same], found.column_similarity[same]
-    if len(rest := np.setdiff1d(np.arange(size), inputs[same])):
+    if len(rest := np.delete(np.arange(size), inputs[same])):
         similarity[rest], by_column[rest] = compare_rows(index, queries.take(rest), rows[rest], found.columns, options)
     decisions, confidence = np.full(size, MATCH if is_sure else REVIEW, np.uint8), np.full(size, float(is_sure))
     told = None
@@ -201,7 +201,7 @@ def _narrow(
     rejected = np.array(verdict.rejected, np.int64)
     if isinstance(options, FuzzyOptions) and verdict.floor > options.min_similarity and not named_only:
         options = options.model_copy(update={"min_similarity": verdict.floor})
-    with view.without(np.unique(rejected) if named_only else with_aliases(view.index, rejected)) as index:
+    with view.without(distinct(rejected) if named_only else with_aliases(view.index, rejected)) as index:
         return search(index, query, options, None, correction)
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from likewise.matching.decisions import Decision, Key
 from likewise.tables.spellings import as_stored
 from likewise_engine.index import Index
-from likewise_engine.runtime.arrays import Ints
+from likewise_engine.runtime.arrays import Ints, among, distinct
 from likewise_engine.tables.table import Table
 
 _BLANK = "0" * 8
@@ -75,7 +75,7 @@ def named_rows(index: Index, decisions: Sequence[Decision]) -> list[list[tuple[i
 def with_aliases(index: Index, rows: Ints) -> Ints:
     """These rows, and the live ones that have the entity of one of them."""
     if not index.has_entities:
-        return np.unique(rows)
+        return distinct(rows)
     entities = np.concatenate([segment.row_entities for segment in index.segments])
     own = entities[rows]
-    return np.union1d(rows, np.flatnonzero(np.isin(entities, own[own != 0]) & index.live))
+    return distinct(np.concatenate([rows, np.flatnonzero(among(entities, own[own != 0]) & index.live)]))

@@ -17,7 +17,7 @@ from likewise.tables.frame import STRING, all_bytes
 from likewise_engine.definition import Definition
 from likewise_engine.lookup.correction import Correction
 from likewise_engine.lookup.shapes import Spread
-from likewise_engine.runtime.arrays import Flags, Hashes, Ints, ranges
+from likewise_engine.runtime.arrays import Flags, Hashes, Ints, distinct, ranges
 from likewise_engine.runtime.parallel import in_parts
 from likewise_engine.tables.table import Table
 
@@ -271,7 +271,7 @@ class Verdicts:
             return []
         (change, is_partial), (rows, hashes) = place, map(np.concatenate, zip(*parts, strict=True))
         by_input: dict[Input, list[_Hit]] = {}
-        for part in decisions.in_parts(filed.ids_with(np.unique(hashes))):
+        for part in decisions.in_parts(filed.ids_with(distinct(hashes))):
             for (number, each), whole in zip(part.items(), self.inputs([e.row for e in part.values()]), strict=True):
                 former = _only(whole, change.removed)
                 hit = _Hit(number, each, change.removed, former)

@@ -16,7 +16,7 @@ from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
 from likewise_engine.lookup.matches import MATCH
 from likewise_engine.lookup.quality_metrics import GroupQuality, Quality, assess, assess_groups
-from likewise_engine.runtime.arrays import Hashes, Ids, Ints, Records
+from likewise_engine.runtime.arrays import Hashes, Ids, Ints, Records, among, distinct
 from likewise_engine.runtime.parallel import Progress
 from likewise_engine.segments.segment import entity_hashes
 from likewise_engine.tables.keys import check_keys, find_rows, hash_rows
@@ -43,7 +43,7 @@ def measure_quality(
     wanted = _things(index, true_rows)
     if options.leave_out:
         gone = wanted % 10_000 < options.leave_out * 10_000
-        kept = np.flatnonzero(~np.isin(_things(index, np.arange(len(index))), wanted[gone]))
+        kept = np.flatnonzero(~among(_things(index, np.arange(len(index))), wanted[gone]))
         index = Index.build(index.definition, index.take(kept), weights)
         inputs, wanted = inputs[~gone], wanted[~gone]
     unsure = options.model_copy(update={"accept": Accept(similarity=options.accept.similarity, confidence=0)})
@@ -52,8 +52,8 @@ def measure_quality(
     found = np.flatnonzero(np.diff(matches.offsets))
     confidence, right = np.zeros(len(keys)), np.zeros(len(keys), np.bool_)
     confidence[found] = matches.confidence
-    right[found] = np.isin(_things(index, matches.rows) + found.astype(np.uint64), wanted + inputs.astype(np.uint64))
-    findable = len(np.unique(inputs))
+    right[found] = among(_things(index, matches.rows) + found.astype(np.uint64), wanted + inputs.astype(np.uint64))
+    findable = len(distinct(inputs))
     return assess(matches.decisions, confidence, right, loose.decisions == MATCH, findable, options.precision)
 
 

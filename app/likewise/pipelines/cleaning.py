@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from likewise.options import Value
 from likewise.pipelines.rules import Rules
 from likewise.tables.frame import DATE, STRING, Frame, Series, all_bytes, buffers, flags
-from likewise_engine.runtime.arrays import Doubles, Flags, Hashes, Ints
+from likewise_engine.runtime.arrays import Doubles, Flags, Hashes, Ints, distinct
 from likewise_engine.runtime.parallel import in_parts
 from likewise_engine.tables.column_scans import FNV_START, NO_NUMBER, WHOLE, extend_checksums, read_numbers, trim
 from likewise_engine.tables.keys import file_hashes, find_rows, hash_rows
@@ -203,7 +203,7 @@ def first_equal(columns: Sequence[Series], ignore_case: bool = False, blanks_too
     hashes, firsts = hash_rows(table, table.names), np.arange(size)
     # Sorting is several times quicker than filing, and usually leaves few rows to file.
     ordered = np.sort(hashes)
-    repeated = np.unique(ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] != 0)])
+    repeated = distinct(ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] != 0)])
     rows = np.flatnonzero(flags(pc.is_in(hashes, pa.array(repeated))))
     alike, live = table.take(rows), np.ones(len(rows), np.bool_)
     firsts[rows] = rows[find_rows(alike, file_hashes(hashes[rows]), live, alike, alike.names)]

@@ -19,7 +19,7 @@ from likewise.sources.locked_table import LockedTable
 from likewise.sources.postgres_triggers import MOST_LOGGED
 from likewise.tables.frame import Frame, Series
 from likewise_engine.index import Index
-from likewise_engine.runtime.arrays import Ints
+from likewise_engine.runtime.arrays import Ints, distinct
 from likewise_engine.tables.table import Table
 
 _FEW = 0.15
@@ -83,7 +83,7 @@ class PushedDimension(_Indexed):
 
     def write(self, stored: Frame, changes: Changes) -> Frame:
         """Gives the keys of the added versions."""
-        touched = np.unique(np.concatenate([np.empty(0, np.int64), *(update.versions for update in changes.updates)]))
+        touched = distinct(np.concatenate([np.empty(0, np.int64), *(update.versions for update in changes.updates)]))
         columns = Frame.from_table(self._index.take(self._live[touched])).by_name()
         for versions, values, _ in changes.updates:
             for name, column in values.by_name().items():

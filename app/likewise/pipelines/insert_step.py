@@ -32,7 +32,7 @@ from likewise.tables.frame import STRING, Frame, Series
 from likewise.tables.spellings import as_stored
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
-from likewise_engine.runtime.arrays import Flags, Hashes, Ints
+from likewise_engine.runtime.arrays import Flags, Hashes, Ints, among
 from likewise_engine.runtime.parallel import Progress
 from likewise_engine.tables.keys import hash_rows
 from likewise_engine.tables.table import Table
@@ -297,9 +297,9 @@ class Insertion:
         rows = np.flatnonzero((state.steps == NOWHERE) | is_duplicate | (looked_up & is_open))
         own = self._fingerprints(rows)
         if len(rows) and (known := self._store.recall(self._entry.record.identity, own)):
-            were_inserted = np.isin(own, [each for each, original in known.items() if each == original])
+            were_inserted = among(own, np.array([each for each in known if known[each] == each], np.int64))
             self._recall_inserted(rows[were_inserted])
-            were_duplicates = np.isin(own, list(known)) & ~were_inserted
+            were_duplicates = among(own, np.array(list(known), np.int64)) & ~were_inserted
             # This run's duplicates come last, since their originals may get their keys first.
             for these in (were_duplicates & ~is_duplicate[rows], were_duplicates & is_duplicate[rows]):
                 self._recall_duplicates(rows[these], [known[each] for each in own[these].tolist()])
@@ -331,7 +331,7 @@ class Insertion:
         state, roots = self._state, self._state.roots()
         found = np.flatnonzero(np.isin(state.outcomes[roots], (MATCH, REVIEW)) & ~np.isin(roots, rows))
         theirs = self._fingerprints(found)
-        wanted = np.isin(theirs, fingerprints)
+        wanted = among(theirs, np.array(fingerprints, np.int64))
         firsts = dict(zip(theirs[wanted][::-1].tolist(), found[wanted][::-1].tolist(), strict=True))
         originals = np.array([firsts.get(each, row) for each, row in zip(fingerprints, rows, strict=True)], np.int64)
         originals = roots[originals]

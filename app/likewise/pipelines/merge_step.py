@@ -30,7 +30,7 @@ from likewise.tables.magnitudes import magnitudes
 from likewise.tables.one_text import moment_text
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
-from likewise_engine.runtime.arrays import Flags, Ints
+from likewise_engine.runtime.arrays import Flags, Ints, distinct
 from likewise_engine.tables.keys import hash_rows
 
 _NO_ROW = -1
@@ -68,7 +68,7 @@ class Merging:
         reopened = back & (self._has_own_key and merge.validity.start not in self._key)
         renewed = (back & ~reopened) | (moved & current & ~inferred)
         gone = self._gone(dimension, versions, force)
-        ended = np.union1d(versions[renewed & current], gone)
+        ended = distinct(np.concatenate([versions[renewed & current], gone]))
         self._refuse_going_back(dimension, ended, versions[back])
 
         # For each version, the row that speaks of its member.

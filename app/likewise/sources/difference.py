@@ -12,7 +12,7 @@ from likewise.options import IndexDefinition
 from likewise.state.store import Change
 from likewise_engine.errors import InvalidInput
 from likewise_engine.index import Index
-from likewise_engine.runtime.arrays import Flags, Ints
+from likewise_engine.runtime.arrays import Flags, Ints, distinct
 from likewise_engine.tables.keys import check_keys, hash_rows
 from likewise_engine.tables.table import Table
 
@@ -46,7 +46,7 @@ def logged_difference(index: Index, rows: Table, keys: Table) -> Change | None:
     if not hash_rows(keys, key).all():
         return None
     logged, found = index.find(keys), index.find(rows)
-    touched = np.unique(logged[logged >= 0])
+    touched = distinct(logged[logged >= 0])
     # The database may tell two keys apart that are one here, such as "a" and "a ". The row at hand is then another.
     if not np.isin(touched, logged[_same(index, keys, logged, key)]).all():
         return None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likewise_engine.runtime.arrays import Doubles, Floats, Ints, Ints2D, Smalls, ranges
+from likewise_engine.runtime.arrays import Doubles, Floats, Ints, Ints2D, Smalls, distinct, ranges
 from likewise_engine.runtime.intrinsics import prefetch
 from likewise_engine.runtime.jit import inlined, inner, kernel
 
@@ -81,7 +81,7 @@ def unjoined_neighbours(graph: Graph) -> tuple[Ints, Ints]:
     counts = np.bincount(sources, minlength=len(graph.starts))
     sizes = np.where(counts <= _FEW_LINKS, counts, 0)[sources]
     left, right = np.repeat(targets, sizes), targets[ranges((np.cumsum(counts) - counts)[sources], sizes)]
-    left, right = np.divmod(np.unique((left << 32 | right)[left < right]), 1 << 32)
+    left, right = np.divmod(distinct((left << 32 | right)[left < right]), 1 << 32)
     sizes = np.diff(graph.starts)[left]
     owners = np.repeat(np.arange(len(left)), sizes)
     joined = owners[graph.targets[ranges(graph.starts[left], sizes)] == right[owners]]

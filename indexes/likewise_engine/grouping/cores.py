@@ -11,7 +11,7 @@ import numpy as np
 from likewise_engine.grouping.cluster import DEFAULT_ACCEPT, Graph, Links, clusters
 from likewise_engine.grouping.self_join import Batch
 from likewise_engine.knowledge.traits import NUMERIC
-from likewise_engine.runtime.arrays import Doubles, Ints, ranges
+from likewise_engine.runtime.arrays import Doubles, Ints, distinct, ranges
 from likewise_engine.segments.forms import LOW_BITS, WORD_SHIFT
 from likewise_engine.text.kinds import AMOUNT, PERSON
 from likewise_engine.text.tokenise import AFTER_BREAK
@@ -111,7 +111,7 @@ def _terms_of(batch: Batch, labels: Ints, chosen: Ints) -> _Terms:
     cells = np.concatenate([cells, cells[ends]])
     texts = np.concatenate([words, (words[ends] + 1) * len(forms.words) + words[ends + 1]])
     _, firsts, terms = np.unique(texts * columns + cells % columns, return_index=True, return_inverse=True)
-    held = np.unique(cells // columns << 32 | terms)
+    held = distinct(cells // columns << 32 | terms)
     keys, having = np.unique(labels[held >> 32] << 32 | held & _LOW, return_counts=True)
     term = keys & _LOW
     column = cells[firsts][term] % columns

@@ -15,6 +15,7 @@ from likewise_engine.runtime.arrays import (
     Ints,
     Ints2D,
     Smalls2D,
+    distinct,
 )
 from likewise_engine.runtime.intrinsics import slot_of
 from likewise_engine.runtime.jit import inner, kernel
@@ -129,7 +130,7 @@ def learn_from_duplicates(
     keys, more = np.zeros(_DESIGNATIONS, np.uint64), np.zeros((_DESIGNATIONS, 3))
     _count_designations(forms, graph, labels, sizes, two_rows(), keys, more)
     # A designation has no weight of its own, so its rarity goes into its steadiness.
-    rarity = 1 - np.log(np.maximum(more[:, 0], 1)) / np.log(len(np.unique(labels[:_MOST_DESIGNATED])) + 8)
+    rarity = 1 - np.log(np.maximum(more[:, 0], 1)) / np.log(len(distinct(labels[:_MOST_DESIGNATED])) + 8)
     keys, offered = np.concatenate([words["hash"][: len(counts)], keys]), np.concatenate([offered, more[:, 1]])
     values = (2 * np.concatenate([kept, more[:, 2]]) - offered) / (offered + _PRIOR_ROWS)
     values[len(counts) :] *= rarity.clip(0, 1)

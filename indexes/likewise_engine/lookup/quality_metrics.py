@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 
 from likewise_engine.lookup.matches import MATCH, NO_MATCH, REVIEW
-from likewise_engine.runtime.arrays import Bytes, Doubles, Flags, Ints
+from likewise_engine.runtime.arrays import Bytes, Doubles, Flags, Ints, distinct
 
 _BANDS = 10
 _STEPS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999)
@@ -136,7 +136,7 @@ def assess_groups(
     error, bands = _calibration(confidence[mates > 0], (2 * right >= mates)[mates > 0])
     return GroupQuality(
         rows=len(groups),
-        entities=len(np.unique(entities)),
+        entities=len(distinct(entities)),
         groups=int(np.count_nonzero(most)),
         precision=_share(right.sum(), mates.sum()),
         recall=_share(right.sum(), true),
@@ -155,7 +155,7 @@ def _group_threshold(entities: Ints, regroup: Callable[[float], Ints], true: int
     @cache
     def counts(step: float) -> tuple[int, int, int]:
         groups = regroup(step)
-        merges = len(groups) - len(np.unique(groups))
+        merges = len(groups) - len(distinct(groups))
         return int(_others(groups).sum()), int(_others(groups << 32 | entities).sum()), merges
 
     steps = _STEPS[bisect_left(_STEPS, True, key=lambda step: counts(step)[1] >= wanted * counts(step)[0] - 1e-9) :]

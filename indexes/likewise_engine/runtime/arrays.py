@@ -36,8 +36,24 @@ Floats2D = Annotated[Floats, 2]
 Floats3D = Annotated[Floats, 3]
 Doubles2D = Annotated[Doubles, 2]
 _Each = TypeVar("_Each")
+_Number = TypeVar("_Number", bound=np.integer[Any])
 Three = Annotated[tuple[_Each, ...], 3]
 """One for each of an index's segments."""
+
+
+def distinct(values: NDArray[_Number]) -> NDArray[_Number]:
+    """`np.unique`, which since NumPy 2.3 fills a hash table, and then takes a hundred times as long as sorting."""
+    ordered, new = np.sort(values), np.ones(len(values), np.bool_)
+    new[1:] = ordered[1:] != ordered[:-1]
+    return ordered[new]
+
+
+def among(values: NDArray[_Number], others: NDArray[_Number]) -> Flags:
+    """`np.isin` for hashes, on which it calls `np.unique`."""
+    if not len(others):
+        return np.zeros(values.shape, np.bool_)
+    ordered = np.sort(others)
+    return np.asarray(ordered.take(np.searchsorted(ordered, values), mode="clip") == values)
 
 
 def ranges(starts: Ints, sizes: Ints) -> Ints:
