@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import pytest
+from faker import Faker
 from rapidfuzz.distance import JaroWinkler, Levenshtein
 
 from likewise_engine.definition import FuzzyOptions
@@ -364,3 +365,26 @@ def test_a_half_typed_word_is_completed_in_its_own_column():
 def test_another_sign_is_no_match(stored, asked):
     index = build([*sample(20)[0], {"id": -1, "name": stored}], ["name"])
     assert (one(index, stored).decision, one(index, asked).decision != "match") == ("match", True)
+
+
+def test_what_sounded_alike_in_one_index_is_not_remembered_for_another():
+    names = ["Yevgeniy Shcherbakov", "Lyudmila Khvostova", "Fyodor Zhuravlyov"]
+    asked = named("Евгений Щербаков", "Людмила Хвостова", "Фёдор Журавлёв") * 2
+    for seed in range(3):
+        rng = random.Random(seed)
+        rows = named(*names, *(row["name"] for row in people(rng, 100 + 50 * seed)))
+        index = build(rows[1:], ["name"]).changed(Table.from_rows(rows[:1]), None)
+        assert [answer.keys for answer in fuzzy(index, asked, review={"confidence": 0})] == [[0], [1], [2]] * 2
+
+
+@pytest.mark.parametrize(("lindas", "matches"), [(1, False), (300, True)])
+def test_a_name_that_the_table_hardly_has_is_a_slip_of_a_common_one(lindas, matches):
+    rng = random.Random(1)
+    fake = Faker("en_US")
+    fake.seed_instance(1)
+    rows = [
+        row | {"name": f"{'Linda' if row['id'] < lindas else fake.first_name_male()} {fake.last_name()}"}
+        for row in people(rng, 2000)
+    ]
+    answer = one(build(rows), rows[0] | {"name": rows[0]["name"].replace("Linda", "Lina")})
+    assert (answer.decision == "match") == matches

@@ -6,6 +6,7 @@ nothing ever depends on the other input rows.
 
 import threading
 from collections.abc import Iterator
+from itertools import count
 from typing import Annotated, NamedTuple, cast
 
 import numpy as np
@@ -68,7 +69,7 @@ _ALL_COMPARED = 24
 """In an index of so few forms, all are rivals."""
 _BUFFER = 1 << 19
 _FLOAT, _DOUBLE, _INT = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
-_latest = threading.local()
+_latest, _searches = threading.local(), count(1)
 
 
 class Request(NamedTuple):
@@ -116,15 +117,16 @@ def search(
 ) -> Iterator[tuple[int, Rivals]]:
     """Search runs of rows, giving each one's first row and its rivals. These last until the next run is asked for."""
     items, similarities, evidence, rows, works, votes = _room(len(plan.names), request.further)
+    number = next(_searches)
     while True:
         size = min(stop - start, len(items))
         offsets, scored = np.zeros(size + 1, np.int64), np.zeros(size, np.int64)
         found = Rivals(offsets, scored, items, similarities, evidence)
-        done, column = _search(segments, reader, plan.lexicon, request, start, rows, works, votes, found)
+        done, column = _search(segments, reader, plan.lexicon, request, number, start, rows, works, votes, found)
         if column >= 0:
             raise plan.too_long(start + done, column)
-        count = offsets.item(done)
-        yield start, Rivals(offsets[: done + 1], scored[:done], items[:count], similarities[:count], evidence[:count])
+        used = offsets.item(done)
+        yield start, Rivals(offsets[: done + 1], scored[:done], items[:used], similarities[:used], evidence[:used])
         start += done
         if start == stop:
             return
@@ -287,16 +289,21 @@ def _search(
     reader: Reader,
     lexicon: Lexicon,
     request: Request,
+    number: int,
     start: int,
     rows: Rows,
     works: Works,
     shortlists: Shortlists,
     found: Rivals,
 ) -> tuple[int, int]:
-    """Search until the rows or the room end. Gives how many are done, and the next one's column if it is too long."""
+    """Search until the rows or the room end. Gives how many are done, and the next one's column if it is too long.
+
+    `number` is the same only for calls with the same segments.
+    """
     query, work, shortlist, columns = rows[0], works[0], shortlists[0], len(reader.columns)
     main, shortlist.own_rows, work.prefix = segments[0], len(request.own) > 0, request.prefix
     shortlist.joining, shortlist.filtered, shortlist.ranges = False, len(request.points) > 0, request.points.shape[2]
+    shortlist.vocabulary = number << LEVEL_BITS
     for column in range(columns):
         shortlist.joining |= reader.columns[column].joined
     for at in range(len(found.scored)):

@@ -18,6 +18,7 @@ MOST_KEYS = 1024
 MOST_VOTED = 1 << 14
 MOST_CHOSEN = 1 << 12
 MOST_RANGES = 8
+REMEMBERED, MOST_SOUNDING = 1 << 14, 8
 _SLOTS, _FIRST_SLOTS = 4 * MOST_VOTED, 1 << 12
 
 _SHORTLIST = np.dtype(
@@ -64,6 +65,11 @@ _SHORTLIST = np.dtype(
         ("choice", "i4", MOST_CHOSEN),
         ("rank", "f4", MOST_CHOSEN),
         ("entity", "u8", MOST_CHOSEN),
+        # What sounded like a text is remembered for later inputs, since finding it takes up to 200 µs.
+        ("vocabulary", "i8"),  # a number for the one being searched, which no other has had
+        ("heard", "u8", REMEMBERED),  # a hash of that number and of the question
+        ("sounding", "i4", (REMEMBERED, MOST_SOUNDING)),  # words, and then -1
+        ("sounding_rank", "f4", (REMEMBERED, MOST_SOUNDING)),
     ],
     align=True,
 )

@@ -4,9 +4,19 @@ import math
 
 from likewise_engine.knowledge.traits import FOREIGN
 from likewise_engine.retrieval.read_postings import add_key
-from likewise_engine.retrieval.shortlist import MOST_VOTED, add_term, choose, clear, mask_of, place, worth_of
+from likewise_engine.retrieval.shortlist import (
+    MOST_SOUNDING,
+    MOST_VOTED,
+    REMEMBERED,
+    add_term,
+    choose,
+    clear,
+    mask_of,
+    place,
+    worth_of,
+)
 from likewise_engine.runtime.arrays import Hashes, Ids, Record, Records
-from likewise_engine.runtime.intrinsics import i64
+from likewise_engine.runtime.intrinsics import extend, i64, mix, slot_of, u64
 from likewise_engine.runtime.jit import inner
 from likewise_engine.segments.forms import Forms
 from likewise_engine.segments.terms import ANY_FOREIGN, sound_key, spoken_key
@@ -41,6 +51,29 @@ def _near_skeletons(packed: int, count: int, foreign: bool, keys: Hashes) -> int
 
 
 @inner
+def _choose_sounding(
+    size: int, across: bool, foreign: bool, most: int, forms: Forms, facts: Hashes, work: Record, near: Record
+) -> None:
+    """Of the words that are `foreign` or are not, those most like the first text in `work.sounds`."""
+    packed, count = skeleton(work.sounds[0], size)
+    keys = _near_skeletons(packed, count * across, foreign, near.keys)
+    budget = _MOST_HEARD if across else _MOST_HEARD_ALIKE
+    prepare(forms.by_spelling, near.keys, keys)
+    clear(near)
+    for key in range(keys):
+        start, end = find(forms.by_spelling, near.keys[key])
+        for at in range(start, min(end, start + budget - near.voted)):
+            place(near, item(forms.by_spelling, at), MOST_VOTED)
+    for at in range(near.voted):
+        known = forms.words[near.item[at]]
+        other_size = spell_sounds(forms.chars, known.start, known.start + known.size, facts, work.sounds[1])
+        if size <= 2 * other_size + 1 and other_size <= 2 * size + 1:
+            spoken = sound_likeness(work, size, other_size, across)
+            if spoken >= (_LEAST_ACROSS if across else _LEAST_WITHIN):
+                choose(near, near.item[at], spoken + 0.01 * math.log(known.rows + 1), most)
+
+
+@inner
 def add_sounding(
     query: Record,
     first: int,
@@ -53,37 +86,25 @@ def add_sounding(
     shortlists: Records,
 ) -> None:
     """Add the words that sound most like a run of the input's, in the other script or in its own."""
-    shortlist, near, words = shortlists[0], shortlists[1], forms.words
+    shortlist, near, most = shortlists[0], shortlists[1], min(most, MOST_SOUNDING)
     foreign, mask = (query.traits[first] & FOREIGN != 0) != across, mask_of(query, shortlist, first, stop)
     if not mask or (foreign and not holds_foreign(forms.by_spelling)):
         return
     size = spell_sounds(query.chars, query.start[first], query.start[stop], facts, work.sounds[0])
-    packed, count = skeleton(work.sounds[0], size)
-    keys, budget = (
-        _near_skeletons(packed, count * across, foreign, near.keys),
-        _MOST_HEARD if across else _MOST_HEARD_ALIKE,
-    )
-    prepare(forms.by_spelling, near.keys, keys)
-    clear(near)
-    for key in range(keys):
-        start, end = find(forms.by_spelling, near.keys[key])
-        for at in range(start, min(end, start + budget - near.voted)):
-            place(near, item(forms.by_spelling, at), MOST_VOTED)
-    for at in range(near.voted):
-        known = words[near.item[at]]
-        other_size = spell_sounds(forms.chars, known.start, known.start + known.size, facts, work.sounds[1])
-        if size <= 2 * other_size + 1 and other_size <= 2 * size + 1:
-            spoken = sound_likeness(work, size, other_size, across)
-            if spoken >= (_LEAST_ACROSS if across else _LEAST_WITHIN):
-                choose(near, near.item[at], spoken + 0.01 * math.log(known.rows + 1), most)
-    for at in range(near.chosen):
-        known = words[near.choice[at]]
-        add_term(
-            shortlist,
-            known.hash,
-            mask,
-            min(near.rank[at], 0.95) ** 2 * min(known.weight / worth_of(shortlist, mask), 1.0),
-        )
+    question = mix(u64(shortlist.vocabulary << 8 | most << 2 | 2 * across | foreign))
+    for at in range(size):
+        question = extend(question, work.sounds[0, at])
+    slot = slot_of(question, REMEMBERED)
+    if shortlist.heard[slot] != question:
+        _choose_sounding(size, across, foreign, most, forms, facts, work, near)
+        shortlist.heard[slot] = question
+        for at in range(most):
+            shortlist.sounding[slot, at] = near.choice[at] if at < near.chosen else -1
+            shortlist.sounding_rank[slot, at] = near.rank[at]
+    for at in range(most):
+        if shortlist.sounding[slot, at] >= 0:
+            known, trust = forms.words[shortlist.sounding[slot, at]], min(shortlist.sounding_rank[slot, at], 0.95) ** 2
+            add_term(shortlist, known.hash, mask, trust * min(known.weight / worth_of(shortlist, mask), 1.0))
 
 
 @inner

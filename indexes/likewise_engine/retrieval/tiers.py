@@ -240,7 +240,8 @@ def choose_by_votes(
     shortlist = shortlists[0]
     while shortlist.varied < min(tier, LOOSE):
         shortlist.varied += 1
-        for forms in segments:
+        for level in range(len(segments)):
+            forms, shortlist.vocabulary = segments[level], shortlist.vocabulary & ~LEVEL_MASK | level
             if len(forms.alive):
                 add_variants(query, columns, forms, lexicon, effort, shortlist.varied == LOOSE, work, shortlists)
     for level in range(len(segments)):
