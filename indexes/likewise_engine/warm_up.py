@@ -21,8 +21,8 @@ from likewise_engine.tables.table import Table
 _LARGEST = "retrieval.search._search"
 _OCCASIONAL = (
     *("lookup.compare_pairs", "lookup.correction", "lookup.exact", "lookup.filters", "lookup.range_join"),
-    *("grouping.survivorship", "lookup.hash_inputs", "tables.json_list"),
-    *("similarity.all_pairs", "similarity.rapidfuzz_scorers"),
+    *("grouping.sketches", "grouping.survivorship", "lookup.hash_inputs", "tables.json_list"),
+    *("similarity.all_pairs", "similarity.rapidfuzz_scorers", "tables.postings._short_lists"),
 )
 _LEFT_OUT: dict[Task | None, tuple[str, ...]] = {
     "lookup": ("grouping", *_OCCASIONAL),

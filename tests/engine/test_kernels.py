@@ -3,7 +3,7 @@
 import random
 from collections import defaultdict
 from decimal import Decimal
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numba
 import numpy as np
@@ -13,14 +13,15 @@ from rapidfuzz.distance import OSA, Jaro, JaroWinkler, Levenshtein
 
 from likewise_engine.definition import Comparison
 from likewise_engine.errors import InvalidInput
-from likewise_engine.grouping.cluster import Graph
+from likewise_engine.grouping.cluster import Graph, unjoined_neighbours
 from likewise_engine.lookup.compare_pairs import compare
+from likewise_engine.runtime.arrays import among, distinct
 from likewise_engine.segments.build import index_rows
 from likewise_engine.similarity.all_pairs import LONGEST, InLanes
 from likewise_engine.similarity.token_sets import TokenSets
 from likewise_engine.similarity.workspace import workspace
 from likewise_engine.tables.keys import check_keys, file_hashes, find_rows
-from likewise_engine.tables.postings import UNUSED, Builder, find, item
+from likewise_engine.tables.postings import UNUSED, Builder, bucket_count, find, item, short_lists
 from likewise_engine.tables.table import Table
 from likewise_engine.text.column_plan import plan_for
 from likewise_engine.text.edit_distance import distance, least_edits
@@ -113,16 +114,47 @@ def test_a_graph_has_the_edges_of_a_dictionary(size, count):
     assert graph.sources.tolist() == np.repeat(np.arange(size), np.diff(graph.starts)).tolist()
 
 
-@pytest.mark.parametrize(("size", "distinct"), [(0, 1), (1, 1), (2, 2), (255, 9), (256, 256), (5000, 1), (5000, 3000)])
-def test_postings_list_what_a_dictionary_does(size, distinct):
+@pytest.mark.parametrize(("size", "kinds"), [(0, 1), (1, 1), (2, 2), (255, 9), (256, 256), (5000, 1), (5000, 3000)])
+def test_postings_list_what_a_dictionary_does(size, kinds):
     rng = np.random.default_rng(size)
-    keys = rng.integers(1, 2**64, distinct + 50, np.uint64)
-    hashes, twin = rng.choice(keys[:distinct], size), defaultdict(list)
+    keys = rng.integers(1, 2**64, kinds + 50, np.uint64)
+    hashes, twin = rng.choice(keys[:kinds], size), defaultdict(list)
     for row, key in enumerate(hashes):
         twin[key].append(row)
     postings, out = file_hashes(hashes), np.empty(size, np.int64)
     for key in keys:
         assert out[: listed(postings, key, out)].tolist() == twin[key]
+
+
+@pytest.mark.parametrize(("size", "keys"), [(0, 1), (2, 1), (300, 9), (5000, 900)])
+def test_the_short_lists_are_those_of_a_dictionary(size, keys):
+    rng = np.random.default_rng(size)
+    hashes, twin = rng.choice(rng.integers(1, 2**64, keys, np.uint64), size), defaultdict(list)
+    for row, key in enumerate(hashes):
+        twin[key].append(row)
+    postings, found = file_hashes(hashes), []
+    for first in range(0, bucket_count(postings), 7):
+        items, ends = short_lists(postings, first, min(first + 7, bucket_count(postings)), 8)
+        found += [items[start:end].tolist() for start, end in pairwise([0, *ends])]
+    assert sorted(found) == sorted(rows for rows in twin.values() if 2 <= len(rows) <= 8)
+
+
+@pytest.mark.parametrize("size", [0, 1, 500])
+def test_sets_of_numbers_are_as_in_python(size):
+    rng = np.random.default_rng(size)
+    pool = rng.integers(2**64, size=300, dtype=np.uint64)
+    values, others = rng.choice(pool, 400), rng.choice(pool, size)
+    assert distinct(others).tolist() == sorted(set(others.tolist()))
+    assert among(values, others).tolist() == [value in set(others.tolist()) for value in values.tolist()]
+
+
+def test_two_forms_that_each_share_much_with_a_third_are_listed_once_and_not_without_end():
+    left, right = np.array([[0, 0, 3, 3, 4], [1, 2, 4, 5, 5]], np.int32)
+    assert [each.tolist() for each in unjoined_neighbours(Graph.of(6, left, right, np.ones(5)))] == [[1], [2]]
+    # Each spoke of a hub leads on to a rim that the hub has not met.
+    spokes = np.arange(1, 1001, dtype=np.int32)
+    graph = Graph.of(2001, np.concatenate([spokes * 0, spokes]), np.concatenate([spokes, spokes + 1000]), np.ones(2000))
+    assert 0 < len(unjoined_neighbours(graph)[0]) < 100
 
 
 def test_postings_built_in_many_parts_hold_each_entry_once():

@@ -1,10 +1,15 @@
-"""Tables of so many distinct rows that a search saves effort, and a batch compares most pairs from one side only."""
+"""Tables of so many distinct rows that a search saves effort, and batches whose pairs come from sketches."""
 
 import random
 from collections import defaultdict
 from itertools import product
 
 import pytest
+
+from likewise_engine.definition import Comparison
+from likewise_engine.grouping import find_pairs
+from likewise_engine.grouping.group import group
+from likewise_engine.tables.table import Table
 
 from .samples import build, dirty, fuzzy, grouped, one, people, slip, word
 
@@ -18,7 +23,13 @@ CHANGES = {
     "slip": lambda rng, row: {"name": slip(rng, row["name"])},
 }
 CLUSTERS = (3, 6, 9, 30, 200)
-"""Either side of the number of neighbours up to which a pair is left to one of its rows."""
+"""Either side of the number of partners that a sketch keeps, and of the length of the lists that are scanned."""
+
+
+@pytest.fixture(params=["searched", "sketched"])
+def _either_way(request, monkeypatch):
+    if request.param == "sketched":
+        monkeypatch.setattr(find_pairs, "LEAST_SKETCHED", 0)
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +52,7 @@ def batch():
     return rows, copies
 
 
+@pytest.mark.usefixtures("_either_way")
 @pytest.mark.parametrize("least", [None, 0.8])
 def test_copies_of_every_kind_are_grouped_whatever_the_order_of_the_rows(batch, least):
     rows, copies = batch
@@ -53,6 +65,15 @@ def test_copies_of_every_kind_are_grouped_whatever_the_order_of_the_rows(batch, 
     assert grouped(random.Random(2).sample(rows, len(rows)), min_similarity=least) == groups
 
 
+@pytest.mark.usefixtures("_either_way")
+def test_progress_only_rises(batch):
+    told = []
+    group(Table.from_rows(batch[0]), Comparison(columns=COLUMNS), progress=lambda *now: told.append(now))
+    assert len(told) > 3 and told == sorted(told) and len({total for _, total in told}) == 1
+    assert told[-1][0] == told[-1][1]
+
+
+@pytest.mark.usefixtures("_either_way")
 def test_a_large_batch_keeps_to_its_exact_column(batch):
     rng, (rows, copies) = random.Random(3), batch
     rows = [row | {"zone": rng.choice(["a", "a", "b", None])} for row in rows]
@@ -95,6 +116,7 @@ def test_a_tie_among_common_words_is_never_a_match(commonplace):
     assert [row for row, answer in zip(asked, answers, strict=True) if answer.decision == "match"] == []
 
 
+@pytest.mark.usefixtures("_either_way")
 def test_equal_rows_of_common_words_are_grouped():
     rng = random.Random(7)
     picks = rng.sample(list(product(*([word(rng) for _ in range(6)] for _ in range(7)))), SIZE)

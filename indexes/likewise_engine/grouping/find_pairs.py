@@ -47,7 +47,7 @@ def _search_on(batch: Batch, pairs: Pairs, least: float, progress: Progress | No
     labels = clusters(size, Links(pairs.left, pairs.right, pairs.chance), DEFAULT_ACCEPT)
     alone = np.bincount(labels)[labels] == 1
     order = np.argsort((batch.outline.care * 65_535).astype(np.uint16), kind="stable")
-    links, rounds = np.count_nonzero(labels != np.arange(size)), []
+    links, rounds = np.count_nonzero(labels != np.arange(size)), list[tuple[Pairs, Ints]]()
     for queue in (order[alone[order]], order[~alone[order]]):
         for start in range(0, len(queue), step):
             forms = queue[start : start + step]
@@ -61,8 +61,8 @@ def _search_on(batch: Batch, pairs: Pairs, least: float, progress: Progress | No
             links += added
             if added * (len(queue) - start) / step < _TOLERATED * links:
                 break
-    found, agreements = zip(*rounds, strict=True)
-    return _replaced(pairs, Pairs.concat(found)), np.sum(agreements, axis=0)
+    searched, agreements = zip(*rounds, strict=True)
+    return _replaced(pairs, Pairs.concat(searched)), np.sum(agreements, axis=0)
 
 
 def _with_known(pairs: Pairs, left: Ints, right: Ints) -> Partners:

@@ -45,7 +45,8 @@ def read_tokens(plan: Plan, reader: Reader, size: int) -> tuple[Survey, Tokens]:
     lexicon, room = plan.lexicon, _TOKENS_AT_ONCE + ROOM
 
     def number(start: int, stop: int) -> list[tuple[Ids, pa.Array]]:
-        hashes, low, runs = untouched(np.dtype(np.uint64), room), untouched(np.dtype(np.uint32), room), []
+        hashes, low = untouched(np.dtype(np.uint64), room), untouched(np.dtype(np.uint32), room)
+        runs: list[tuple[Ids, pa.Array]] = []
         while start < stop or not runs:
             start, count, column = _survey(reader, lexicon, start, stop, two_rows(), hashes, low, out)
             if column >= 0:
