@@ -106,7 +106,7 @@ def group_examples(labelled: Clusters, weights: Records | None, rng: np.random.G
         searched = batch.rivals((np.flatnonzero(own), np.full(np.count_nonzero(own), -1)), searched=True)
         yield _pair_examples(batch, entities, own, chain(searched, batch.rivals((repeated, repeated))), False, rng)
         return
-    pairs, agreement = find_pairs(batch, 0.0)
+    pairs, agreement = find_pairs(batch, None)
     batch.learn(pairs, agreement)
     partners = pairs.left[own[pairs.left]], pairs.right[own[pairs.left]]
     for learnt in (False, True):

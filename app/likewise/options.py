@@ -8,6 +8,7 @@ from pydantic import Field, ValidationError, WithJsonSchema, field_serializer, f
 
 from likewise.errors import explain
 from likewise_engine.definition import (
+    MOST_RANGES,
     Comparison,
     Definition,
     ExactOptions,
@@ -244,7 +245,7 @@ class Filtered(Model):
     )
     between: dict[Name, Annotated[tuple[Name, ...], Field(min_length=2, max_length=2)]] | None = Field(
         default=None,
-        max_length=8,
+        max_length=MOST_RANGES,
         description="An input column and two stored ones. Its date, time or number must lie from the first up to, "
         "but not including, the second. A blank bound is open.",
     )

@@ -13,6 +13,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Name = Annotated[str, Field(min_length=1)]
 Phrase = Annotated[str, Field(min_length=1, max_length=200)]
 
+MOST_RANGES = 8
 MOST_COMPARED_COLUMNS = 64
 """The kernels' working memory is laid out for this many columns."""
 

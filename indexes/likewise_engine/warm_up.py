@@ -22,7 +22,7 @@ _LARGEST = "retrieval.search._search"
 _OCCASIONAL = (
     *("lookup.compare_pairs", "lookup.correction", "lookup.exact", "lookup.filters", "lookup.range_join"),
     *("grouping.sketches", "grouping.survivorship", "lookup.hash_inputs", "tables.json_list"),
-    *("similarity.all_pairs", "similarity.rapidfuzz_scorers", "tables.postings._short_lists"),
+    *("similarity.all_pairs", "similarity.rapidfuzz_scorers", "tables.postings._shared_lists"),
 )
 _LEFT_OUT: dict[Task | None, tuple[str, ...]] = {
     "lookup": ("grouping", *_OCCASIONAL),

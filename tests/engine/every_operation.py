@@ -12,7 +12,7 @@ from likewise_engine import index_file
 from likewise_engine.definition import Comparison, ExactOptions, FuzzyOptions
 from likewise_engine.grouping.group import Groups
 from likewise_engine.grouping.self_join import Batch
-from likewise_engine.grouping.sketches import alike_pairs, sketch
+from likewise_engine.grouping.sketches import alike_pairs
 from likewise_engine.grouping.survivorship import surviving_rows
 from likewise_engine.lookup.compare_pairs import compare
 from likewise_engine.lookup.correction import GENERAL, Correction
@@ -91,7 +91,7 @@ def the_rest():
     chain = [{"id": at, "name": " ".join(str(7919**n % 10**6) for n in range(at, at + 8))} for at in range(1, 60)]
     grouped(chain, ["name"]), grouped(chain, ["name"], 0.7)
     batch = Batch(Table.from_rows(people(rng, 400)), Comparison(columns=["name", "street"]))
-    alike_pairs(batch.forms, sketch(batch.forms, 2), batch.outline.familiar)
+    alike_pairs(batch.forms, 2, batch.outline.familiar)
     both = np.arange(len(rows))
     dict(surviving_rows(rows, {"name": "filled"}, Groups(both * 0, np.ones(len(both)), np.ones(len(both))), both))
     data, starts = np.frombuffer(b" 1", np.uint8), np.frombuffer(np.array([0, 2], np.int64).tobytes(), np.int64)

@@ -21,7 +21,7 @@ from likewise_engine.similarity.all_pairs import LONGEST, InLanes
 from likewise_engine.similarity.token_sets import TokenSets
 from likewise_engine.similarity.workspace import workspace
 from likewise_engine.tables.keys import check_keys, file_hashes, find_rows
-from likewise_engine.tables.postings import UNUSED, Builder, bucket_count, find, item, short_lists
+from likewise_engine.tables.postings import UNUSED, Builder, bucket_count, find, item, shared_lists
 from likewise_engine.tables.table import Table
 from likewise_engine.text.column_plan import plan_for
 from likewise_engine.text.edit_distance import distance, least_edits
@@ -127,16 +127,16 @@ def test_postings_list_what_a_dictionary_does(size, kinds):
 
 
 @pytest.mark.parametrize(("size", "keys"), [(0, 1), (2, 1), (300, 9), (5000, 900)])
-def test_the_short_lists_are_those_of_a_dictionary(size, keys):
+def test_the_shared_lists_are_those_of_a_dictionary(size, keys):
     rng = np.random.default_rng(size)
     hashes, twin = rng.choice(rng.integers(1, 2**64, keys, np.uint64), size), defaultdict(list)
     for row, key in enumerate(hashes):
         twin[key].append(row)
     postings, found = file_hashes(hashes), []
     for first in range(0, bucket_count(postings), 7):
-        items, ends = short_lists(postings, first, min(first + 7, bucket_count(postings)), 8)
+        items, ends = shared_lists(postings, first, min(first + 7, bucket_count(postings)))
         found += [items[start:end].tolist() for start, end in pairwise([0, *ends])]
-    assert sorted(found) == sorted(rows for rows in twin.values() if 2 <= len(rows) <= 8)
+    assert sorted(found) == sorted(rows for rows in twin.values() if len(rows) > 1)
 
 
 @pytest.mark.parametrize("size", [0, 1, 500])

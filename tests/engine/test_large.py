@@ -30,6 +30,8 @@ CLUSTERS = (3, 6, 9, 30, 200)
 def _either_way(request, monkeypatch):
     if request.param == "sketched":
         monkeypatch.setattr(find_pairs, "LEAST_SKETCHED", 0)
+        # In so small a batch the search would go on, and hide what the sketches miss.
+        monkeypatch.setattr(find_pairs, "_TOLERATED", 1000)
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +84,24 @@ def test_a_large_batch_keeps_to_its_exact_column(batch):
     assert all(rows[key]["zone"] == rows[leader]["zone"] is not None for key, leader in members)
     allowed = [(a, b) for a, b in copies["slip"] if rows[a]["zone"] == rows[b]["zone"] is not None]
     assert sum(groups[a][0] == groups[b][0] for a, b in allowed) >= 0.9 * len(allowed) > 10
+
+
+@pytest.mark.usefixtures("_either_way")
+def test_a_customer_of_many_branches_is_grouped_within_each(batch):
+    rows = [row | {"branch": row.get("original", row["id"]) % 50} for row in batch[0]]
+    pairs = []
+    for row, branch in product(batch[0][5000:5002], range(50, 90)):
+        pairs.append((-1 - 2 * len(pairs), -2 - 2 * len(pairs)))
+        names = row["name"], " ".join(row["name"].split()[::-1])
+        rows += [row | {"id": key, "name": name, "branch": branch} for key, name in zip(pairs[-1], names, strict=True)]
+    groups = grouped(rows, [*COLUMNS, {"name": "branch", "match": "exact"}])
+    assert sum(groups[one][0] == groups[other][0] for one, other in pairs) >= 0.97 * len(pairs)
+
+
+def test_a_low_threshold_means_the_same_in_a_batch_of_any_size(batch, monkeypatch):
+    searched = grouped(batch[0][:2000], min_similarity=0.4)
+    monkeypatch.setattr(find_pairs, "LEAST_SKETCHED", 0)
+    assert grouped(batch[0][:2000], min_similarity=0.4) == searched
 
 
 def test_an_answer_depends_neither_on_the_limit_nor_on_the_other_rows(batch):

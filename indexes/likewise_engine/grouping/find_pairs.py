@@ -8,29 +8,26 @@ import numpy as np
 
 from likewise_engine.grouping.cluster import DEFAULT_ACCEPT, Graph, Links, clusters, unjoined_neighbours
 from likewise_engine.grouping.self_join import Batch, Pairs, Partners
-from likewise_engine.grouping.sketches import alike_pairs, sketch
-from likewise_engine.runtime.arrays import Ints
-from likewise_engine.runtime.parallel import Progress
+from likewise_engine.grouping.sketches import alike_pairs
+from likewise_engine.runtime.arrays import Flags, Ints
+from likewise_engine.runtime.parallel import Progress, part_of
 
-LEAST_SKETCHED, _LEAST_COLUMNS = 160_000, 3
+LEAST_SKETCHED = 160_000
+_LEAST_THRESHOLD = 0.8
+"""Rows that are less similar than this often have sketches that do not overlap."""
 _ROUNDS = 100
 _TOLERATED = 0.01
-"""The search ends when, at the rate of its last round, all later ones would add less than this share to the links."""
+"""A queue is left when, at the rate of its last round, all later ones would add at most this share to the links."""
 
 
-def between(progress: Progress | None, start: float, stop: float, forms: int) -> Progress | None:
-    """For a step that takes the whole from one share to another. The caller is always told of forms."""
-    return progress and (
-        lambda done, total: progress(round((start + (stop - start) * done / max(total, 1)) * forms), forms)
-    )
-
-
-def find_pairs(batch: Batch, least: float, progress: Progress | None = None) -> tuple[Pairs, Ints]:
+def find_pairs(batch: Batch, min_similarity: float | None, progress: Progress | None = None) -> tuple[Pairs, Ints]:
     """The judged pairs, and what `count_agreement` says of them."""
-    if batch.size >= LEAST_SKETCHED and np.count_nonzero(~batch.plan.columns["exact"]) >= _LEAST_COLUMNS:
-        alike = alike_pairs(batch.forms, sketch(batch.forms, len(batch.plan.names)), batch.outline.familiar)
-        pairs, agreement = batch.judge(least, alike, between(progress, 0, 0.5, batch.size), counted=True)
-        pairs, more = _search_on(batch, pairs, least, between(progress, 0.5, 1, batch.size))
+    least = float(min_similarity or 0)
+    lenient = min_similarity is not None and (least < _LEAST_THRESHOLD or batch.plan.textbook)
+    if batch.size >= LEAST_SKETCHED and batch.is_wide and not lenient:
+        alike, crowded = alike_pairs(batch.forms, len(batch.plan.names), batch.outline.familiar)
+        pairs, agreement = batch.judge(least, alike, part_of(progress, 0, 0.5, batch.size), counted=True)
+        pairs, more = _search_on(batch, pairs, crowded, least, part_of(progress, 0.5, 1, batch.size))
         agreement = agreement + more
     else:
         everyone = np.arange(batch.size), np.full(batch.size, -1)
@@ -41,25 +38,30 @@ def find_pairs(batch: Batch, least: float, progress: Progress | None = None) -> 
     return _replaced(pairs, completed), agreement
 
 
-def _search_on(batch: Batch, pairs: Pairs, least: float, progress: Progress | None) -> tuple[Pairs, Ints]:
-    """Search for the garbled forms first, since they share few lists with their duplicates."""
+def _search_on(
+    batch: Batch, pairs: Pairs, crowded: Flags, least: float, progress: Progress | None
+) -> tuple[Pairs, Ints]:
+    """Search for all `crowded` forms, and then for others in rounds, for as long as that joins enough clusters."""
     size, step = batch.size, -(-batch.size // _ROUNDS)
     labels = clusters(size, Links(pairs.left, pairs.right, pairs.chance), DEFAULT_ACCEPT)
-    alone = np.bincount(labels)[labels] == 1
-    order = np.argsort((batch.outline.care * 65_535).astype(np.uint16), kind="stable")
+    alone, waiting = np.bincount(labels)[labels] == 1, np.ones(size, np.bool_)
     links, rounds = np.count_nonzero(labels != np.arange(size)), list[tuple[Pairs, Ints]]()
-    for queue in (order[alone[order]], order[~alone[order]]):
+    # Garbled forms share few lists with their duplicates. The last queue is a fair sample, in case others do too.
+    garbled = np.argsort((batch.outline.care * 65_535).astype(np.uint16), kind="stable")
+    queues = np.flatnonzero(crowded), garbled[alone[garbled]], garbled[~alone[garbled]], np.arange(size)
+    for turn, queue in enumerate(queues):
+        queue = queue[waiting[queue]]
         for start in range(0, len(queue), step):
-            forms = queue[start : start + step]
-            partners = _with_known(pairs, forms, np.full(len(forms), -1))
-            told = between(progress, len(rounds) / (_ROUNDS + 2), (len(rounds) + 1) / (_ROUNDS + 2), size)
+            forms, done = queue[start : start + step], 1 - np.count_nonzero(waiting) / size
+            partners, waiting[forms] = _with_known(pairs, forms, np.full(len(forms), -1)), False
+            told = part_of(progress, done, done + len(forms) / size, size)
             rounds.append(batch.judge(least, partners, told, searched=True, counted=True))
             found = rounds[-1][0]
             joins = Links(labels[found.left].astype(np.int32), labels[found.right].astype(np.int32), found.chance)
             joined = clusters(size, joins, DEFAULT_ACCEPT)
             labels, added = joined[labels], np.count_nonzero(joined != np.arange(size))
             links += added
-            if added * (len(queue) - start) / step < _TOLERATED * links:
+            if turn and added * (len(queue) - start) / step <= _TOLERATED * links:
                 break
     searched, agreements = zip(*rounds, strict=True)
     return _replaced(pairs, Pairs.concat(searched)), np.sum(agreements, axis=0)

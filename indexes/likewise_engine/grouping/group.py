@@ -8,14 +8,15 @@ from likewise_engine.definition import Comparison
 from likewise_engine.grouping.cluster import DEFAULT_ACCEPT, Graph, Links, clusters, link
 from likewise_engine.grouping.constraints import Lists, check_constraints, constrained
 from likewise_engine.grouping.cores import join_by_cores
-from likewise_engine.grouping.find_pairs import between, find_pairs
+from likewise_engine.grouping.find_pairs import find_pairs
 from likewise_engine.grouping.membership import memberships
 from likewise_engine.grouping.reasons import explain_groups
 from likewise_engine.grouping.representatives import best_of_each, close_enough, lead
 from likewise_engine.grouping.self_join import Batch
 from likewise_engine.lookup.matches import Explanation
+from likewise_engine.retrieval.search import MOST_SEEDS
 from likewise_engine.runtime.arrays import Doubles, Flags, Ints, Records
-from likewise_engine.runtime.parallel import Progress
+from likewise_engine.runtime.parallel import Progress, part_of
 from likewise_engine.tables.table import Table
 
 _FOR_EQUAL_ROWS = 0.999
@@ -56,9 +57,9 @@ def group(
     accept = (DEFAULT_ACCEPT if min_similarity is None else 0.0) if accept is None else accept
     # Explaining takes about as long as the search.
     searched = 0.5 if explain else 1.0
-    pairs, agreement = find_pairs(batch, least, between(progress, 0, searched, batch.size))
+    pairs, agreement = find_pairs(batch, min_similarity, part_of(progress, 0, searched, batch.size))
     batch.learn(pairs, agreement)
-    pairs = batch.judge_again(pairs, between(progress, searched, searched, batch.size))
+    pairs = batch.judge_again(pairs, part_of(progress, searched, searched, batch.size))
     selves, telling = _copies(batch, min_similarity is not None)
     numerals = batch.outline.numerals
     pairs = pairs.only((numerals[pairs.left] == numerals[pairs.right]) & telling[pairs.left] & telling[pairs.right])
@@ -84,7 +85,7 @@ def group(
     confidence = np.where(np.bincount(representative)[representative] > 1, np.floor(confidence * 10_000) / 10_000, 1)
     if not explain:
         return Groups(representative, score, confidence)
-    progress = between(progress, searched, 1, batch.size)
+    progress = part_of(progress, searched, 1, batch.size)
     told = explain_groups(batch, graph, pairs.only(~pairs.held), forms, representative, together, apart, progress)
     return Groups(representative, score, confidence, told)
 
@@ -136,7 +137,7 @@ def _constrain(
     wanted, which = np.unique(forms[moved] << 32 | forms[chosen[moved]], return_inverse=True)
     similarity, left = np.zeros(len(wanted)), wanted >> 32
     # Copies of one row may have gone to many groups, and a search takes few partners at a time.
-    turns = (np.arange(len(left)) - np.searchsorted(left, left)) // 100
+    turns = (np.arange(len(left)) - np.searchsorted(left, left)) // MOST_SEEDS
     for turn in range(turns.max(initial=-1) + 1):
         found = batch.compare(0.0, (left[turns == turn], wanted[turns == turn] & 0xFFFFFFFF))
         similarity[np.searchsorted(wanted, found.left.astype(np.int64) << 32 | found.right)] = found.similarity

@@ -36,6 +36,7 @@ _PRIOR_PAIRS, _PRIOR_ROWS = 10, 3
 """A share is taken as if so many more had shown nothing, so that a few prove little."""
 _LEAST_ROWS = 3
 _LIKELY = 0.2
+_LEAST_PART = 60_000
 _DESIGNATIONS, _MOST_DESIGNATED = 1 << 18, 60_000
 _COMPARED, _EQUAL, _VARIED, _UNLIKE, _OTHERS_AGREE, _ALONE_UNLIKE, _TAKEN, _SURE, _CONFLICTS = range(9)
 _SURE_CONFLICTS = _CONFLICTS + ALL_CONFLICTS
@@ -120,7 +121,7 @@ def learn_from_duplicates(
         return counts
 
     # The parts must not depend on the number of cores, or the sums would.
-    step = max(-(-len(labels) // 4), _MOST_DESIGNATED)
+    step = max(-(-len(labels) // 4), _LEAST_PART)
     counts = np.sum(in_parts(count, len(labels), step, step), axis=0)
     repeats, offered, kept = counts.T
     words = forms.words.copy()

@@ -17,9 +17,9 @@ from likewise_engine.grouping.learning import (
     no_agreement,
 )
 from likewise_engine.lookup.decide import passes
-from likewise_engine.model.network import Judge, load_weights
+from likewise_engine.model.network import NO_ENTITIES, Judge, load_weights
 from likewise_engine.model.table_profile import Profile, measure_words, word_traits
-from likewise_engine.retrieval.budgets import grouping_effort
+from likewise_engine.retrieval.budgets import MANY_COLUMNS, grouping_effort
 from likewise_engine.retrieval.search import Request, Rivals, search_own
 from likewise_engine.runtime.arrays import Doubles, Flags, Floats, Ints, Records, Smalls
 from likewise_engine.runtime.jit import fixed_kernel
@@ -35,7 +35,6 @@ from likewise_engine.text.kinds import FORMATTED, KINDS
 from likewise_engine.text.read_rows import Columns
 from likewise_engine.text.recognise import recognise
 
-_NO_ENTITIES = np.empty(0, np.uint64)
 _CLEAR = 0.2, 0.1, 0.05, 0.03
 """A form is judged again when the chance of one of its pairs is further than this from 0 and 1, in so many turns."""
 _TELLING_PAIRS, _FEW_OVERTURNED = 20_000, 0.01
@@ -90,7 +89,8 @@ class Batch:
         self.plain = self.learnt = View(self.forms, profile, self.plan.columns, judge)
         """The second is replaced by `learn`. Similarities never use it, so that they mean what they do in a lookup."""
         self.outline = outline(self.forms, self.plan.columns)
-        self._effort = grouping_effort(self.size, int(np.count_nonzero(~self.plan.columns["exact"])))
+        self.is_wide = bool(np.count_nonzero(~self.plan.columns["exact"]) >= MANY_COLUMNS)
+        self._effort = grouping_effort(self.size, self.is_wide)
 
     def rivals(self, partners: Partners, searched: bool = False, learnt: bool = False) -> Iterator[tuple[Ints, Rivals]]:
         """Runs of the left forms, each compared with its partners and, if `searched`, with what a search finds."""
@@ -121,7 +121,7 @@ class Batch:
         def part(start: int, stop: int) -> tuple[Pairs, Ints]:
             some, runs, agreement = slice(bounds[start], bounds[stop]), [], no_agreement(len(shares))
             for forms, found in self.rivals((left[some], right[some]), searched, learnt):
-                odds = judge.log_odds(found, _NO_ENTITIES)
+                odds = judge.log_odds(found, NO_ENTITIES)
                 if self.plan.textbook and not learnt:
                     self._rescore(forms, found)
                 runs.append(Pairs._make(np.empty(len(odds), kind) for kind in _KINDS))

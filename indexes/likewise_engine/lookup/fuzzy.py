@@ -13,7 +13,7 @@ from likewise_engine.lookup.explain import explain
 from likewise_engine.lookup.filters import Filter
 from likewise_engine.lookup.matches import Matches
 from likewise_engine.lookup.shapes import Spread, joined_columns
-from likewise_engine.model.network import Judge, load_weights
+from likewise_engine.model.network import NO_ENTITIES, Judge, load_weights
 from likewise_engine.model.table_profile import Trait, measure
 from likewise_engine.retrieval.budgets import effort_for
 from likewise_engine.retrieval.search import NO_POINTS, NO_SEEDS, SEEDED_RIVALS, Request, Rivals, search
@@ -32,7 +32,6 @@ _LEAST_FURTHER = 24
 _MOST_PREPARED = 16
 _WORTH_TELLING = 0.02
 _INT = np.dtype(np.int64)
-_NO_ENTITIES = np.empty(0, np.uint64)
 _NO_FLAGS: Flags = np.empty(0, np.bool_)
 
 
@@ -215,7 +214,7 @@ def _decide(
 def entities_of(index: Index, items: Ints) -> Hashes:
     """Each item's entity or 0; empty if the index has none."""
     if not index.has_entities:
-        return _NO_ENTITIES
+        return NO_ENTITIES
     # Most items are of the main segment, and for one input row each call of numpy counts.
     main, forms = index.segments[0].forms.entities, items >> LEVEL_BITS
     entities: Hashes = main.take(forms, mode="clip") if len(main) else np.zeros(len(items), np.uint64)

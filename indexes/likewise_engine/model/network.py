@@ -45,8 +45,11 @@ WEIGHTS = np.dtype(
 _ALIGNED = np.dtype([*WEIGHTS.descr, ("padding", "u1", -WEIGHTS.itemsize % 64)])
 """No vector then straddles two lines of the cache, which would halve the speed."""
 _LAYERS = np.dtype([("first", "f4", WIDTH), ("second", "f4", WIDTH), ("pooled", "f4", POOLED)])
-_CLEAR = 6.0
-"""Log odds beyond which one network's word is taken. That spares the others nine tenths of a batch of customers."""
+NO_ENTITIES = np.empty(0, np.uint64)
+_CLEAR, _AGREED = 6.0, 3.5
+"""Log odds beyond which the word of one network is taken, and that of two."""
+_HOPELESS = 4.0
+"""In a lookup, a rival that is so far behind "none of these" is not judged again."""
 MOST_SUMMED = 8
 """Of more columns than this the mean counts and not the sum, or in many long ones chance would add up to a match."""
 
@@ -148,12 +151,12 @@ def _forward(weights: Record, biases: Floats, shares: Floats, evidence: Floats, 
 
 
 @inner
-def _is_settled(odds: Doubles) -> bool:
-    """Whether one candidate is clearly ahead of all others and of "none of these"."""
+def _lead(odds: Doubles) -> float:
+    """How far the best candidate is ahead of all others and of "none of these"."""
     best = second = 0.0
     for own in odds:
         best, second = max(best, own), max(second, min(best, own))
-    return best - second > _CLEAR
+    return best - second
 
 
 @fixed_kernel
@@ -173,10 +176,10 @@ def _judge(
         first, stop = offsets[query], offsets[query] + scored[query]
         fill_standing(offsets[query:], scored[query : query + 1], evidence, judge.shares, entities, standing)
         for member in range(len(judge.weights)):
-            if member and judge.competing and _is_settled(odds[first:stop]):
+            if member and judge.competing and _lead(odds[first:stop]) > (_CLEAR if member == 1 else _AGREED):
                 break
             for rival in range(first, stop):
-                if member and (odds[rival] < -_CLEAR or (odds[rival] > _CLEAR and not judge.competing)):
+                if member and (odds[rival] < -_HOPELESS if judge.competing else abs(odds[rival]) > _CLEAR):
                     continue
                 for at in range(STANDING):
                     layers[0].pooled[2 * WIDTH + at] = standing[rival, at]

@@ -9,7 +9,7 @@ from likewise_engine.runtime.arrays import Records
 
 _SMALL, _LARGE = 20_000, 500_000
 """Between so many forms a search gradually stops sooner, as postings outgrow the processor's caches."""
-_MANY_COLUMNS = 3
+MANY_COLUMNS = 3
 
 
 class Effort(NamedTuple):
@@ -119,15 +119,14 @@ def effort_for(forms: int, columns: int, textbook: bool) -> Records:
         return _EVERY_TIER._replace(least_worth=0.0, loose_worth=0.0, loose_rivals=12).record()
     # With few columns, pairs of words find less, and a row that is still in doubt needs the whole loose tier.
     large = (
-        _WIDE if columns >= _MANY_COLUMNS else _EVERY_PAIR._replace(loose_rivals=8, loose_votes=0.45, covered_rivals=4)
+        _WIDE if columns >= MANY_COLUMNS else _EVERY_PAIR._replace(loose_rivals=8, loose_votes=0.45, covered_rivals=4)
     )
-    small = _THOROUGH if columns < _MANY_COLUMNS else _THOROUGH._replace(thorough=False, covered_rivals=4)
+    small = _THOROUGH if columns < MANY_COLUMNS else _THOROUGH._replace(thorough=False, covered_rivals=4)
     return _between(small, large, forms).record()
 
 
-def grouping_effort(forms: int, columns: int) -> Records:
+def grouping_effort(forms: int, wide: bool) -> Records:
     """A row may have many duplicates, so finding one is no reason to stop."""
-    wide = columns >= _MANY_COLUMNS
     small = _EVERY_TIER._replace(typed_rivals=12, doubted_rows=6, thorough=not wide, covered_rivals=0 if wide else 3)
     small = small._replace(word_budget=1500, loose_rivals=6 if wide else 10)
     large = _EVERY_PAIR._replace(sure=0.8, typed_rivals=8, least_votes=0.45, loose_votes=0.3, loose_worth=0.1)

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 from itertools import count
 from typing import Annotated, NamedTuple, cast
+from weakref import ref
 
 import numpy as np
 
@@ -57,6 +58,8 @@ from likewise_engine.text.read_rows import Reader, read_row
 from likewise_engine.text.tokenise import NO_VALUE, Rows, two_rows
 
 SEEDED_RIVALS = 12
+MOST_SEEDS = 100
+"""For an own form, all of whose seeds are rivals."""
 NO_SEEDS: Ints = np.empty((0, 0), np.int64)
 NO_POINTS: Smalls = np.empty((0, 0, 0), np.int32)
 _MOST_EQUAL = 6
@@ -64,12 +67,12 @@ _MOST_TWINS = 24
 _LIKELY = 0.8
 """A best rival that is less similar is seldom a match."""
 _MOST_RIVALS = 192
-"""More than all tiers together choose at any effort."""
+"""More than all tiers together choose at any effort, and than `MOST_SEEDS`."""
 _ALL_COMPARED = 24
 """In an index of so few forms, all are rivals."""
 _BUFFER = 1 << 19
 _FLOAT, _DOUBLE, _INT = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
-_latest, _searches = threading.local(), count(1)
+_latest, _numbers = threading.local(), count(1)
 
 
 class Request(NamedTuple):
@@ -112,12 +115,20 @@ def _room(columns: int, further: int) -> tuple[Records, ...]:
     return cast(tuple[Records, ...], _latest.room)
 
 
+def _number_of(segments: tuple[Forms, ...]) -> int:
+    """It stays the same for as long as this thread searches the same vocabularies."""
+    words = [forms.words for forms in segments]
+    if [id(each()) for each in getattr(_latest, "words", ())] != [*map(id, words)]:
+        _latest.words, _latest.number = [*map(ref, words)], next(_numbers)
+    return cast(int, _latest.number)
+
+
 def search(
     plan: Plan, segments: tuple[Forms, ...], reader: Reader, request: Request, start: int, stop: int
 ) -> Iterator[tuple[int, Rivals]]:
     """Search runs of rows, giving each one's first row and its rivals. These last until the next run is asked for."""
     items, similarities, evidence, rows, works, votes = _room(len(plan.names), request.further)
-    number = next(_searches)
+    number = _number_of(segments)
     while True:
         size = min(stop - start, len(items))
         offsets, scored = np.zeros(size + 1, np.int64), np.zeros(size, np.int64)
@@ -296,10 +307,7 @@ def _search(
     shortlists: Shortlists,
     found: Rivals,
 ) -> tuple[int, int]:
-    """Search until the rows or the room end. Gives how many are done, and the next one's column if it is too long.
-
-    `number` is the same only for calls with the same segments.
-    """
+    """Search until the rows or the room end. Gives how many are done, and the next one's column if it is too long."""
     query, work, shortlist, columns = rows[0], works[0], shortlists[0], len(reader.columns)
     main, shortlist.own_rows, work.prefix = segments[0], len(request.own) > 0, request.prefix
     shortlist.joining, shortlist.filtered, shortlist.ranges = False, len(request.points) > 0, request.points.shape[2]

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import numpy as np
 
-from likewise_engine.definition import MOST_COMPARED_COLUMNS
+from likewise_engine.definition import MOST_COMPARED_COLUMNS, MOST_RANGES
 from likewise_engine.runtime.arrays import Hash, Record, Records
 from likewise_engine.runtime.intrinsics import ONE, ZERO, lowest_bit, u64
 from likewise_engine.runtime.jit import inlined, inner
@@ -17,7 +17,6 @@ MOST_TERMS = 256
 MOST_KEYS = 1024
 MOST_VOTED = 1 << 14
 MOST_CHOSEN = 1 << 12
-MOST_RANGES = 8
 REMEMBERED, MOST_SOUNDING = 1 << 14, 8
 _SLOTS, _FIRST_SLOTS = 4 * MOST_VOTED, 1 << 12
 

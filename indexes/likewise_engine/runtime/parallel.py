@@ -76,6 +76,13 @@ def _sit_out() -> None:
         time.sleep(left)
 
 
+def part_of(progress: Progress | None, start: float, stop: float, whole: int) -> Progress | None:
+    """For a step that takes the work from one share to another. The caller is always told of `whole` rows."""
+    return progress and (
+        lambda done, total: progress(round((start + (stop - start) * done / max(total, 1)) * whole), whole)
+    )
+
+
 def in_parts(
     work: Callable[[int, int], Part], size: int, least: int, most: int, progress: Progress | None = None
 ) -> list[Part]:

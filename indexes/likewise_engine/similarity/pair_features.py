@@ -146,7 +146,7 @@ def _raise(out: Floats, at: int, value: float) -> None:
 
 
 @inner
-def _is_displaced(query: Record, row: Record, column: int, word: int) -> bool:
+def _is_displaced(row: Record, column: int, word: int) -> bool:
     """Whether a paired number has lost both of its neighbours, as in W32 L34 against W34 L32."""
     for step in (-1, 1):
         beside = word + step
@@ -188,7 +188,7 @@ def _describe_pairs(
             # Words may come in any order, but 1.5 is not 5.1.
             if numeric and AFTER_POINT <= row.gap[word] <= AFTER_SYMBOL and row.traits[word - 1] & NUMERIC:
                 out[Cell.NUMBERS_SWAPPED.value] = 1
-        if numeric and stop - first <= SHORT_CELL and _is_displaced(query, row, column, word):
+        if numeric and stop - first <= SHORT_CELL and _is_displaced(row, column, word):
             _raise(out, Cell.NUMBERS_SWAPPED.value, partner < displaced)
             displaced = partner
         if link <= JOINED or link == RESPELT:

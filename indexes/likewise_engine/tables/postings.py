@@ -181,27 +181,26 @@ def bucket_count(postings: Ids) -> int:
     return int(postings[0])
 
 
-def short_lists(postings: Ids, first: int, stop: int, longest: int) -> tuple[Ids, Ints]:
-    """The items of some buckets' lists of two to `longest`, one list after another, and where each list ends."""
+def shared_lists(postings: Ids, first: int, stop: int) -> tuple[Ids, Ints]:
+    """The items of some buckets' lists of two or more, one list after another, and where each list ends."""
     room = int(postings[_HEAD + stop] - postings[_HEAD + first])
     items, ends = np.empty(room, np.uint32), np.empty(room // 2, np.int64)
-    count = _short_lists(postings, first, stop, longest, items, ends)
+    count = _shared_lists(postings, first, stop, items, ends)
     return items[: ends[count - 1] if count else 0], ends[:count]
 
 
 @kernel
-def _short_lists(postings: Ids, first: int, stop: int, longest: int, items: Ids, ends: Ints) -> int:
-    count = size = 0
+def _shared_lists(postings: Ids, first: int, stop: int, items: Ids, ends: Ints) -> int:
+    count, size, mask = 0, 0, (1 << i64(postings[1])) - 1
     for bucket in range(_HEAD + first, _HEAD + stop):
         start, last = i64(postings[bucket]), i64(postings[bucket + 1])
         while start < last:
-            end, high = start + 1, (i64(postings[start]) | (1 << i64(postings[1])) - 1) + 1
+            end, high = start + 1, (i64(postings[start]) | mask) + 1
             if end < last and postings[end] < high:
                 end = first_at_least(postings, end, last, high)
-                if end - start <= longest:
-                    for at in range(start, end):
-                        items[size], size = item(postings, at), size + 1
-                    ends[count], count = size, count + 1
+                for at in range(start, end):
+                    items[size], size = postings[at] & mask, size + 1
+                ends[count], count = size, count + 1
             start = end
     return count
 

@@ -18,6 +18,7 @@ from likewise_engine.runtime.jit import fixed_kernel, inner, kernel
 NULL, TEXT, NUMBER, JSON = range(4)
 """A cell's kind. Every value is held as UTF-8 text; the kind says how to give it back. JSON is anything else."""
 _AHEAD = 8
+_CELLS_AT_ONCE, _LEAST_ROWS = 1 << 15, 256
 
 
 class Cells(NamedTuple):
@@ -82,16 +83,16 @@ class Table:
             for at, column in enumerate(table.columns):
                 kind = NUMBER if pa.types.is_integer(column.type) else TEXT
                 kinds[:, at] = np.where(column.is_valid().to_numpy(), kind, NULL) if column.null_count else kind
-        starts = [np.frombuffer(text.buffers()[1], np.int64, size + 1, 8 * text.offset) for text in texts]
-        offsets = np.zeros(size * width + 1, np.int64)
-        for at, start in enumerate(starts):
-            offsets[1 + at :: width] = np.diff(start) * (kinds[:, at] != NULL)
-        np.cumsum(offsets, out=offsets)
-        cells = Cells(np.empty(offsets[-1], np.uint8), offsets, np.array(kinds).ravel(), width)
-        for at, (text, start) in enumerate(zip(texts, starts, strict=True)):
-            data = np.frombuffer(text.buffers()[2] or b"", np.uint8)
-            data.flags.writeable = start.flags.writeable = False
-            _place_column(data, start, cells, at)
+        room = sum(int(_starts(text)[-1] - _starts(text)[0]) for text in texts)
+        cells = Cells(np.empty(room, np.uint8), np.zeros(size * width + 1, np.int64), np.array(kinds).ravel(), width)
+        step = max(_CELLS_AT_ONCE // width, _LEAST_ROWS)
+        for first in range(0, size, step):
+            block = pa.concat_arrays([text.slice(first, step) for text in texts])
+            data = np.frombuffer(block.buffers()[2] or b"", np.uint8)
+            data.flags.writeable = False
+            _place_rows(data, _starts(block), cells, first)
+        # A null may have covered bytes.
+        cells = cells._replace(data=cells.data[: cells.offsets[-1]])
         return cls(tuple(table.column_names), cells, size)
 
     @classmethod
@@ -195,11 +196,22 @@ def copy_ahead(source: Bytes, start: int, size: int, target: Bytes, first: int) 
         _copy(source, start, size, target, first)
 
 
+def _starts(text: pa.Array) -> ConstInts:
+    starts = np.frombuffer(text.buffers()[1], np.int64, len(text) + 1, 8 * text.offset)
+    starts.flags.writeable = False
+    return starts
+
+
 @kernel
-def _place_column(data: ConstBytes, starts: ConstInts, cells: Cells, column: int) -> None:
-    for row in range(len(starts) - 1):
-        first, last = cells.offsets[row * cells.width + column], cells.offsets[row * cells.width + column + 1]
-        _copy(data, starts[row], last - first, cells.data, first)
+def _place_rows(data: ConstBytes, starts: ConstInts, cells: Cells, first: int) -> None:
+    """From the row `first` on. `starts` has the cells of one column after those of another."""
+    rows, at = (len(starts) - 1) // cells.width, first * cells.width
+    for row in range(rows):
+        for column in range(cells.width):
+            cell = column * rows + row
+            size = 0 if cells.kinds[at] == NULL else starts[cell + 1] - starts[cell]
+            copy_ahead(data, starts[cell], size, cells.data, cells.offsets[at])
+            cells.offsets[at + 1], at = cells.offsets[at] + size, at + 1
 
 
 @fixed_kernel
