@@ -18,6 +18,7 @@ _FEW_LINKS = 5
 _MOST_UNJOINED = 32
 """For one node. A well-written row may be the neighbour of thousands, and a search takes few partners at a time."""
 DEFAULT_ACCEPT, _LEAST_LINKED = 0.5, 0.02
+_AHEAD = 16
 
 
 class Links(NamedTuple):
@@ -101,12 +102,17 @@ def stars(graph: Graph, order: Ints) -> Ints:
 def _fill(graph: Graph, left: Smalls, right: Smalls, strengths: Floats, places: Ints) -> int:
     """Gives the number of edges. `places` has room for each node, and holds -1."""
     starts, sources, targets = graph.starts, graph.sources, graph.targets
+    last = len(left) - 1
     for pair in range(len(left)):
+        prefetch(starts, right[min(pair + _AHEAD, last)])
         starts[left[pair]] += 1
         starts[right[pair]] += 1
     for node in range(len(places)):
         starts[node + 1] += starts[node]
     for pair in range(len(left)):
+        prefetch(starts, right[min(pair + 2 * _AHEAD, last)])
+        prefetch(targets, starts[right[min(pair + _AHEAD, last)]] - 1)
+        prefetch(graph.strengths, starts[right[min(pair + _AHEAD, last)]] - 1)
         for source, target in ((left[pair], right[pair]), (right[pair], left[pair])):
             starts[source] -= 1
             targets[starts[source]], graph.strengths[starts[source]] = target, strengths[pair]
@@ -114,6 +120,7 @@ def _fill(graph: Graph, left: Smalls, right: Smalls, strengths: Floats, places: 
     for node in range(len(places)):
         first, starts[node] = starts[node], used
         for edge in range(first, starts[node + 1]):
+            prefetch(places, targets[min(edge + _AHEAD, len(targets) - 1)])
             target, strength = targets[edge], graph.strengths[edge]
             if places[target] >= starts[node]:
                 graph.strengths[places[target]] = (graph.strengths[places[target]] + strength) / 2

@@ -81,7 +81,10 @@ def join_by_cores(batch: Batch, graph: Graph, links: Links) -> tuple[Graph, Link
 
 
 def _chances(batch: Batch, labels: Ints, small: Ints, large: Ints, means: Doubles) -> Doubles:
-    terms = _terms_of(batch, labels, np.flatnonzero(np.isin(labels, np.concatenate([small, large]))))
+    # Few of a batch's clusters are in question, and only these get a number.
+    wanted, numbers = distinct(np.concatenate([small, large])), np.full(len(labels), -1)
+    numbers[wanted] = np.arange(len(wanted))
+    terms, small, large = _terms_of(batch, numbers[labels]), numbers[small], numbers[large]
     shared, owned, by_small, columns = _compare(terms, large, small)
     _, _, by_large, other_columns = _compare(terms, small, large)
     means, lacks = means.clip(0.002, 0.998), np.minimum(columns, other_columns)
@@ -93,14 +96,16 @@ def _chances(batch: Batch, labels: Ints, small: Ints, large: Ints, means: Double
     return np.where(~apart, 1 / (1 + np.exp(-odds)), 0)
 
 
-def _terms_of(batch: Batch, labels: Ints, chosen: Ints) -> _Terms:
+def _terms_of(batch: Batch, labels: Ints) -> _Terms:
+    """Of the clusters whose labels are not -1."""
+    chosen = np.flatnonzero(labels >= 0)
     forms, columns, top = batch.learnt.forms, len(batch.plan.names), np.log(len(labels) + 8)
     # Two prices or coordinates may be close and share no word.
     cells = (chosen[:, None] * columns + np.flatnonzero(batch.plan.columns["kind"] != AMOUNT)).ravel()
     starts = forms.starts[cells].astype(np.int64)
     counts = forms.starts[cells + 1] - starts
     filled = np.bincount(
-        (labels[cells // columns] * columns + cells % columns)[counts > 0], None, len(labels) * columns
+        (labels[cells // columns] * columns + cells % columns)[counts > 0], None, (labels.max() + 1) * columns
     )
     tokens, cells = forms.tokens[ranges(starts, counts)].astype(np.int64), np.repeat(cells, counts)
     words = tokens >> WORD_SHIFT
