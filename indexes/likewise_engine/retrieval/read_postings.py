@@ -4,7 +4,7 @@ import numpy as np
 
 from likewise_engine.retrieval.shortlist import MOST_CHOSEN, MOST_KEYS, choose_alias, is_taken, vote, worth_of
 from likewise_engine.runtime.arrays import Hash, Ids, Record
-from likewise_engine.runtime.intrinsics import ZERO, i64
+from likewise_engine.runtime.intrinsics import LANES, ZERO, i64
 from likewise_engine.runtime.jit import inlined, inner
 from likewise_engine.segments.forms import Forms, entity_of
 from likewise_engine.segments.items import LEVEL_BITS
@@ -121,7 +121,7 @@ def _next_in_all(by_key: Ids, level: int, keys: int, only_new: bool, shortlist: 
             continue
         while at < keys:
             start, stop = lists[at, 0], lists[at, 1]
-            wanted, step = i64(by_key[stop - 1]) - item(by_key, stop - 1) + form, 4
+            wanted, step = i64(by_key[stop - 1]) - item(by_key, stop - 1) + form, LANES
             while start + step < stop and by_key[start + step] < wanted:
                 start, step = start + step, 2 * step
             lists[at, 0] = start = first_at_least(by_key, start, min(start + step, stop), wanted)
