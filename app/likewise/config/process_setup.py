@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 _M_ARENA_MAX = -8
 _UNUSED = {
-    *("pandas", "scipy", "yaml", "watchfiles", "httpx._main"),
+    *("pandas", "scipy", "yaml", "watchfiles", "httpx._main", "pygments"),
     *("pyarrow._azurefs", "pyarrow._gcsfs", "pyarrow._hdfs", "pyarrow._s3fs"),
 }
 
