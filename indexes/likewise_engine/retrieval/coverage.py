@@ -11,7 +11,7 @@ from likewise_engine.retrieval.shortlist import MOST_CHOSEN, MOST_TERMS, MOST_VO
 from likewise_engine.runtime.arrays import Ids, Record, Records
 from likewise_engine.runtime.intrinsics import i64, mix, u64
 from likewise_engine.runtime.jit import inlined, inner
-from likewise_engine.segments.forms import LOW_BITS, WORD_SHIFT, Forms, entity_of
+from likewise_engine.segments.forms import LOW_BITS, WORD_SHIFT, Forms, ask_ahead, entity_of
 from likewise_engine.segments.items import LEVEL_BITS, LEVEL_MASK
 from likewise_engine.segments.terms import top_weight
 from likewise_engine.text.tokenise import AFTER_BREAK
@@ -58,8 +58,8 @@ def _coverage(starts: Ids, tokens: Ids, words: Records, form: int, columns: int,
             known = place(terms, i64(mix(word.hash) >> u64(34)), 0)
             weight = word.weight * (0.4 if word.traits & (FILLER | GENERIC) else 1.0)
             total += weight
-            if known >= 0:
-                found, rarest = found + weight * terms.votes[known], max(rarest, weight * terms.votes[known])
+            weight *= terms.votes[max(known, 0)] * (known >= 0)
+            found, rarest = found + weight, max(rarest, weight)
         if found:
             best = max(best, (found / total) ** 2 * rarest / top)
     return best
@@ -68,30 +68,23 @@ def _coverage(starts: Ids, tokens: Ids, words: Records, form: int, columns: int,
 @inlined
 def choose_covered(segments: tuple[Forms, ...], query: Record, columns: int, more: int, shortlists: Records) -> None:
     shortlist, terms, top = shortlists[0], shortlists[1], top_weight(len(segments[0].alive))
-    least = _least_votes(shortlist)
+    least, listed = _least_votes(shortlist), shortlist.lists
     _file_terms(query, columns, shortlist, terms)
     for level in range(len(segments)):
-        forms, read = segments[level], 0
+        forms, count = segments[level], 0
         for at in range(shortlist.voted if len(forms.alive) else 0):
-            form = shortlist.item[at] >> LEVEL_BITS
-            if (
-                shortlist.votes[at] < least
-                or shortlist.taken[at]
-                or shortlist.item[at] & LEVEL_MASK != level
-                or not forms.alive[form]
-            ):
-                continue
-            rank, read = _coverage(forms.starts, forms.tokens, forms.words, form, columns, top, terms), read + 1
+            if shortlist.votes[at] >= least and not shortlist.taken[at] and shortlist.item[at] & LEVEL_MASK == level:
+                listed[count, 0], listed[count, 1] = at, shortlist.item[at] >> LEVEL_BITS
+                count += forms.alive[listed[count, 1]] > 0
+                if count == 4 * _MOST_READ:
+                    break
+        for turn in range(count):
+            for turns in (3, 4):
+                ask_ahead(forms, listed[min(turn + 2 * turns - 4, count - 1), 1], columns, turns)
+            at, form = listed[turn, 0], listed[turn, 1]
+            rank = _coverage(forms.starts, forms.tokens, forms.words, form, columns, top, terms)
             if rank > 0.1:
-                choose_alias(
-                    terms,
-                    shortlist.item[at],
-                    rank + 0.25 * shortlist.votes[at] / shortlist.lead,
-                    more,
-                    entity_of(forms.entities, form),
-                    1,
-                )
-            if read == 4 * _MOST_READ:
-                break
+                rank += 0.25 * shortlist.votes[at] / shortlist.lead
+                choose_alias(terms, shortlist.item[at], rank, more, entity_of(forms.entities, form), 1)
     for at in range(terms.chosen):
         choose(shortlist, terms.choice[at], 0.0, MOST_CHOSEN)
