@@ -3,11 +3,12 @@
 import math
 
 from likewise_engine.knowledge.traits import LINKED, NUMERIC, WHOLE, sense
+from likewise_engine.retrieval.remembered import RESEMBLING, SPELT, question_about, recall, remember
 from likewise_engine.retrieval.shortlist import MOST_TERMS, MOST_VOTED, add_term, choose, clear, mask_of, place
 from likewise_engine.retrieval.spoken import add_sounding, add_spoken_runs
 from likewise_engine.runtime.arrays import Hash, Ids, Record, Records, Smalls
 from likewise_engine.runtime.intrinsics import ONE, ZERO, extend, i64, prefetch, u64
-from likewise_engine.runtime.jit import inner
+from likewise_engine.runtime.jit import inlined, inner
 from likewise_engine.segments.forms import Forms, find_word
 from likewise_engine.segments.terms import gram_keys, near_keys, sense_key
 from likewise_engine.similarity.word_runs import FIRST, LINK, STOP
@@ -30,20 +31,10 @@ def _add_known(
         add_term(shortlist, text, mask, trust * min(words[number].weight / worth, 1.0))
 
 
-@inner
-def add_corrections(
-    query: Record,
-    bit: int,
-    by_spelling: Ids,
-    words: Records,
-    chars: Smalls,
-    most: int,
-    work: Record,
-    shortlists: Records,
-) -> int:
-    """Add the likeliest words that are a slip or two from a picked one. Gives how many there were."""
-    shortlist, near = shortlists[0], shortlists[1]
-    word = shortlist.word[bit]
+@inlined
+def _choose_spelt(
+    query: Record, word: int, by_spelling: Ids, words: Records, chars: Smalls, most: int, work: Record, near: Record
+) -> None:
     start, end = query.start[word], query.start[word + 1]
     keys = near_keys(query.chars, start, end, query.hash[word], near.keys)
     prepare(by_spelling, near.keys, keys)
@@ -63,6 +54,26 @@ def add_corrections(
             edits = distance(query.chars, start, end, chars, known.start, known.start + known.size, work)
             if likeness(edits, max(end - start, known.size)) >= 0.5:
                 choose(near, near.item[at], best_case - 5 * (edits - 1), most)
+
+
+@inner
+def add_corrections(
+    query: Record,
+    bit: int,
+    by_spelling: Ids,
+    words: Records,
+    chars: Smalls,
+    most: int,
+    work: Record,
+    shortlists: Records,
+) -> int:
+    """Add the likeliest words that are a slip or two from a picked one. Gives how many there were."""
+    shortlist, near = shortlists[0], shortlists[1]
+    word = shortlist.word[bit]
+    question = question_about(shortlist, query.hash[word], SPELT, most, 0)
+    if not recall(shortlist, question, near):
+        _choose_spelt(query, word, by_spelling, words, chars, most, work, near)
+        remember(shortlist, question, near)
     for at in range(near.chosen):
         known = words[near.choice[at]]
         trust = 0.9 if near.rank[at] > math.log(known.rows + 1) - 6 else 0.7
@@ -72,13 +83,10 @@ def add_corrections(
     return i64(near.chosen)
 
 
-@inner
-def add_resembling(
-    query: Record, bit: int, by_spelling: Ids, words: Records, most: int, budget: int, shortlists: Records
+@inlined
+def _choose_resembling(
+    query: Record, word: int, by_spelling: Ids, words: Records, most: int, budget: int, near: Record
 ) -> None:
-    """Add the words that share most q-grams with a picked one: far misspellings, parts of it and longer forms."""
-    shortlist, near = shortlists[0], shortlists[1]
-    word = shortlist.word[bit]
     keys = gram_keys(query.chars, query.start[word], query.start[word + 1], near.keys)
     prepare(by_spelling, near.keys, keys)
     clear(near)
@@ -95,6 +103,19 @@ def add_resembling(
             overlap = 1.4 * shared / (keys + known.size) + 0.3 * shared / max(min(keys, known.size), 4)
             if overlap >= 0.3 and known.hash != query.hash[word]:
                 choose(near, near.item[at], overlap, most)
+
+
+@inner
+def add_resembling(
+    query: Record, bit: int, by_spelling: Ids, words: Records, most: int, budget: int, shortlists: Records
+) -> None:
+    """Add the words that share most q-grams with a picked one: far misspellings, parts of it and longer forms."""
+    shortlist, near = shortlists[0], shortlists[1]
+    word = shortlist.word[bit]
+    question = question_about(shortlist, query.hash[word], RESEMBLING, most, budget)
+    if not recall(shortlist, question, near):
+        _choose_resembling(query, word, by_spelling, words, most, budget, near)
+        remember(shortlist, question, near)
     for at in range(near.chosen):
         known = words[near.choice[at]]
         add_term(

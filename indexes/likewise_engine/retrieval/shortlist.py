@@ -5,6 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from likewise_engine.definition import MOST_COMPARED_COLUMNS, MOST_RANGES
+from likewise_engine.retrieval.remembered import REMEMBERED_FIELDS
 from likewise_engine.runtime.arrays import Hash, Record, Records
 from likewise_engine.runtime.intrinsics import ONE, ZERO, lowest_bit, u64
 from likewise_engine.runtime.jit import inlined, inner
@@ -17,7 +18,6 @@ MOST_TERMS = 256
 MOST_KEYS = 1024
 MOST_VOTED = 1 << 14
 MOST_CHOSEN = 1 << 12
-REMEMBERED, MOST_SOUNDING = 1 << 14, 8
 _SLOTS, _FIRST_SLOTS = 4 * MOST_VOTED, 1 << 12
 
 _SHORTLIST = np.dtype(
@@ -64,11 +64,7 @@ _SHORTLIST = np.dtype(
         ("choice", "i4", MOST_CHOSEN),
         ("rank", "f4", MOST_CHOSEN),
         ("entity", "u8", MOST_CHOSEN),
-        # What sounded like a text is remembered for later inputs, since finding it takes up to 200 µs.
-        ("vocabulary", "i8"),  # a number for the one being searched, which no other has had
-        ("heard", "u8", REMEMBERED),  # a hash of that number and of the question
-        ("sounding", "i4", (REMEMBERED, MOST_SOUNDING)),  # words, and then -1
-        ("sounding_rank", "f4", (REMEMBERED, MOST_SOUNDING)),
+        *REMEMBERED_FIELDS,
     ],
     align=True,
 )

@@ -4,10 +4,9 @@ import math
 
 from likewise_engine.knowledge.traits import FOREIGN
 from likewise_engine.retrieval.read_postings import add_key
+from likewise_engine.retrieval.remembered import SOUNDING, question_about, recall, remember
 from likewise_engine.retrieval.shortlist import (
-    MOST_SOUNDING,
     MOST_VOTED,
-    REMEMBERED,
     add_term,
     choose,
     clear,
@@ -16,7 +15,7 @@ from likewise_engine.retrieval.shortlist import (
     worth_of,
 )
 from likewise_engine.runtime.arrays import Hashes, Ids, Record, Records
-from likewise_engine.runtime.intrinsics import extend, i64, mix, slot_of, u64
+from likewise_engine.runtime.intrinsics import ZERO, extend, i64
 from likewise_engine.runtime.jit import inner
 from likewise_engine.segments.forms import Forms
 from likewise_engine.segments.terms import ANY_FOREIGN, sound_key, spoken_key
@@ -86,25 +85,21 @@ def add_sounding(
     shortlists: Records,
 ) -> None:
     """Add the words that sound most like a run of the input's, in the other script or in its own."""
-    shortlist, near, most = shortlists[0], shortlists[1], min(most, MOST_SOUNDING)
+    shortlist, near = shortlists[0], shortlists[1]
     foreign, mask = (query.traits[first] & FOREIGN != 0) != across, mask_of(query, shortlist, first, stop)
     if not mask or (foreign and not holds_foreign(forms.by_spelling)):
         return
     size = spell_sounds(query.chars, query.start[first], query.start[stop], facts, work.sounds[0])
-    question = mix(u64(shortlist.vocabulary << 8 | most << 2 | 2 * across | foreign))
+    text = ZERO
     for at in range(size):
-        question = extend(question, work.sounds[0, at])
-    slot = slot_of(question, REMEMBERED)
-    if shortlist.heard[slot] != question:
+        text = extend(text, work.sounds[0, at])
+    question = question_about(shortlist, text, SOUNDING, most, 2 * across + foreign)
+    if not recall(shortlist, question, near):
         _choose_sounding(size, across, foreign, most, forms, facts, work, near)
-        shortlist.heard[slot] = question
-        for at in range(most):
-            shortlist.sounding[slot, at] = near.choice[at] if at < near.chosen else -1
-            shortlist.sounding_rank[slot, at] = near.rank[at]
-    for at in range(most):
-        if shortlist.sounding[slot, at] >= 0:
-            known, trust = forms.words[shortlist.sounding[slot, at]], min(shortlist.sounding_rank[slot, at], 0.95) ** 2
-            add_term(shortlist, known.hash, mask, trust * min(known.weight / worth_of(shortlist, mask), 1.0))
+        remember(shortlist, question, near)
+    for at in range(near.chosen):
+        known, trust = forms.words[near.choice[at]], min(near.rank[at], 0.95) ** 2
+        add_term(shortlist, known.hash, mask, trust * min(known.weight / worth_of(shortlist, mask), 1.0))
 
 
 @inner
