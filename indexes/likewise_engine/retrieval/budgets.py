@@ -1,4 +1,4 @@
-"""How far a search goes. The figures were measured on generated tables of a thousand to a million rows."""
+"""How far a search goes. The figures were measured on generated tables of a thousand to ten million rows."""
 
 import math
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from likewise_engine.runtime.arrays import Records
 _SMALL, _LARGE = 20_000, 500_000
 """Between so many forms a search gradually stops sooner, as postings outgrow the processor's caches."""
 MANY_COLUMNS = 3
+_MOST_PAIRED = 2_000
 
 
 class Effort(NamedTuple):
@@ -122,7 +123,9 @@ def effort_for(forms: int, columns: int, textbook: bool) -> Records:
         _WIDE if columns >= MANY_COLUMNS else _EVERY_PAIR._replace(loose_rivals=8, loose_votes=0.45, covered_rivals=4)
     )
     small = _THOROUGH if columns < MANY_COLUMNS else _THOROUGH._replace(thorough=False, covered_rivals=4)
-    return _between(small, large, forms).record()
+    effort = _between(small, large, forms)
+    # A pair of words has as many more forms as the table has.
+    return effort._replace(pair_budget=min(max(effort.pair_budget, forms // 5_000), _MOST_PAIRED)).record()
 
 
 def grouping_effort(forms: int, wide: bool) -> Records:
