@@ -12,7 +12,7 @@ from likewise_engine.grouping.sketches import alike_pairs
 from likewise_engine.runtime.arrays import Flags, Ints
 from likewise_engine.runtime.parallel import Progress, part_of
 
-LEAST_SKETCHED = 160_000
+LEAST_SKETCHED = 80_000
 _LEAST_THRESHOLD = 0.8
 """Rows that are less similar than this often have sketches that do not overlap."""
 _ROUNDS = 100
