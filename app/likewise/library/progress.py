@@ -15,7 +15,7 @@ def compile_kernels(task: Task = "lookup", quiet: bool = False) -> None:
     if is_compiled(task):
         return
     if not quiet:
-        print("Compiling the matching kernels. This happens once, and takes about 20 seconds.", file=sys.stderr)
+        print("Compiling the matching kernels. This happens once, and takes 10 to 20 seconds.", file=sys.stderr)
     # A log file would keep every state of the line.
     watched = not quiet and sys.stderr and (sys.stderr.isatty() or "ipykernel" in sys.modules)
     with progress_line("Compiling") if watched else nullcontext() as progress:

@@ -55,7 +55,7 @@ class Service:
 
     def prepare(self) -> None:
         if not is_compiled():
-            log.info("Compiling the matching kernels. This happens once, and takes about 20 seconds")
+            log.info("Compiling the matching kernels. This happens once, and takes 10 to 20 seconds")
         warm_up()
         release_libraries()
         if self.settings.demo:
