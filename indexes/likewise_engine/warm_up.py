@@ -18,6 +18,7 @@ from likewise_engine.runtime.jit import INTERPRETED, KERNELS, SEPARATE, all_kern
 from likewise_engine.runtime.parallel import Progress
 from likewise_engine.tables.table import Table
 
+COMPILING_NOTICE = "Compiling the matching kernels. This happens once, and takes 10 to 20 seconds"
 _LARGEST = "retrieval.search._search"
 _OCCASIONAL = (
     *("lookup.compare_pairs", "lookup.correction", "lookup.exact", "lookup.filters", "lookup.range_join"),

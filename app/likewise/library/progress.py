@@ -8,14 +8,14 @@ from contextlib import contextmanager, nullcontext
 
 from likewise_engine.model.network import Task
 from likewise_engine.runtime.parallel import Progress
-from likewise_engine.warm_up import compile_for, is_compiled
+from likewise_engine.warm_up import COMPILING_NOTICE, compile_for, is_compiled
 
 
 def compile_kernels(task: Task = "lookup", quiet: bool = False) -> None:
     if is_compiled(task):
         return
     if not quiet:
-        print("Compiling the matching kernels. This happens once, and takes 10 to 20 seconds.", file=sys.stderr)
+        print(f"{COMPILING_NOTICE}.", file=sys.stderr)
     # A log file would keep every state of the line.
     watched = not quiet and sys.stderr and (sys.stderr.isatty() or "ipykernel" in sys.modules)
     with progress_line("Compiling") if watched else nullcontext() as progress:

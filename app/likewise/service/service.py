@@ -24,7 +24,7 @@ from likewise.service.demo import connect_demo, load_demo
 from likewise.service.metrics import count_events
 from likewise.service.work_queues import WorkQueues
 from likewise.sources.registry import Sources
-from likewise_engine.warm_up import is_compiled, warm_up
+from likewise_engine.warm_up import COMPILING_NOTICE, is_compiled, warm_up
 
 log = logging.getLogger("likewise")
 
@@ -55,7 +55,7 @@ class Service:
 
     def prepare(self) -> None:
         if not is_compiled():
-            log.info("Compiling the matching kernels. This happens once, and takes 10 to 20 seconds")
+            log.info(COMPILING_NOTICE)
         warm_up()
         release_libraries()
         if self.settings.demo:
